@@ -1,0 +1,84 @@
+// What every page has: menus, theme, keys, the dialog and toasts.
+(() => {
+  const dialog = document.getElementById("dialog");
+  const toasts = document.querySelector(".toasts");
+
+  function toast(text) {
+    if ([...toasts.children].some((line) => line.firstElementChild.textContent === text)) return;
+    const line = document.getElementById("toast").content.firstElementChild.cloneNode(true);
+    line.firstElementChild.textContent = text;
+    toasts.append(line);
+  }
+
+  function showSidebar(open) {
+    document.body.classList.toggle("sidebar-open", open);
+    document.querySelector(".open-sidebar")?.setAttribute("aria-expanded", open);
+    if (open) document.querySelector(".sidebar a").focus();
+  }
+
+  function closeMenus(except) {
+    for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(except);
+  }
+
+  const commands = {
+    theme() {
+      localStorage.setItem("theme", document.documentElement.dataset.bsTheme === "dark" ? "light" : "dark");
+      dispatchEvent(new Event("storage"));
+    },
+    sidebar: () => showSidebar(true),
+    keys: () => document.getElementById("keys").showModal(),
+    close: (button) => button.closest("dialog").close(),
+    dismiss: (button) => button.parentElement.remove(),
+    async copy(button) {
+      await navigator.clipboard.writeText(button.dataset.text);
+      button.textContent = "Copied";
+    },
+  };
+
+  document.addEventListener("click", ({ target }) => {
+    closeMenus(target);
+    if (!target.closest(".sidebar")) showSidebar(false);
+    const button = target.closest("[data-do]");
+    commands[button?.dataset.do]?.(button);
+  });
+
+  let previousKey = "";
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") {
+      event.target.closest("details.menu")?.querySelector("summary").focus();
+      closeMenus(null);
+      showSidebar(false);
+    }
+    const typing = event.target.matches("input:not([type=checkbox]), textarea, select");
+    if (typing || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+    const keys = previousKey === "g" ? `g ${event.key}` : event.key;
+    previousKey = keys;
+    // The last match wins, so a page's own search box comes before the one in the top bar.
+    const target = [...document.querySelectorAll("[data-keys]")].findLast((each) => each.dataset.keys === keys);
+    if (!target) return;
+    event.preventDefault();
+    if (target.matches("input")) target.select();
+    else target.click();
+  });
+
+  document.addEventListener("htmx:afterSettle", ({ detail }) => {
+    if (detail.target !== dialog) return;
+    if (!dialog.open) dialog.showModal();
+    dialog.querySelector("[aria-invalid=true], [autofocus]")?.focus();
+  });
+  dialog?.addEventListener("close", () => dialog.replaceChildren());
+
+  function reportFailure(text) {
+    const slot = dialog.open && dialog.querySelector("[data-failure]");
+    if (slot) slot.textContent = text;
+    else toast(text);
+  }
+  document.addEventListener("htmx:sendError", () => reportFailure("The server could not be reached. Try again."));
+  document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+    const plain = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+    reportFailure(plain ? xhr.responseText : `The server answered ${xhr.status}. Reload the page and try again.`);
+  });
+
+  document.querySelector("main [aria-invalid=true]")?.focus();
+  for (const line of document.querySelectorAll(".toast-line.tone-green")) setTimeout(() => line.remove(), 8000);
+})();

@@ -1,0 +1,59 @@
+// Row selection in lists, and the editor for key-value pairs.
+(() => {
+  function countPicked(form) {
+    const boxes = [...form.querySelectorAll("input[name=picked]")];
+    const picked = boxes.filter((box) => box.checked).length;
+    const all = form.querySelector("[data-pick-all]");
+    const everything = form.querySelector("input[name=everything]");
+    all.checked = picked > 0 && picked === boxes.length;
+    all.indeterminate = picked > 0 && !all.checked;
+    if (everything && !all.checked) everything.checked = false;
+    form.querySelector("[data-picked-count]").textContent = everything?.checked ? everything.dataset.count : picked;
+  }
+
+  document.addEventListener("change", ({ target }) => {
+    if (!target.matches("[data-pick-all], [name=picked], [name=everything]")) return;
+    if (target.name !== "picked" && (target.checked || target.name !== "everything")) {
+      for (const box of target.form.querySelectorAll("input[name=picked]")) box.checked = target.checked;
+    }
+    countPicked(target.form);
+  });
+
+  document.addEventListener("live:refreshed", () => {
+    for (const all of document.querySelectorAll("[data-pick-all]")) countPicked(all.form);
+  });
+
+  // Keeps blank filters out of the address.
+  document.addEventListener("htmx:configRequest", ({ detail }) => {
+    if (!detail.elt.matches(".list-tools")) return;
+    for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name);
+  });
+
+  function showHelp(row) {
+    const key = row.querySelector("input");
+    const known = [...(key.list?.options ?? [])].find(({ value }) =>
+      /[:*]$/.test(value) ? key.value.startsWith(value.replace("*", "")) : key.value === value,
+    );
+    row.querySelector(".form-hint").textContent = known?.dataset.help ?? "";
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (target.matches(".pair input")) showHelp(target.closest(".pair"));
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    const editor = target.closest(".pairs");
+    const add = editor?.querySelector("[data-add-pair]");
+    if (target.closest("[data-add-pair]")) {
+      const row = editor.querySelector("template").content.firstElementChild.cloneNode(true);
+      add.before(row);
+      row.querySelector("input").focus();
+    } else if (target.closest("[data-remove-pair]")) {
+      target.closest(".pair").remove();
+      add.focus();
+      editor.dispatchEvent(new Event("input", { bubbles: true }));
+    }
+  });
+
+  htmx.onLoad((element) => element.querySelectorAll(".pair").forEach(showHelp));
+})();

@@ -1,0 +1,121 @@
+// Keeps each <div id="..." data-live="KEY_PREFIX ..."> current.
+//
+// The socket says only which keys changed. Stale regions are then taken from one fresh copy of this page, so the
+// server decides what the user may see, and a thousand events cost one fetch.
+(() => {
+  const indicator = document.getElementById("connection");
+  if (!indicator) return;
+
+  const REVOKED = 4401;
+  const SHORTEST_PAUSE_MS = 400;
+  const LONGEST_RETRY_MS = 10000;
+  const stale = new Set();
+  let revision = Number(document.body.dataset.revision);
+  let socket = null;
+  let retryMs = 500;
+  let retryTimer = 0;
+  let refreshing = false;
+
+  const regions = () => [...document.querySelectorAll("[data-live]")];
+  const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+  function showOnline(online) {
+    indicator.textContent = online ? "Live" : "Offline";
+    indicator.className = `state tone-${online ? "green" : "amber"}`;
+    document.getElementById("offline").hidden = online;
+  }
+
+  // In a burst the server sends prefixes in place of keys, so either side may be the shorter one.
+  function markStale(keys) {
+    for (const region of regions()) {
+      const watched = region.dataset.live.split(" ");
+      if (keys.some((key) => watched.some((own) => key.startsWith(own) || own.startsWith(key)))) stale.add(region.id);
+    }
+    refresh();
+  }
+
+  const keepWhatTheUserDid = {
+    beforeNodeMorphed(old, fresh) {
+      if (!(old instanceof Element)) return true;
+      if (old.matches("heat-map, time-chart")) {
+        old.setAttribute("data-values", fresh.getAttribute("data-values"));
+        return false;
+      }
+      return !old.matches("input, textarea, select, [data-keep]");
+    },
+    beforeAttributeUpdated: (name) => name !== "open",
+  };
+
+  async function fetchAndMorph(ids) {
+    const address = location.href;
+    const response = await fetch(address, { headers: { "HX-Request": "true" }, cache: "no-store" });
+    if (response.headers.has("HX-Redirect")) return location.assign(response.headers.get("HX-Redirect"));
+    // The object was deleted, or the user's role changed. The full page says which.
+    if (response.status === 403 || response.status === 404) return location.reload();
+    if (response.status >= 500) throw new Error(response.statusText);
+    const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (address !== location.href) throw new Error("The filters changed meanwhile");
+    for (const id of ids) {
+      const [old, next] = [document.getElementById(id), fresh.getElementById(id)];
+      if (!old || !next) continue;
+      Idiomorph.morph(old, next, { callbacks: keepWhatTheUserDid });
+      htmx.process(document.getElementById(id));
+    }
+    document.dispatchEvent(new Event("live:refreshed"));
+  }
+
+  async function refresh() {
+    if (refreshing) return;
+    refreshing = true;
+    while (stale.size && !document.hidden && socket?.readyState === WebSocket.OPEN) {
+      const ids = [...stale];
+      const started = performance.now();
+      stale.clear();
+      try {
+        await fetchAndMorph(ids);
+      } catch {
+        for (const id of ids) stale.add(id);
+        await sleep(2000);
+      }
+      // A busy server is asked less often: this tab takes at most a fifth of one thread.
+      await sleep(Math.max(SHORTEST_PAUSE_MS, 4 * (performance.now() - started)));
+    }
+    refreshing = false;
+  }
+
+  function connect() {
+    clearTimeout(retryTimer);
+    if (socket) return;
+    socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/changes/?after=${revision}`);
+    socket.onopen = () => {
+      retryMs = 500;
+      showOnline(true);
+      refresh();
+    };
+    socket.onmessage = ({ data }) => {
+      const change = JSON.parse(data);
+      revision = change.revision;
+      markStale(change.keys);
+    };
+    socket.onclose = ({ code }) => (code === REVOKED ? location.reload() : drop());
+  }
+
+  function drop() {
+    if (socket) {
+      socket.onclose = socket.onmessage = socket.onopen = null;
+      socket.close();
+      socket = null;
+    }
+    showOnline(false);
+    clearTimeout(retryTimer);
+    retryTimer = setTimeout(connect, retryMs * (0.5 + Math.random()));
+    retryMs = Math.min(retryMs * 2, LONGEST_RETRY_MS);
+  }
+
+  addEventListener("offline", drop);
+  addEventListener("online", connect);
+  document.addEventListener("visibilitychange", refresh);
+  // Charts and ages move with the clock, which sends no event.
+  setInterval(() => markStale(["clock"]), 30000);
+  connect();
+})();
