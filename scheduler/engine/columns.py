@@ -1,0 +1,165 @@
+"""Arrays over all providers that several parts of the engine need."""
+
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.engine import metadata as keys
+from scheduler.engine.records import Inventory, Provider
+from scheduler.engine.topology import Counts, Mask, Topology
+
+
+def attribute(topology: Topology, provider: Provider, name: str) -> Any:
+    return attrgetter(name)(provider)
+
+
+def metadata_values(topology: Topology, provider: Provider, key: str) -> tuple[str, ...]:
+    return topology.metadata(provider).get(key, ())
+
+
+def metadata_number(topology: Topology, provider: Provider, key: str) -> float | None:
+    return keys.smallest(topology.metadata(provider), key)
+
+
+def zone(topology: Topology, provider: Provider) -> str:
+    return topology.zones(provider)[0]
+
+
+def _inventory(topology: Topology, provider: Provider, resource_class: str) -> Inventory | None:
+    return topology.inventory(provider, resource_class)
+
+
+def _capacity(topology: Topology, provider: Provider, resource_class: str) -> int | None:
+    inventory = topology.inventory(provider, resource_class)
+    return inventory.capacity if inventory else None
+
+
+def _classes(topology: Topology, provider: Provider) -> frozenset[str]:
+    return frozenset(provider.inventories)
+
+
+def _root_of_child(topology: Topology, provider: Provider) -> int | None:
+    return topology.slots[provider.root] if provider.parent else None
+
+
+def hosts(topology: Topology) -> Mask:
+    return topology.flags(attribute, "is_host")
+
+
+def with_trait(topology: Topology, trait: str) -> Mask:
+    return topology.memo(("trait", trait), lambda: topology.where(lambda has: trait in has, attribute, "traits"))
+
+
+def in_aggregate(topology: Topology, aggregate_id: str) -> Mask:
+    return topology.memo(
+        ("aggregate", aggregate_id),
+        lambda: topology.where(lambda joined: aggregate_id in joined, attribute, "aggregates"),
+    )
+
+
+def among(topology: Topology, provider_ids: frozenset[str]) -> Mask:
+    mask = np.zeros(topology.size, np.bool_)
+    mask[[topology.slots[each] for each in provider_ids if each in topology.slots]] = True
+    return mask
+
+
+def resource_classes(topology: Topology) -> list[str]:
+    """Every class of which some provider has inventory."""
+
+    def compute() -> list[str]:
+        column = topology.column(_classes)
+        return sorted({name for code in np.unique(column.codes).tolist() for name in column.values[code] or ()})
+
+    return topology.memo("classes", compute)
+
+
+def zone_names(topology: Topology) -> list[str]:
+    named = {each.metadata[keys.ZONE] for each in topology.aggregates.values() if keys.ZONE in each.metadata}
+    return sorted(named | {keys.DEFAULT_ZONE})
+
+
+def capacity(topology: Topology, resource_class: str) -> Counts:
+    return topology.numbers(0, _capacity, resource_class)
+
+
+def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
+    """The providers that have the class, with units that permit a claim of this size."""
+    return topology.memo(
+        ("allowing", resource_class, amount),
+        lambda: topology.where(lambda inventory: inventory.allows(amount), _inventory, resource_class),
+    )
+
+
+def children(topology: Topology) -> tuple[NDArray[np.intp], Counts]:
+    """The slot of every provider that has a parent, and the slot of its root."""
+
+    def compute() -> tuple[NDArray[np.intp], Counts]:
+        roots = topology.numbers(-1, _root_of_child)
+        slots = np.flatnonzero(roots >= 0)
+        return slots, roots[slots]
+
+    return topology.memo("children", compute)
+
+
+def sum_over_trees(topology: Topology, values: Counts) -> Counts:
+    """At each root's slot, the sum over its tree."""
+    slots, roots = children(topology)
+    if not len(slots):
+        return values
+    sums = values.copy()
+    np.add.at(sums, roots, values[slots])
+    return sums
+
+
+def any_in_tree(topology: Topology, mask: Mask) -> Mask:
+    """At each root's slot, whether the mask holds anywhere in its tree."""
+    slots, roots = children(topology)
+    if not len(slots):
+        return mask
+    found = mask.copy()
+    found[roots[mask[slots]]] = True
+    return found
+
+
+def pools(topology: Topology) -> dict[int, Mask]:
+    """For each shared pool's slot, the roots that it serves: those whose tree has an aggregate in common with it."""
+
+    def served_by(pool: Provider) -> Mask:
+        members = topology.where(lambda joined: not joined.isdisjoint(pool.aggregates), attribute, "aggregates")
+        return any_in_tree(topology, members)
+
+    def compute() -> dict[int, Mask]:
+        slots = np.flatnonzero(topology.flags(attribute, "is_pool")).tolist()
+        return {slot: served_by(topology.at(slot)) for slot in slots}
+
+    return topology.memo("pools", compute)
+
+
+def any_in_reach(topology: Topology, mask: Mask) -> Mask:
+    """At each root's slot, whether the mask holds in its tree or in a pool that serves it."""
+    found = any_in_tree(topology, mask)
+    for pool, served in pools(topology).items():
+        if mask[pool]:
+            found = found | served
+    return found
+
+
+def reach(topology: Topology, root: int) -> list[int]:
+    """The slots that a root can draw on: its tree, then the pools that serve it."""
+    tree = topology.tree(topology.at(root).id)
+    return [*tree, *(pool for pool, served in pools(topology).items() if served[root] and pool not in tree)]
+
+
+def standalone(topology: Topology) -> Mask:
+    """The roots that have no child and no pool, so that arrays alone decide what fits on them."""
+
+    def compute() -> Mask:
+        mask = np.ones(topology.size, np.bool_)
+        mask[children(topology)[1]] = False
+        for served in pools(topology).values():
+            mask &= ~served
+        return mask
+
+    return topology.memo("standalone", compute)

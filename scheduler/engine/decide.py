@@ -1,0 +1,131 @@
+"""One demand against one snapshot: every hard rule, then scores, then the layout within the best host."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scheduler.engine import columns, trees, weighers
+from scheduler.engine import explanation as explain
+from scheduler.engine.demand import Demand
+from scheduler.engine.explanation import Explanation, Ranked, Step
+from scheduler.engine.records import Allocation, Delta
+from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Mask, Topology
+
+BEST_SHOWN = 3
+# Lower than any real score can be, since multipliers are bounded.
+FAILED_HOST_PENALTY = -1e8
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    explanation: Explanation
+    tenant_reason: str | None = None
+    host: str | None = None
+    allocation: Allocation = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    checks: list[Check]
+    steps: list[Step]
+    passing: Mask
+
+
+def fixed_verdict(topology: Topology, demand: Demand) -> Verdict:
+    """The hosts that the demand may use, however full they are."""
+
+    def compute() -> Verdict:
+        hosts = columns.hosts(topology)
+        every = (check for _, rule in FIXED_RULES for check in rule(topology, demand))
+        checks = [check for check in every if (hosts & ~check.passes).any()]
+        passing, steps = explain.narrow(hosts, checks)
+        return Verdict(checks, steps, passing)
+
+    return topology.memo(demand, compute)
+
+
+def verdict(snapshot: Snapshot, demand: Demand) -> Verdict:
+    """The hosts that pass every rule. One with children or pools must still pass `layout`."""
+    fixed = fixed_verdict(snapshot.topology, demand)
+    checks = [check for _, rule in LIVE_RULES for check in rule(snapshot, demand)]
+    passing, steps = explain.narrow(fixed.passing, checks)
+    return Verdict(fixed.checks + checks, fixed.steps + steps, passing)
+
+
+def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) -> Allocation | None:
+    """The claims that the demand would make on a host that passed every rule."""
+    topology, query = snapshot.topology, demand.specs.query
+    if len(query.parts) == 1 and columns.standalone(topology)[slot]:
+        return {topology.at(slot).id: dict(query.parts[0].resources)}
+    return trees.first_allocation(snapshot, query, slot, budget, pack=bool(weighers.packing(topology)[slot]))
+
+
+def decide(snapshot: Snapshot, demand: Demand) -> Decision:
+    topology, found = snapshot.topology, verdict(snapshot, demand)
+    budget = trees.Budget()
+    best: list[tuple[int, Ranked, Allocation]] = []
+    unfit = []
+    for slot, ranked in _ranking(snapshot, demand, found.passing):
+        if allocation := layout(snapshot, demand, slot, budget):
+            best.append((slot, ranked, allocation))
+            if len(best) == BEST_SHOWN:
+                break
+        else:
+            unfit.append(slot)
+    checks, steps = found.checks, found.steps
+    if unfit:
+        passes = np.ones(topology.size, np.bool_)
+        passes[unfit] = False
+        check = Check("layout", passes, "no set of its devices has the amounts and traits together")
+        checks, steps = [*checks, check], steps + explain.narrow(found.passing, [check])[1]
+    explanation = Explanation(
+        fits=bool(best),
+        host=best[0][1]["host"] if best else None,
+        reason=None if best else explain.refusal_reason(topology, checks),
+        revision=snapshot.revision,
+        hosts=int(np.count_nonzero(columns.hosts(topology))),
+        rules=steps,
+        best=[ranked for _, ranked, _ in best],
+        nearest_misses=[] if best else explain.nearest_misses(topology, checks),
+    )
+    if not best:
+        return Decision(explanation, explain.tenant_reason(explanation))
+    return Decision(explanation, host=topology.at(best[0][0]).id, allocation=best[0][2])
+
+
+def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask) -> Iterator[tuple[int, Ranked]]:
+    """Hosts from best to worst; among equals, the oldest first."""
+    slots = np.flatnonzero(passing)
+    if not len(slots):
+        return
+    parts = weighers.score_parts(snapshot, demand, slots)
+    scores = np.zeros(len(slots))
+    for part in parts.values():
+        scores += part
+    if demand.failed_hosts:
+        scores += FAILED_HOST_PENALTY * columns.among(snapshot.topology, demand.failed_hosts)[slots]
+    for _ in range(len(slots)):
+        index = scores.argmax()
+        scores[index] = -np.inf
+        slot, shares = int(slots[index]), {name: round(part.item(index), 4) + 0.0 for name, part in parts.items()}
+        yield slot, Ranked(host=snapshot.topology.at(slot).name, score=round(sum(shares.values()), 4), parts=shares)
+
+
+def still_holds(snapshot: Snapshot, demand: Demand, decision: Decision) -> bool:
+    """Whether a pick made on an older snapshot passes every rule on this one, with the very same claims."""
+    slots = snapshot.topology.slots
+    if decision.host not in slots or not verdict(snapshot, demand).passing[slots[decision.host]]:
+        return False
+    return layout(snapshot, demand, slots[decision.host], trees.Budget()) == decision.allocation
+
+
+def take(snapshot: Snapshot, demand: Demand, decision: Decision) -> None:
+    """Make the pick count in a private snapshot, for the decisions that follow."""
+    assert decision.host
+    delta = Delta()
+    delta.add_allocation(decision.allocation)
+    delta.add_presence(decision.host, guest=True, busy=True, group=demand.group)
+    snapshot.apply(delta)

@@ -1,0 +1,24 @@
+"""Everything about a request that bears on where it may go."""
+
+from dataclasses import dataclass
+
+from scheduler.engine.specs import Specs
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    specs: Specs
+    kind: str = "vm"
+    zone: str | None = None
+    group: str | None = None
+    # Metadata may name a project, flavor or image by either its id or its name, so each of these holds both.
+    project: frozenset[str] = frozenset()
+    flavor: frozenset[str] = frozenset()
+    image: frozenset[str] = frozenset()
+    image_properties: tuple[tuple[str, str], ...] = ()
+    confined: bool = False
+    entitled_traits: frozenset[str] = frozenset()
+    """Required traits that open a `trait:NAME=required` aggregate: those that an admin chose."""
+    candidate_hosts: frozenset[str] | None = None
+    failed_hosts: frozenset[str] = frozenset()
+    """Used only when no other host fits."""

@@ -1,0 +1,122 @@
+"""What the engine knows of each ledger row, and the difference that one write makes."""
+
+from dataclasses import dataclass, field
+
+DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
+SHARED_POOL_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
+MAX_AMOUNT = 2**31 - 1
+
+# Counted per host beside the resource classes, whose names are upper case.
+GUESTS = "guests"
+BUSY = "busy"
+
+Allocation = dict[str, dict[str, int]]
+"""Provider id → resource class → amount."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    total: int
+    reserved: int = 0
+    allocation_ratio: float = 1.0
+    min_unit: int = 1
+    max_unit: int = MAX_AMOUNT
+    step_size: int = 1
+
+    @property
+    def capacity(self) -> int:
+        # The ceiling keeps sums over a tree inside 64 bits whatever the ratio.
+        return int(min(max(self.total - self.reserved, 0) * self.allocation_ratio, 2**53))
+
+    def allows(self, amount: int) -> bool:
+        return self.min_unit <= amount <= self.max_unit and amount % self.step_size == 0
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    id: str
+    name: str
+    root: str
+    parent: str | None = None
+    inventories: dict[str, Inventory] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()
+    aggregates: frozenset[str] = frozenset()
+    facts: dict[str, str] = field(default_factory=dict)
+    kind: str = "hypervisor"
+    state: str = "unmanaged"
+    opted_in: bool = False
+
+    @property
+    def is_pool(self) -> bool:
+        return SHARED_POOL_TRAIT in self.traits
+
+    @property
+    def is_host(self) -> bool:
+        return self.parent is None and not self.is_pool
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    id: str
+    name: str
+    metadata: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    id: str
+    name: str
+    policy: str
+    scope: str = "host"
+    max_per_scope: int = 1
+
+
+@dataclass(slots=True)
+class Delta:
+    """Records are given whole, with None for a deletion. Counts are differences."""
+
+    providers: dict[str, Provider | None] = field(default_factory=dict)
+    aggregates: dict[str, Aggregate | None] = field(default_factory=dict)
+    groups: dict[str, Group | None] = field(default_factory=dict)
+    used: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Resource class, GUESTS or BUSY → provider id → difference."""
+    members: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Group id → host id → difference."""
+
+    def __bool__(self) -> bool:
+        return bool(self.providers or self.aggregates or self.groups or self.used or self.members)
+
+    def add_use(self, counter: str, provider: str, amount: int) -> None:
+        _add(self.used, counter, provider, amount)
+
+    def add_member(self, group: str, host: str, count: int) -> None:
+        _add(self.members, group, host, count)
+
+    def add_allocation(self, allocation: Allocation, sign: int = 1) -> None:
+        for provider, amounts in allocation.items():
+            for resource_class, amount in amounts.items():
+                self.add_use(resource_class, provider, sign * amount)
+
+    def add_presence(self, host: str, *, guest: bool, busy: bool, group: str | None, sign: int = 1) -> None:
+        self.add_use(GUESTS, host, sign * guest)
+        self.add_use(BUSY, host, sign * busy)
+        if group:
+            self.add_member(group, host, sign)
+
+    def merge(self, later: "Delta") -> None:
+        self.providers.update(later.providers)
+        self.aggregates.update(later.aggregates)
+        self.groups.update(later.groups)
+        for mine, theirs in ((self.used, later.used), (self.members, later.members)):
+            for outer, counts in theirs.items():
+                for inner, count in counts.items():
+                    _add(mine, outer, inner, count)
+
+
+def _add(table: dict[str, dict[str, int]], outer: str, inner: str, amount: int) -> None:
+    row = table.setdefault(outer, {})
+    row[inner] = row.get(inner, 0) + amount
+    if not row[inner]:
+        del row[inner]
+    if not row:
+        del table[outer]

@@ -1,0 +1,74 @@
+"""Is there room: in each resource class, and under the caps on guests and on work under way?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.engine import columns, units
+from scheduler.engine import metadata as keys
+from scheduler.engine.demand import Demand
+from scheduler.engine.records import BUSY, GUESTS
+from scheduler.engine.rules.registry import Check, live_rule
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Counts
+
+
+@live_rule(10)
+def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
+    pieces: dict[str, list[int]] = {}
+    for part in demand.specs.query.parts:
+        for resource_class, amount in part.resources:
+            pieces.setdefault(resource_class, []).append(amount)
+    for resource_class, amounts in pieces.items():
+        yield _room(snapshot, resource_class, amounts)
+
+
+def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:
+    topology, wanted = snapshot.topology, sum(pieces)
+
+    def free_in_reach() -> Counts:
+        free = np.maximum(snapshot.free(resource_class), 0)
+        total = columns.sum_over_trees(topology, free)
+        for pool, served in columns.pools(topology).items():
+            total = total + free[pool] * served
+        return total
+
+    def detail(slot: int) -> str:
+        each = [max(int(snapshot.free(resource_class)[source]), 0) for source in columns.reach(topology, slot)]
+        said = f"{units.amount(resource_class, sum(each))} free"
+        if sum(each) < wanted:
+            return said
+        if max(each) < max(pieces):
+            return f"{said}, but at most {units.amount(resource_class, max(each))} in one place"
+        return f"{said}, but its inventory's units do not allow a claim of this size"
+
+    def closeness() -> NDArray[np.float64]:
+        return np.minimum(free_in_reach() / wanted, 1.0)
+
+    passes = columns.any_in_reach(topology, snapshot.with_room(resource_class, max(pieces)))
+    if len(pieces) > 1:
+        passes = passes & (free_in_reach() >= wanted)
+    summary = f"too little {units.noun(resource_class)}, {units.amount(resource_class, wanted)} wanted"
+    return Check(f"resources:{resource_class}", passes, summary, detail, closeness)
+
+
+@live_rule(20)
+def caps(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
+    yield from _cap(snapshot, keys.MAX_GUESTS, GUESTS, "at the limit of requests per host")
+    yield from _cap(snapshot, keys.MAX_BUSY, BUSY, "at the limit of deploys and moves under way")
+
+
+def _cap(snapshot: Snapshot, key: str, counter: str, summary: str) -> Iterator[Check]:
+    topology = snapshot.topology
+    limits = topology.numbers(np.inf, columns.metadata_number, key)
+    if topology.memo(("capped", key), lambda: np.isfinite(limits).any()):
+        counts = snapshot.used(counter)
+        yield Check(key, counts < limits, summary, lambda slot: f"{counts[slot]} of {limits[slot]:.0f}")
+
+
+@live_rule(30)
+def whole_machine(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
+    if demand.kind == "baremetal":
+        claimed = sum((snapshot.used(counter) for counter in snapshot.counters()), snapshot.used(GUESTS))
+        yield Check("whole_machine", columns.sum_over_trees(snapshot.topology, claimed) == 0, "in use")

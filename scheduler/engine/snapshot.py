@@ -1,0 +1,91 @@
+"""The whole fleet at one revision. A snapshot that others can see is never changed: fork it, and change the fork."""
+
+import copy
+
+import numpy as np
+
+from scheduler.engine import columns
+from scheduler.engine.records import Delta, Group
+from scheduler.engine.topology import Counts, Mask, Topology
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.revision = 0
+        self.stamp = ""
+        """Names the ledger's state. Unlike a revision it is never used twice, even after a restore."""
+        self.topology = Topology()
+        self.groups: dict[str, Group] = {}
+        self.members: dict[str, dict[str, int]] = {}
+        """Group id → host id → members there."""
+        self._used: dict[str, Counts] = {}
+        self._free: dict[str, Counts] = {}
+        self._owned: set[str] = set()
+
+    def fork(self) -> "Snapshot":
+        """A copy that shares each array until it first changes it."""
+        fork = copy.copy(self)
+        fork._used, fork._free = self._used.copy(), self._free.copy()
+        self._owned, fork._owned = set(), set()
+        return fork
+
+    def used(self, counter: str) -> Counts:
+        used = self._used.get(counter)
+        if used is None:
+            return self.topology.memo("zeros", lambda: np.zeros(self.topology.size, np.int64))
+        return used
+
+    def free(self, resource_class: str) -> Counts:
+        """Negative where a provider is over capacity."""
+        if resource_class in self._free:
+            return self._free[resource_class]
+        free = columns.capacity(self.topology, resource_class) - self.used(resource_class)
+        if resource_class in columns.resource_classes(self.topology):
+            self._free[resource_class] = free
+        return free
+
+    def with_room(self, resource_class: str, amount: int) -> Mask:
+        """The providers that could each grant the whole amount."""
+        return (self.free(resource_class) >= amount) & columns.allowing(self.topology, resource_class, amount)
+
+    def counters(self) -> list[str]:
+        return list(self._used)
+
+    def apply(self, delta: Delta) -> None:
+        before = self.topology
+        if delta.providers or delta.aggregates:
+            self._replace_topology(before.changed(delta.providers, delta.aggregates))
+        if delta.groups:
+            self.groups = {key: group for key, group in {**self.groups, **delta.groups}.items() if group}
+        for counter, differences in delta.used.items():
+            self._own(counter)
+            used, free = self._used[counter], self._free.get(counter)
+            for provider_id, difference in differences.items():
+                slot = self.topology.slots.get(provider_id, before.slots.get(provider_id))
+                used[slot] += difference
+                if free is not None:
+                    free[slot] -= difference
+        if delta.members:
+            self._apply_members(delta.members)
+
+    def _replace_topology(self, topology: Topology) -> None:
+        if added := topology.size - self.topology.size:
+            padding = np.zeros(added, np.int64)
+            self._used = {counter: np.concatenate([used, padding]) for counter, used in self._used.items()}
+        self.topology, self._free = topology, {}
+
+    def _own(self, counter: str) -> None:
+        if counter not in self._owned:
+            self._owned.add(counter)
+            self._used[counter] = self.used(counter).copy()
+            if counter in self._free:
+                self._free[counter] = self._free[counter].copy()
+
+    def _apply_members(self, changes: dict[str, dict[str, int]]) -> None:
+        self.members = self.members.copy()
+        for group_id, differences in changes.items():
+            counts = self.members.pop(group_id, {}).copy()
+            for host_id, difference in differences.items():
+                counts[host_id] = counts.get(host_id, 0) + difference
+            if counts := {host_id: count for host_id, count in counts.items() if count}:
+                self.members[group_id] = counts

@@ -1,0 +1,85 @@
+"""Scores the hosts that pass every rule. A score is the sum of multiplier × value, each value from 0 to 1."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.engine import columns
+from scheduler.engine import metadata as keys
+from scheduler.engine.demand import Demand
+from scheduler.engine.records import BUSY, GUESTS
+from scheduler.engine.rules import groups
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Counts, Mask, Topology
+
+Scores = NDArray[np.float64]
+Weigher = Callable[[Snapshot, Demand], Counts | None]
+
+
+def _free(resource_class: str) -> Weigher:
+    return lambda snapshot, demand: columns.sum_over_trees(snapshot.topology, snapshot.free(resource_class))
+
+
+def _neighbours(policy: str) -> Weigher:
+    def weigh(snapshot: Snapshot, demand: Demand) -> Counts | None:
+        group = snapshot.groups.get(demand.group or "")
+        if group is None or group.policy != policy:
+            return None
+        counts = groups.neighbours(snapshot, group)
+        return counts if policy == "soft-affinity" else counts.max() - counts
+
+    return weigh
+
+
+WEIGHERS: dict[str, Weigher] = {
+    "ram": _free("MEMORY_MB"),
+    "cpu": _free("VCPU"),
+    "disk": _free("DISK_GB"),
+    "io_ops": lambda snapshot, demand: snapshot.used(BUSY),
+    "num_instances": lambda snapshot, demand: snapshot.used(GUESTS),
+    "soft_affinity": _neighbours("soft-affinity"),
+    "soft_anti_affinity": _neighbours("soft-anti-affinity"),
+}
+_REVERSED_BY_PACK = ("ram", "cpu", "disk")
+_RANGED = ("soft_affinity", "soft_anti_affinity")
+
+
+def packing(topology: Topology) -> Mask:
+    return topology.memo(
+        "packing", lambda: topology.where(lambda policies: "pack" in policies, columns.metadata_values, keys.POLICY)
+    )
+
+
+def _multipliers(topology: Topology, weigher: str) -> Scores | float:
+    """One number when every host has the same, which is usual and saves a pass."""
+
+    def compute() -> Scores | float:
+        default = keys.MULTIPLIERS[weigher]
+        each = topology.numbers(default, columns.metadata_number, keys.multiplier_key(weigher))
+        return default if (each == default).all() else each
+
+    return topology.memo(("multipliers", weigher), compute)
+
+
+def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> dict[str, Scores]:
+    """Each weigher's share of the score of the given hosts. One that cannot tell them apart may be left out."""
+    topology = snapshot.topology
+    packs = packing(topology)[slots] if topology.memo("any_packing", packing(topology).any) else None
+    parts = {}
+    for name, weigher in WEIGHERS.items():
+        multipliers: Any = _multipliers(topology, name)
+        uniform = isinstance(multipliers, float)
+        if (uniform and not multipliers) or (raw := weigher(snapshot, demand)) is None:
+            continue
+        values = raw.take(slots)
+        values = values - values.min() if name in _RANGED else np.maximum(values, 0, out=values)
+        if not (top := values.max()):
+            continue
+        normalised = values * (1 / top)
+        if packs is not None and name in _REVERSED_BY_PACK:
+            normalised = np.where(packs, 1 - normalised, normalised)
+        normalised *= multipliers if uniform else multipliers[slots]
+        parts[name] = normalised
+    return parts
