@@ -2,9 +2,9 @@
 
 import re
 
-# A spreadsheet set to another separator starts a new cell at a semicolon, tab or line break, even inside quotes.
+# A spreadsheet set to another separator starts a new cell at a comma, semicolon, tab or line end, even inside quotes.
 # "#" is here because the reader takes it for a comment or a spreadsheet error.
-_CELL_START = r"(^|[;\t\r\n])"
+_CELL_START = r"(^|[,;\t\r\n])"
 _RISKY = r"""(?=['" ]*[=+\-@#\uff1d\uff0b\uff0d\uff20])"""
 _NEEDS_GUARD = re.compile(_CELL_START + _RISKY)
 _GUARDED = re.compile(_CELL_START + "'" + _RISKY)

@@ -10,3 +10,4 @@ MAX_UNPACKED_BYTES = 100 * 2**20
 # Titles and export details may fill this many rows above the column names.
 HEADER_SEARCH_ROWS = 30
 MAX_PROBLEMS = 100
+MAX_SHEETS = 50

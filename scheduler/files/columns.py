@@ -1,0 +1,153 @@
+"""The columns of each kind of file, and the ways in which people and the OpenStack client spell them."""
+
+import difflib
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+
+from scheduler.files.values import UNITS
+
+KINDS = ("hosts", "aggregates", "flavors", "requests")
+AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
+INVENTORY_DETAILS = ("reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
+CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
+
+# A field is a plain column. A group is a family of GROUP:KEY columns.
+FIELDS = {
+    "hosts": ("name", "traits", "aggregates", "enabled", "kind"),
+    "aggregates": ("name", "zone", "hosts"),
+    "flavors": ("name",),
+    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "wait", "expires_at"),
+}
+GROUPS = {
+    "hosts": (*CLASS_GROUPS, "facts"),
+    "aggregates": ("metadata",),
+    "flavors": ("resources", "extra_specs"),
+    "requests": ("resources", "extra_specs"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """`key` is empty for a plain column, and for one that holds a whole group in each cell."""
+
+    field: str
+    key: str = ""
+    # The unit of a bare number, where it is not the class's own. "?" means that each cell must give one.
+    unit: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"{self.field}.{self.key}" if self.key else self.field
+
+
+NAME = Column("name")
+# What exports and other programs print beside the data. It is passed over in silence.
+READ_ONLY = Column("")
+
+
+def _spellings(column: Column, *names: str) -> dict[str, Column]:
+    return dict.fromkeys(names, column)
+
+
+_ZONE = _spellings(Column("zone"), "availability_zone", "az")
+_SIZES = {
+    "resource": Column("resources"),
+    **_spellings(Column("resources", "VCPU"), "vcpus", "vcpu", "cpus", "cpu"),
+    **_spellings(Column("resources", "MEMORY_MB", "?"), "memory", "ram", "mem"),
+    **_spellings(Column("resources", "DISK_GB"), "disk", "local_gb"),
+    **{
+        f"{word}_{unit}": Column("resources", resource_class, unit)
+        for word, resource_class in {"memory": "MEMORY_MB", "ram": "MEMORY_MB", "disk": "DISK_GB"}.items()
+        for unit in UNITS
+        if len(unit) > 1
+    },
+}
+_SPECS = _spellings(Column("extra_specs"), "properties", "extra_spec", "specs")
+_ALIASES = {
+    "hosts": {
+        **_SIZES,
+        **_spellings(NAME, "host", "hostname", "host_name", "hypervisor_hostname"),
+        **_spellings(READ_ONLY, "capacity", "used", "leased", "host_ip", "vcpus_used", "memory_mb_used"),
+        "aggregate": Column("aggregates"),
+        "trait": Column("traits"),
+        "fact": Column("facts"),
+        "inventory": Column("resources"),
+        "hypervisor_type": Column("facts", "hypervisor_type"),
+        "cpu_allocation_ratio": Column("allocation_ratio", "VCPU"),
+        "ram_allocation_ratio": Column("allocation_ratio", "MEMORY_MB"),
+        "disk_allocation_ratio": Column("allocation_ratio", "DISK_GB"),
+    },
+    "aggregates": {
+        **_ZONE,
+        **_spellings(NAME, "aggregate", "aggregate_name"),
+        **_spellings(READ_ONLY, "is_deleted", "deleted_at"),
+        "uuid": Column("id"),
+        "properties": Column("metadata"),
+    },
+    "flavors": {
+        **_SIZES,
+        **_SPECS,
+        **_spellings(NAME, "flavor", "flavor_name", "flavour"),
+        **_spellings(READ_ONLY, "rxtx_factor", "description", "os_flv_disabled_disabled", "access_project_ids"),
+        **_spellings(Column("ephemeral", unit="gb"), "ephemeral", "os_flv_ext_data_ephemeral"),
+        **_spellings(Column("public"), "is_public", "os_flavor_access_is_public"),
+        "ram": Column("resources", "MEMORY_MB"),
+        "swap": Column("swap", unit="mb"),
+    },
+    "requests": {
+        **_SIZES,
+        **_SPECS,
+        **_ZONE,
+        **_spellings(NAME, "request", "request_name"),
+        **_spellings(READ_ONLY, "status", "host", "attempt", "claims", "reason"),
+        "flavour": Column("flavor"),
+    },
+}
+_PLAIN = {
+    kind: {
+        **_spellings(READ_ONLY, "id", "state", "created_at", "updated_at"),
+        **{name: Column(name) for name in (*FIELDS[kind], *GROUPS[kind])},
+        **_ALIASES[kind],
+    }
+    for kind in KINDS
+}
+_UPPER_CASE_TAIL = re.compile(r"((?:trait|resources)[^:]*:)(.+)")
+
+
+def _word(header: str) -> str:
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+
+
+def find_column(kind: str, header: str) -> Column | None:
+    return _find_column(kind, header) if len(header) < 400 else None
+
+
+@lru_cache(maxsize=4096)
+def _find_column(kind: str, header: str) -> Column | None:
+    prefix, _, key = (part.strip() for part in header.partition(":"))
+    group = _PLAIN[kind].get(_word(prefix))
+    if not key or not group or group.key or group.field not in GROUPS[kind]:
+        return _PLAIN[kind].get(_word(header))
+    if group.field in CLASS_GROUPS:
+        return Column(group.field, key.upper().replace(" ", "_"))
+    # Keys are case-sensitive, but a header that is in capitals throughout tells nothing of its key's case.
+    if header.isupper() or header.istitle():
+        key = key.lower().replace(" ", "_")
+    if tail := _UPPER_CASE_TAIL.fullmatch(key):
+        key = tail[1] + tail[2].upper()
+    return Column(group.field, key)
+
+
+def likely_meant(kind: str, header: str) -> str | None:
+    """The column that an unknown header seems to be a slip for."""
+    prefix, colon, key = header[:400].partition(":")
+    known = GROUPS[kind] if colon else (*FIELDS[kind], *(AMOUNT_HEADERS.values() if kind != "aggregates" else ()))
+    matches = difflib.get_close_matches(_word(prefix), known, n=1, cutoff=0.8)
+    return matches[0] + colon + key if matches else None
+
+
+def header_for(field: str, key: str) -> str:
+    """How an export spells a column of a group."""
+    return AMOUNT_HEADERS[key] if field == "resources" and key in AMOUNT_HEADERS else f"{field}:{key}"
