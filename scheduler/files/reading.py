@@ -14,7 +14,7 @@ _OTHER_FORMATS = {
     b"%PDF": "a PDF. Save the table as CSV or xlsx",
 }
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
-_JSON_START = re.compile(r"""\{|\[\s*([\[\]{"'/0-9]|$)""")
+_JSON_START = re.compile(r"""\{|//|/\*|\[\s*([\[\]{"'/0-9]|$)""")
 _YAML_START = re.compile(r"(---|-)(\s|$)|%YAML")
 _YAML_KEY = re.compile(r"[^,;\t]+:(\s|$)")
 

@@ -109,8 +109,13 @@ class _Reader:
         return columns
 
     def _shown_decimal_mark(self) -> str | None:
-        numeric = [header for header, column in self.columns.items() if column.field in CLASS_GROUPS]
-        marks = {values.shown_decimal_mark(row.cells.get(header)) for row in self.table.rows for header in numeric}
+        # Nobody means a fraction of a megabyte, so 262.144 there has thousands.
+        marks = {
+            values.shown_decimal_mark(row.cells.get(header), is_whole=column == Column("resources", "MEMORY_MB", "mb"))
+            for header, column in self.columns.items()
+            if column.field in CLASS_GROUPS
+            for row in self.table.rows
+        }
         marks.discard(None)
         return marks.pop() if len(marks) == 1 else None
 

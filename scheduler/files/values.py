@@ -96,10 +96,12 @@ def pairs(cell: object) -> dict[str, object]:
     return found
 
 
-def shown_decimal_mark(cell: object) -> str | None:
+def shown_decimal_mark(cell: object, *, is_whole: bool) -> str | None:
     """The decimal mark that this cell proves, as 1,5 and 1.234.567 both prove a comma."""
     if not isinstance(cell, str) or ("," not in cell and "." not in cell) or not (match := _quantity(cell)):
         return None
+    if is_whole and _AMBIGUOUS.fullmatch(match[0]) and not match[0].endswith("000"):
+        return "." if "," in cell else ","
     marks = [mark for mark, digits in _DIGITS.items() if digits.fullmatch(match[1])]
     return marks[0] if len(marks) == 1 else None
 
