@@ -1,0 +1,112 @@
+"""Every way to grant a query across the fleet, found lazily and one host at a time in turn."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from scheduler.engine import columns, trees
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Mask
+from scheduler.engine.trees import Choice, Part, Query
+from scheduler.errors import Invalid
+
+MAX_CANDIDATES = 200_000
+
+
+def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Choice]:
+    """Choices for the pieces of `trees.cut(query)`. Each tree gives its first before any gives its second."""
+    found = list(islice(_in_turn(_Fleet(snapshot, query).by_tree()), min(limit or 2**63, MAX_CANDIDATES + 1)))
+    if len(found) > MAX_CANDIDATES:
+        raise Invalid(f"There are more than {MAX_CANDIDATES:,} candidates. Set a lower limit.", code="search_too_large")
+    return found
+
+
+def providers_for(snapshot: Snapshot, part: Part, amounts: trees.Amounts) -> Mask:
+    mask = trees.suited(snapshot.topology, part)
+    for name, amount in amounts:
+        mask = mask & snapshot.with_room(name, amount)
+    return mask
+
+
+def _in_turn(sources: Iterator[Iterator[Choice]]) -> Iterator[Choice]:
+    while True:
+        unspent = []
+        for source in sources:
+            if choice := next(source, None):
+                unspent.append(source)
+                yield choice
+        if not unspent:
+            return
+        sources = iter(unspent)
+
+
+class _Fleet:
+    def __init__(self, snapshot: Snapshot, query: Query) -> None:
+        self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
+        self.search = trees.Search(snapshot, query, trees.Budget())
+        self.masks = [providers_for(snapshot, piece.part, piece.amounts) for piece in self.search.pieces]
+        self.plain = self.search.pieces[0].part if self.search.plain else Part()
+        # A pool that serves other trees must itself be in the plain part's aggregates; its root's do not count.
+        in_aggregates = trees.in_aggregates(self.topology, self.plain.member_of)
+        self.shared = [
+            [
+                (pool, served)
+                for pool, served in columns.pools(self.topology).items()
+                if mask[pool] and (piece.part.suffix or (in_aggregates[pool] and not piece.part.in_tree))
+            ]
+            for piece, mask in zip(self.search.pieces, self.masks, strict=True)
+        ]
+        self.only_pools: set[Choice] = set()
+
+    def by_tree(self) -> Iterator[Iterator[Choice]]:
+        topology, width = self.topology, len(self.masks)
+        alone = columns.standalone(topology)
+        roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
+        # Indexing bytes is several times faster than indexing an array.
+        is_alone, masks = alone.tobytes(), [mask.tobytes() for mask in self.masks]
+        for root in map(int, roots):
+            if is_alone[root]:
+                yield iter([(root,) * width])
+                continue
+            tree = topology.tree(topology.at(root).id)
+            options = [[slot for slot in tree if mask[slot]] for mask in masks]
+            for slots, pools in zip(options, self.shared, strict=True):
+                if pools:
+                    slots += [pool for pool, served in pools if served[root] and pool not in slots]
+            choices = self.search.choices(options)
+            yield filter(self._is_new, choices) if any(self.shared) else choices
+
+    def _promising_roots(self) -> Mask:
+        topology = self.topology
+        roots = ~topology.flags(columns.attribute, "parent")
+        roots &= trees.with_traits(topology, self.query.root_required, self.query.root_forbidden)
+        roots &= trees.in_aggregates(topology, (), self.plain.not_member_of)
+        for mask, pools in zip(self.masks, self.shared, strict=True):
+            reached = columns.any_in_tree(topology, mask)
+            for _, served in pools:
+                reached = reached | served
+            roots &= reached
+        for choices in self.plain.required:
+            serving = np.logical_or.reduce(self.masks[: self.search.plain])
+            roots &= columns.any_in_reach(topology, serving & trees.with_traits(topology, [choices]))
+        return roots
+
+    def _grant_alone(self) -> Mask:
+        """Among promising roots, those that can serve every piece at once."""
+        pieces = self.search.pieces
+        mask = np.full(self.topology.size, not any(piece.isolated for piece in pieces))
+        totals = self.query.totals()
+        for name in {name for piece in pieces for name, _ in piece.contested}:
+            mask &= self.snapshot.with_room(name, totals[name])
+        return mask
+
+    def _is_new(self, choice: Choice) -> bool:
+        """A choice made of pools alone turns up under every tree that they serve."""
+        pools = columns.pools(self.topology)
+        if not all(slot in pools for slot in choice):
+            return True
+        self.search.budget.spend()
+        seen = choice in self.only_pools
+        self.only_pools.add(choice)
+        return not seen
