@@ -1,0 +1,120 @@
+"""The driver interface. Methods block and run in threads: several guests at once, but one change per guest."""
+
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from scheduler.agent.protocol import Action, Assignment, HostReport
+
+CONTAINERS_CANNOT: dict[Action, str] = {
+    "migrate": "A container cannot migrate. Make a new request instead.",
+    "resize": "A container cannot be resized. Make a new request instead.",
+}
+
+
+class DriverError(Exception):
+    """The message is a sentence that the guest's owner will read."""
+
+
+class Undecided(Exception):
+    """The outcome is not known yet. Nothing is reported, and the agent looks again later."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A guest as it really is. `console_mark` changes whenever its console log does."""
+
+    running: bool
+    address: str | None = None
+    console_mark: int = 0
+
+
+class Driver(ABC):
+    """A driver marks the guests that it creates with `owner`, and neither lists nor changes any other."""
+
+    def __init__(self, owner: UUID, folder: Path) -> None:
+        self.owner = owner
+        self.folder = folder
+
+    @abstractmethod
+    def describe(self) -> HostReport:
+        """The host's inventory, traits and facts, and what this driver can do there."""
+
+    @abstractmethod
+    def observe(self) -> dict[UUID, Seen]:
+        """Every guest of ours. Raises when it cannot tell, since a guest left out is taken to be gone."""
+
+    @abstractmethod
+    def create(self, assignment: Assignment) -> None:
+        """Build the guest, powered off."""
+
+    @abstractmethod
+    def start(self, guest: UUID) -> None:
+        """Does nothing to a guest that is running."""
+
+    @abstractmethod
+    def stop(self, guest: UUID) -> None:
+        """Ask the guest to shut down, and cut its power if it takes too long."""
+
+    @abstractmethod
+    def delete(self, guest: UUID) -> None:
+        """Remove whatever exists of the guest, half-built or whole."""
+
+    @abstractmethod
+    def console(self, guest: UUID) -> bytes:
+        """The end of the guest's console log."""
+
+    def reboot(self, guest: UUID) -> None:
+        self.stop(guest)
+        self.start(guest)
+
+    def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
+        """Leaves the guest on or off as it was, and at its old size on failure."""
+        raise DriverError("This host cannot resize a guest.")
+
+    def expect(self, assignment: Assignment) -> dict[str, str]:
+        """Make room for a guest from another host, and return what that host's `send` needs to know."""
+        raise DriverError("This host cannot receive a guest.")
+
+    def send(self, guest: UUID, handover: Mapping[str, str]) -> None:
+        """Move the guest away. Raises `DriverError` only when it is certainly still here, as it was."""
+        raise DriverError("This host cannot send a guest.")
+
+    def settle(self, guest: UUID) -> None:  # noqa: B027
+        """Finish the arrival of an expected guest, once `observe` shows it."""
+
+
+def run(*command: str | Path, timeout: float = 120) -> bytes:
+    """The output of a program, or a `DriverError` with its last complaint."""
+    program = Path(command[0]).name
+    try:
+        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=timeout)
+    except FileNotFoundError:
+        raise DriverError(f"{program} is not installed on the host.") from None
+    except subprocess.TimeoutExpired:
+        raise DriverError(f"{program} did not finish within {timeout:g} seconds.") from None
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {done.returncode}"]
+        raise DriverError(f"{program} failed: {complaint[-1]}")
+    return done.stdout
+
+
+def tail(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - size))
+            return file.read(size)
+    except FileNotFoundError:
+        return b""
+
+
+def change_mark(path: Path) -> int:
+    """A number that changes when a log file does, and is 0 while it is empty."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return 0
+    return status.st_size and status.st_mtime_ns + status.st_size

@@ -1,0 +1,112 @@
+"""libvirt's description of a guest. Built as a tree, so that no name can become markup."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+from xml.etree.ElementTree import Element, SubElement, register_namespace, tostring
+
+from defusedxml.ElementTree import fromstring
+
+from scheduler.agent.drivers.base import DriverError
+from scheduler.agent.protocol import Assignment
+
+NAMESPACE = "urn:moorage:guest:1"
+DISK, SEED, BASE, CONSOLE = "disk.qcow2", "seed.iso", "base.img", "console.log"
+ROOT_DEVICE = "vda"
+_MARK = f"{{{NAMESPACE}}}guest"
+
+register_namespace("moorage", NAMESPACE)
+
+
+@dataclass(frozen=True)
+class Site:
+    """The parts of a domain that depend on the host. `network_type` is `network`, `bridge` or `none`."""
+
+    owner: str
+    folder: str
+    network_type: str
+    network: str
+
+
+def domain_name(guest: UUID) -> str:
+    return f"moorage-{guest}"
+
+
+def describe_domain(assignment: Assignment, site: Site, virt_type: str, cpu_model: str) -> str:
+    domain = Element("domain", type=virt_type)
+    SubElement(domain, "name").text = domain_name(assignment.id)
+    SubElement(domain, "uuid").text = str(assignment.id)
+    SubElement(domain, "title").text = "".join(filter(str.isprintable, assignment.name))
+    SubElement(SubElement(domain, "metadata"), _MARK, owner=site.owner)
+    _set_size(domain, assignment.resources)
+    SubElement(SubElement(domain, "os"), "type", arch="x86_64", machine="pc").text = "hvm"
+    SubElement(SubElement(domain, "features"), "acpi")
+    if cpu_model in ("host-model", "host-passthrough"):
+        SubElement(domain, "cpu", mode=cpu_model)
+    elif cpu_model:
+        SubElement(SubElement(domain, "cpu", mode="custom"), "model", fallback="forbid").text = cpu_model
+    SubElement(domain, "clock", offset="utc")
+
+    devices = SubElement(domain, "devices")
+    _add_disk(devices, Path(site.folder, DISK), "qcow2", ROOT_DEVICE).append(Element("boot", order="1"))
+    _add_disk(devices, Path(site.folder, SEED), "raw", "vdb").append(Element("readonly"))
+    if site.network_type != "none":
+        interface = SubElement(devices, "interface", type=site.network_type)
+        SubElement(interface, "source", {site.network_type: site.network})
+        # Derived from the id, so that an evacuated guest keeps its DHCP lease.
+        SubElement(interface, "mac", address="52:" + assignment.id.bytes[-5:].hex(":"))
+        SubElement(interface, "model", type="virtio")
+    SubElement(SubElement(devices, "serial", type="file"), "source", path=str(Path(site.folder, CONSOLE)), append="on")
+    SubElement(SubElement(devices, "rng", model="virtio"), "backend", model="random").text = "/dev/urandom"
+    # GRUB in some cloud images fails without a display adapter, though nothing is attached to it.
+    SubElement(SubElement(devices, "video"), "model", type="vga")
+    SubElement(devices, "controller", type="usb", model="none")
+    return tostring(domain, encoding="unicode")
+
+
+def owner_of(metadata: str) -> str | None:
+    return fromstring(metadata).get("owner")
+
+
+def resized(xml: str, resources: Mapping[str, int]) -> str:
+    domain = fromstring(xml)
+    _set_size(domain, resources)
+    return tostring(domain, encoding="unicode")
+
+
+def relocated(xml: str, site: Site) -> str:
+    """The same hardware, with another host's files and network. The disk arrives whole, with no backing image."""
+    domain = fromstring(xml)
+    for mark in domain.iter(_MARK):
+        mark.set("owner", site.owner)
+    for disk in domain.iter("disk"):
+        for backing in disk.findall("backingStore"):
+            disk.remove(backing)
+    for tag, attribute in (("disk", "file"), ("serial", "path"), ("console", "path")):
+        for source in domain.findall(f"devices/{tag}/source[@{attribute}]"):
+            source.set(attribute, str(Path(site.folder, Path(source.attrib[attribute]).name)))
+    for interface in domain.findall("devices/interface"):
+        if site.network_type == "none":
+            raise DriverError("The guest has a network interface, and the other host has no network for guests.")
+        interface.set("type", site.network_type)
+        for source in interface.findall("source"):
+            source.attrib = {site.network_type: site.network}
+    return tostring(domain, encoding="unicode")
+
+
+def _set_size(domain: Element, resources: Mapping[str, int]) -> None:
+    if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
+        raise DriverError("A VM needs both VCPU and MEMORY_MB.")
+    for old in [element for element in domain if element.tag in ("memory", "currentMemory", "vcpu")]:
+        domain.remove(old)
+    SubElement(domain, "memory", unit="MiB").text = str(resources["MEMORY_MB"])
+    SubElement(domain, "vcpu").text = str(resources["VCPU"])
+
+
+def _add_disk(devices: Element, path: Path, disk_format: str, device: str) -> Element:
+    disk = SubElement(devices, "disk", type="file", device="disk")
+    SubElement(disk, "driver", name="qemu", type=disk_format)
+    SubElement(disk, "source", file=str(path))
+    SubElement(disk, "target", dev=device, bus="virtio")
+    return disk

@@ -1,0 +1,321 @@
+"""VMs under QEMU or KVM, through libvirt."""
+
+import shutil
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+from uuid import UUID
+
+import libvirt
+from defusedxml.ElementTree import fromstring
+
+from scheduler.agent.drivers import domain_xml
+from scheduler.agent.drivers.base import Driver, DriverError, Seen, Undecided, change_mark, run, tail
+from scheduler.agent.drivers.cloud_init import write_seed
+from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, Site
+from scheduler.agent.drivers.images import ImageCache
+from scheduler.agent.drivers.machine import GIB, describe_machine
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport
+
+# Errors come back as exceptions; without this, libvirt prints each one as well.
+libvirt.registerErrorHandler(lambda _context, _error: None, None)
+
+_LARGEST_UNSIZED_IMAGE = 64 * GIB
+_MIGRATION_TRANSPORTS = ("qemu+tls", "qemu+tcp", "qemu+ssh", "qemu+unix")
+_MIGRATION_FLAGS = (
+    libvirt.VIR_MIGRATE_LIVE
+    | libvirt.VIR_MIGRATE_PEER2PEER
+    | libvirt.VIR_MIGRATE_PERSIST_DEST
+    | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE
+    | libvirt.VIR_MIGRATE_NON_SHARED_DISK
+    | libvirt.VIR_MIGRATE_AUTO_CONVERGE
+    | libvirt.VIR_MIGRATE_ABORT_ON_ERROR
+)
+
+
+@dataclass(frozen=True)
+class LibvirtOptions:
+    uri: str = "qemu:///system"
+    network_type: str = "network"
+    network: str = "default"
+    virt_type: str = "auto"
+    cpu_model: str = ""
+    migration_uri: str = ""
+    migration_address: str = ""
+    stop_seconds: float = 60
+
+
+class LibvirtDriver(Driver):
+    def __init__(self, owner: UUID, folder: Path, options: LibvirtOptions) -> None:
+        super().__init__(owner, folder)
+        self.options = options
+        self.images = ImageCache(folder / "images")
+        self._connection: libvirt.virConnect | None = None
+        self._connecting = threading.Lock()
+        if options.migration_uri:
+            _check_migration_uri(options.migration_uri)
+
+    def describe(self) -> HostReport:
+        report = describe_machine(self.folder)
+        with self._libvirt() as connection:
+            self._check_network(connection)
+            report.facts |= {
+                "hypervisor_type": "QEMU",
+                "hypervisor_version": str(connection.getVersion()),
+                "virt_type": self._virt_type(connection),
+            }
+        run("qemu-img", "--version")
+        report.traits += ["COMPUTE_IMAGE_TYPE_QCOW2", "COMPUTE_IMAGE_TYPE_RAW"]
+        ability = Ability(driver="libvirt", actions=["start", "stop", "reboot", "resize"], needs_image=True)
+        ability.cannot["shrink_disk"] = "A disk cannot shrink without losing data."
+        if self.options.migration_uri:
+            ability.actions.append("migrate")
+        else:
+            ability.cannot["migrate"] = "The host's agent was started without --migration-uri."
+        report.abilities["vm"] = ability
+        return report
+
+    def observe(self) -> dict[UUID, Seen]:
+        found = {}
+        with self._libvirt() as connection:
+            # A guest that is still migrating in is transient, and so not yet listed.
+            for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_PERSISTENT):
+                with _unless(libvirt.VIR_ERR_NO_DOMAIN):
+                    if self._is_ours(domain):
+                        guest, running = UUID(domain.UUIDString()), bool(domain.isActive())
+                        address = self._address(domain) if running else None
+                        found[guest] = Seen(running, address, change_mark(self._home(guest) / CONSOLE))
+        return found
+
+    def create(self, assignment: Assignment) -> None:
+        if assignment.image is None:
+            raise DriverError("A VM needs an image.")
+        home = self._make_home(assignment)
+        size = assignment.resources.get("DISK_GB", 0) * GIB
+        base = self.images.link(assignment.image, home / BASE, size or _LARGEST_UNSIZED_IMAGE)
+        if size and base.size > size:
+            raise DriverError(f"The image needs a disk of {base.size / GIB:.3g} GB, and the request has {size // GIB}.")
+        _make_disk(home / DISK, size or base.size, "-b", BASE, "-F", base.format)
+        with self._libvirt() as connection:
+            virt_type = self._virt_type(connection)
+            cpu_model = self.options.cpu_model or ("host-model" if virt_type == "kvm" else "")
+            # Defining would replace a domain with this UUID, whoever made it.
+            with _unless(libvirt.VIR_ERR_NO_DOMAIN):
+                connection.lookupByUUIDString(str(assignment.id))
+                raise DriverError("The host already has a domain with this id.")
+            connection.defineXML(domain_xml.describe_domain(assignment, self._site(home), virt_type, cpu_model))
+
+    def start(self, guest: UUID) -> None:
+        with self._domain(guest) as domain:
+            if not domain.isActive():
+                domain.create()
+
+    def stop(self, guest: UUID) -> None:
+        with self._domain(guest) as domain:
+            deadline = time.monotonic() + self.options.stop_seconds
+            while domain.state()[0] == libvirt.VIR_DOMAIN_RUNNING and time.monotonic() < deadline:
+                # Asked again and again, since a guest that is still booting misses the button.
+                with _unless(libvirt.VIR_ERR_OPERATION_INVALID):
+                    domain.shutdown()
+                time.sleep(min(1, self.options.stop_seconds))
+            _cut_power(domain)
+
+    def delete(self, guest: UUID) -> None:
+        with self._libvirt() as connection, _unless(libvirt.VIR_ERR_NO_DOMAIN):
+            domain = connection.lookupByUUIDString(str(guest))
+            if self._is_ours(domain):
+                _cut_power(domain)
+                domain.undefineFlags(
+                    libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+                )
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._home(guest))
+
+    def console(self, guest: UUID) -> bytes:
+        return tail(self._home(guest) / CONSOLE, CONSOLE_CHARACTERS)
+
+    def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
+        with self._domain(guest) as domain:
+            before = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
+            _, memory_kib, _, vcpus, _ = domain.info()
+            if (vcpus, memory_kib // 1024) != (resources.get("VCPU"), resources.get("MEMORY_MB")):
+                after, was_running = domain_xml.resized(before, resources), domain.isActive()
+                self.stop(guest)
+                try:
+                    _redefine(domain, after, was_running)
+                except libvirt.libvirtError:
+                    _redefine(domain, before, was_running)
+                    raise
+            size = resources.get("DISK_GB", 0) * GIB
+            if size > domain.blockInfo(ROOT_DEVICE)[0]:
+                if domain.isActive():
+                    domain.blockResize(ROOT_DEVICE, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+                else:
+                    run("qemu-img", "resize", "-f", "qcow2", self._home(guest) / DISK, str(size))
+
+    def expect(self, assignment: Assignment) -> dict[str, str]:
+        if not self.options.migration_uri:
+            return super().expect(assignment)
+        home = self._make_home(assignment)
+        size = assignment.resources.get("DISK_GB", 0) * GIB
+        if not size and assignment.image:
+            size = self.images.link(assignment.image, home / BASE, _LARGEST_UNSIZED_IMAGE).size
+            (home / BASE).unlink()
+        _make_disk(home / DISK, size)
+        return asdict(self._site(home)) | {"uri": self.options.migration_uri, "address": self.options.migration_address}
+
+    def send(self, guest: UUID, handover: Mapping[str, str]) -> None:
+        _check_migration_uri(handover["uri"])
+        site = Site(handover["owner"], handover["folder"], handover["network_type"], handover["network"])
+        try:
+            domain = self._connect().lookupByUUIDString(str(guest))
+            if domain.isActive() and domain.jobInfo()[0] != libvirt.VIR_DOMAIN_JOB_NONE:
+                raise Undecided("An earlier migration of this guest is still under way.")
+            was_stopped = not domain.isActive()
+            try:
+                # libvirt moves only live guests, so a stopped one travels paused and runs no instruction.
+                if was_stopped:
+                    domain.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
+                self._migrate(domain, site, handover["uri"], handover["address"])
+            except (libvirt.libvirtError, DriverError) as error:
+                if was_stopped:
+                    _cut_power(domain)
+                elif domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+                    # libvirt leaves it so when it cannot tell whether the other end took over.
+                    raise Undecided(f"The migration broke off at its last step: {error}") from error
+                raise DriverError(f"The migration failed: {error}") from error
+        except libvirt.libvirtError as error:
+            raise Undecided(f"libvirt cannot say where the guest is: {error}") from error
+
+    def settle(self, guest: UUID) -> None:
+        with self._domain(guest) as domain:
+            state, reason = domain.state()
+            if state == libvirt.VIR_DOMAIN_PAUSED:
+                if reason == libvirt.VIR_DOMAIN_PAUSED_MIGRATION:
+                    raise Undecided("The guest is still arriving.")
+                _cut_power(domain)
+
+    def _migrate(self, domain: libvirt.virDomain, site: Site, uri: str, address: str) -> None:
+        migratable = libvirt.VIR_DOMAIN_XML_MIGRATABLE
+        parameters = {
+            libvirt.VIR_MIGRATE_PARAM_DEST_XML: domain_xml.relocated(domain.XMLDesc(migratable), site),
+            libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: domain_xml.relocated(
+                domain.XMLDesc(migratable | libvirt.VIR_DOMAIN_XML_INACTIVE), site
+            ),
+            libvirt.VIR_MIGRATE_PARAM_MIGRATE_DISKS: [ROOT_DEVICE],
+        }
+        if address:
+            parameters[libvirt.VIR_MIGRATE_PARAM_URI] = f"tcp://[{address}]" if ":" in address else f"tcp://{address}"
+            parameters[libvirt.VIR_MIGRATE_PARAM_LISTEN_ADDRESS] = address
+        domain.migrateToURI3(uri, parameters, _MIGRATION_FLAGS)
+
+    def _home(self, guest: UUID) -> Path:
+        return self.folder / "vms" / str(guest)
+
+    def _make_home(self, assignment: Assignment) -> Path:
+        home = self._home(assignment.id)
+        # QEMU runs as another user, and must pass through to the files that libvirt hands it.
+        for folder in (home.parent, home):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o711)
+        write_seed(assignment, home / SEED)
+        (home / CONSOLE).touch(mode=0o600)
+        return home
+
+    def _site(self, home: Path) -> Site:
+        return Site(str(self.owner), str(home), self.options.network_type, self.options.network)
+
+    def _virt_type(self, connection: libvirt.virConnect) -> str:
+        offered = fromstring(connection.getCapabilities()).findall("guest/arch[@name='x86_64']/domain")
+        wanted = ("kvm", "qemu") if self.options.virt_type == "auto" else (self.options.virt_type,)
+        for virt_type in wanted:
+            if any(domain.get("type") == virt_type for domain in offered):
+                return virt_type
+        raise DriverError(
+            f"libvirt offers no x86_64 guests of type {' or '.join(wanted)}. Is qemu-system-x86 installed?"
+        )
+
+    def _check_network(self, connection: libvirt.virConnect) -> None:
+        kind, name = self.options.network_type, self.options.network
+        if kind == "bridge" and not Path("/sys/class/net", name, "bridge").is_dir():
+            raise DriverError(f"The host has no bridge named {name}.")
+        if kind == "network" and name not in connection.listNetworks():
+            raise DriverError(f"The libvirt network {name} is not running. Start it, or use --bridge or --no-network.")
+
+    def _is_ours(self, domain: libvirt.virDomain) -> bool:
+        with _unless(libvirt.VIR_ERR_NO_DOMAIN_METADATA):
+            mark = domain.metadata(libvirt.VIR_DOMAIN_METADATA_ELEMENT, domain_xml.NAMESPACE)
+            return domain_xml.owner_of(mark) == str(self.owner)
+        return False
+
+    def _address(self, domain: libvirt.virDomain) -> str | None:
+        if self.options.network_type == "none":
+            return None
+        for source in (
+            libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE,
+            libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP,
+        ):
+            with suppress(libvirt.libvirtError):
+                for interface in domain.interfaceAddresses(source).values():
+                    for address in interface["addrs"] or ():
+                        return address["addr"]
+        return None
+
+    def _connect(self) -> libvirt.virConnect:
+        with self._connecting:
+            if self._connection is None or not self._connection.isAlive():
+                self._connection = libvirt.open(self.options.uri)
+            return self._connection
+
+    @contextmanager
+    def _libvirt(self) -> Iterator[libvirt.virConnect]:
+        try:
+            yield self._connect()
+        except libvirt.libvirtError as error:
+            raise DriverError(f"libvirt: {error}") from error
+
+    @contextmanager
+    def _domain(self, guest: UUID) -> Iterator[libvirt.virDomain]:
+        with self._libvirt() as connection:
+            domain = connection.lookupByUUIDString(str(guest))
+            if not self._is_ours(domain):
+                raise DriverError("The domain with this id was not created by this agent.")
+            yield domain
+
+
+@contextmanager
+def _unless(code: int) -> Iterator[None]:
+    """Leaves the block quietly on this one libvirt error."""
+    try:
+        yield
+    except libvirt.libvirtError as error:
+        if error.get_error_code() != code:
+            raise
+
+
+def _cut_power(domain: libvirt.virDomain) -> None:
+    with _unless(libvirt.VIR_ERR_OPERATION_INVALID):
+        domain.destroy()
+
+
+def _redefine(domain: libvirt.virDomain, xml: str, start: bool) -> None:
+    domain.connect().defineXML(xml)
+    if start:
+        domain.create()
+
+
+def _make_disk(path: Path, size: int, *backing: str) -> None:
+    path.touch(mode=0o600)
+    run("qemu-img", "create", "-f", "qcow2", *backing, path, str(size))
+
+
+def _check_migration_uri(uri: str) -> None:
+    # The URI comes from another host, and some of libvirt's transports and options name a program to run.
+    parts = urlsplit(uri)
+    options = {name.lower() for name, _ in parse_qsl(parts.query.replace(";", "&"), keep_blank_values=True)}
+    if parts.scheme not in _MIGRATION_TRANSPORTS or options - ({"socket"} if parts.scheme == "qemu+unix" else set()):
+        raise DriverError(f"A migration URI looks like qemu+tls://HOST/system or qemu+ssh://HOST/system, not {uri}.")

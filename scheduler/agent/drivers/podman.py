@@ -1,0 +1,131 @@
+"""Containers under Podman, through its command line."""
+
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+
+from scheduler.agent.drivers.base import CONTAINERS_CANNOT, Driver, DriverError, Seen, change_mark, run, tail
+from scheduler.agent.drivers.machine import describe_machine
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport, check_container
+
+OWNER_LABEL, GUEST_LABEL = "moorage.owner", "moorage.guest"
+PULL_SECONDS = 3600
+_MOST_PROCESSES = 4096
+_LOG_FILE, _LOG_LIMIT = "output.log", "4mb"
+
+
+@dataclass(frozen=True)
+class PodmanOptions:
+    command: tuple[str, ...] = ("podman",)
+    network: str = ""
+    stop_seconds: float = 60
+
+
+class PodmanDriver(Driver):
+    def __init__(self, owner: UUID, folder: Path, options: PodmanOptions) -> None:
+        super().__init__(owner, folder)
+        self.options = options
+        self._addresses: dict[tuple[str, int], str | None] = {}
+
+    def describe(self) -> HostReport:
+        info = json.loads(self._podman("info", "--format=json"))
+        if not {"cpu", "memory"} <= set(info["host"].get("cgroupControllers") or ()):
+            raise DriverError("Podman cannot limit CPU and memory for this user. Run the agent as root.")
+        report = describe_machine(self.folder)
+        report.facts |= {"container_runtime": "podman", "container_runtime_version": info["version"]["Version"]}
+        report.abilities["container"] = Ability(
+            driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT
+        )
+        return report
+
+    def observe(self) -> dict[UUID, Seen]:
+        found, addresses = {}, {}
+        for listed in self._ours():
+            guest, running = UUID(listed["Labels"][GUEST_LABEL]), listed["State"] in ("running", "paused", "stopping")
+            # An address lasts as long as the container's process, so it is looked up once.
+            life = listed["Id"], listed["Pid"]
+            if running:
+                addresses[life] = self._addresses[life] if life in self._addresses else self._address(listed["Id"])
+            found[guest] = Seen(running, addresses.get(life), change_mark(self._home(guest) / _LOG_FILE))
+        self._addresses = addresses
+        return found
+
+    def create(self, assignment: Assignment) -> None:
+        container, resources = assignment.container, assignment.resources
+        if container is None:
+            raise DriverError("A container needs an image reference.")
+        if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
+            raise DriverError("A container needs both VCPU and MEMORY_MB.")
+        try:
+            check_container(container)
+        except ValueError as error:
+            raise DriverError(str(error)) from error
+        home = self._home(assignment.id)
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._podman(
+            "create",
+            f"--name=moorage-{assignment.id}",
+            f"--hostname={assignment.hostname}",
+            f"--label={OWNER_LABEL}={self.owner}",
+            f"--label={GUEST_LABEL}={assignment.id}",
+            f"--cpus={resources['VCPU']}",
+            f"--memory={resources['MEMORY_MB']}m",
+            f"--memory-swap={resources['MEMORY_MB']}m",
+            f"--pids-limit={_MOST_PROCESSES}",
+            "--security-opt=no-new-privileges",
+            # By default Podman copies the host's proxy settings, passwords and all, into the container.
+            "--http-proxy=false",
+            "--log-driver=k8s-file",
+            f"--log-opt=path={home / _LOG_FILE}",
+            f"--log-opt=max-size={_LOG_LIMIT}",
+            *([f"--network={self.options.network}"] if self.options.network else []),
+            *(f"--env={name}={value}" for name, value in container.environment.items()),
+            "--",
+            container.image,
+            *container.command,
+            timeout=PULL_SECONDS,
+        )
+
+    def start(self, guest: UUID) -> None:
+        self._podman("start", self._id(guest))
+
+    def stop(self, guest: UUID) -> None:
+        seconds = self.options.stop_seconds
+        self._podman("stop", f"--time={seconds:.0f}", self._id(guest), timeout=seconds + 60)
+
+    def delete(self, guest: UUID) -> None:
+        for listed in self._ours(guest):
+            self._podman("rm", "--force", "--time=0", "--volumes", listed["Id"])
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self._home(guest))
+
+    def console(self, guest: UUID) -> bytes:
+        # Each line is `TIME STREAM F|P TEXT`, where P marks part of a longer line.
+        lines = (
+            line.split(b" ", 3) for line in tail(self._home(guest) / _LOG_FILE, 4 * CONSOLE_CHARACTERS).split(b"\n")
+        )
+        whole = (parts for parts in lines if len(parts) == 4 and parts[1] in (b"stdout", b"stderr"))
+        return b"".join(text + (b"\n" if tag == b"F" else b"") for _, _, tag, text in whole)
+
+    def _home(self, guest: UUID) -> Path:
+        return self.folder / "containers" / str(guest)
+
+    def _ours(self, guest: UUID | None = None) -> list[dict]:
+        listed = json.loads(self._podman("ps", "--all", "--format=json", f"--filter=label={OWNER_LABEL}={self.owner}"))
+        return [found for found in listed if guest is None or found["Labels"][GUEST_LABEL] == str(guest)]
+
+    def _id(self, guest: UUID) -> str:
+        for listed in self._ours(guest):
+            return listed["Id"]
+        raise DriverError("The container no longer exists.")
+
+    def _address(self, container_id: str) -> str | None:
+        settings = json.loads(self._podman("container", "inspect", container_id))[0]["NetworkSettings"]
+        networks = [settings, *(settings.get("Networks") or {}).values()]
+        return next((network["IPAddress"] for network in networks if network.get("IPAddress")), None)
+
+    def _podman(self, *arguments: str, timeout: float = 120) -> bytes:
+        return run(*self.options.command, *arguments, timeout=timeout)

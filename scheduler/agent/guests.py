@@ -1,0 +1,108 @@
+"""The guests of one host: their records, and the driver for each kind."""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from uuid import UUID
+
+from scheduler.agent.drivers.base import Driver, DriverError, Seen, Undecided
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport
+from scheduler.agent.state import Record, Shelf, boot_id
+
+log = logging.getLogger(__name__)
+
+_TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[()][0-~]|[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Guests:
+    def __init__(self, folder: Path, drivers: list[Driver], durable: bool = True) -> None:
+        self.records = Shelf(folder / "guests", Record, durable)
+        self.drivers = drivers
+        self._by_kind: dict[str, Driver] = {}
+
+    def describe(self) -> HostReport:
+        """All the drivers draw on one machine, so their reports overlap rather than add up."""
+        merged = HostReport()
+        for driver in self.drivers:
+            report = driver.describe()
+            merged.inventory |= report.inventory
+            merged.traits = sorted({*merged.traits, *report.traits})
+            merged.facts |= report.facts
+            merged.abilities |= report.abilities
+            self._by_kind |= dict.fromkeys(report.abilities, driver)
+        return HostReport(**dict(merged))
+
+    def driver(self, kind: str) -> Driver:
+        if kind not in self._by_kind:
+            raise DriverError(f"This host's agent has no driver for the kind {kind}.")
+        return self._by_kind[kind]
+
+    def observe(self) -> tuple[dict[UUID, Seen], set[str]]:
+        """The guests that exist, and the kinds about which nothing can be said just now."""
+        seen: dict[UUID, Seen] = {}
+        unknown = {record.kind for record in self.records.all().values()} - self._by_kind.keys()
+        for driver in self.drivers:
+            try:
+                seen |= driver.observe()
+            except DriverError as error:
+                log.warning("Cannot list the guests: %s", error)
+                unknown |= {kind for kind, serving in self._by_kind.items() if serving is driver}
+        return seen, unknown
+
+    def holdings(self) -> Holdings:
+        records = self.records.all().items()
+        return Holdings(guests=[Holding(id=guest, attempt=held.attempt, move=held.move) for guest, held in records])
+
+    def note(self, guest: UUID, **changes: object) -> None:
+        record = self.records.get(guest)
+        if record and (changed := record.model_copy(update=changes)) != record:
+            self.records.put(guest, changed)
+
+    def begin(self, assignment: Assignment) -> Driver:
+        """Clear what an earlier attempt or stay left, and record that a new guest is on its way."""
+        driver, leg = self.driver(assignment.kind), assignment.leg
+        record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="building")
+        if leg:
+            record.move, record.leg = leg.move, leg.number
+        self.records.put(assignment.id, record)
+        driver.delete(assignment.id)
+        return driver
+
+    def build(self, assignment: Assignment, start: bool = True) -> None:
+        """On failure nothing is left, so the claim may be released. If that cannot be ensured, it is `Undecided`."""
+        try:
+            self.begin(assignment).create(assignment)
+            if start:
+                self.start(assignment)
+        except (DriverError, OSError) as error:
+            self.clean_up(assignment.id)
+            raise DriverError(str(error)) from error
+        self.note(assignment.id, phase="ready", resources=assignment.resources)
+
+    def clean_up(self, guest: UUID) -> None:
+        try:
+            self.remove(guest)
+        except (DriverError, OSError) as error:
+            raise Undecided(f"A half-made guest could not be removed: {error}") from error
+
+    def start(self, assignment: Assignment) -> None:
+        self.driver(assignment.kind).start(assignment.id)
+        self.note(assignment.id, running_in=boot_id())
+
+    def resize(self, assignment: Assignment, resources: Mapping[str, int]) -> None:
+        record = self.records.get(assignment.id)
+        if record and record.resources != resources:
+            self.driver(assignment.kind).resize(assignment.id, resources)
+            self.note(assignment.id, resources=dict(resources))
+
+    def remove(self, guest: UUID, kind: str | None = None) -> None:
+        record = self.records.get(guest)
+        kind = record.kind if record else kind
+        if record or kind in self._by_kind:
+            self.driver(str(kind)).delete(guest)
+        self.records.remove(guest)
+
+    def console(self, assignment: Assignment) -> str:
+        text = self.driver(assignment.kind).console(assignment.id).decode(errors="replace")
+        return _TERMINAL_CODES.sub("", text)[-CONSOLE_CHARACTERS:]

@@ -1,0 +1,190 @@
+"""The loop that keeps one host in step with the server. Events only wake it; it always acts on a fresh list of work."""
+
+import asyncio
+import logging
+import random
+import time
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from uuid import UUID
+
+from scheduler.agent.client import Client, Refused, Unreachable
+from scheduler.agent.drivers.base import DriverError, Seen, Undecided
+from scheduler.agent.guests import Guests
+from scheduler.agent.protocol import Assignment, GuestReport, HostReport, Work
+from scheduler.agent.reconcile import Case, Step
+
+log = logging.getLogger(__name__)
+_EXPECTED = (Unreachable, Refused, DriverError, Undecided, OSError)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds between looks at the guests, unprompted syncs, console uploads and retries."""
+
+    look: float = 5
+    sync: float = 600
+    console: float = 5
+    first_retry: float = 1
+    last_retry: float = 30
+
+    def retry_after(self, failures: int) -> float:
+        return min(self.last_retry, self.first_retry * 2 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
+
+
+class HostLoop:
+    def __init__(self, name: str, guests: Guests, client: Client, pace: Pace, steps: Executor) -> None:
+        self.name, self.guests, self.client, self.pace = name, guests, client, pace
+        self.revision: int | None = None
+        self.synced = asyncio.Event()
+        self.reported = HostReport()
+        self._steps = steps
+        self._syncs = 0
+        self._woken = asyncio.Event()
+        self._busy: dict[UUID, asyncio.Task[None]] = {}
+        self._failures: dict[UUID, int] = {}
+        self._resting: dict[UUID, Assignment | None] = {}
+        self._assignments: dict[UUID, Assignment] = {}
+        self._observed: tuple[dict[UUID, Seen], set[str]] = {}, set()
+        self._console_sent: dict[UUID, tuple[int, float]] = {}
+        self._strangers: set[UUID] = set()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Ends only by cancellation, or with `Refused` when the credential is no longer good."""
+        failures, next_sync = 0, time.monotonic() + self.pace.sync * random.uniform(0.5, 1)
+        self.wake()
+        try:
+            while True:
+                await self._wait(self.pace.look)
+                try:
+                    if time.monotonic() > next_sync:
+                        await asyncio.to_thread(self._report_host)
+                        next_sync = time.monotonic() + self.pace.sync * random.uniform(0.75, 1.25)
+                        self.wake()
+                    if self._woken.is_set() or await self._look():
+                        self._woken.clear()
+                        await self._sync()
+                    failures = 0
+                except (Unreachable, Refused) as error:
+                    if isinstance(error, Refused) and error.status == 401:
+                        raise
+                    failures += 1
+                    log.log(logging.WARNING if failures == 1 else logging.DEBUG, "%s: %s", self.name, error)
+                    await asyncio.sleep(self.pace.retry_after(failures))
+                    self.wake()
+        finally:
+            for task in self._busy.values():
+                task.cancel()
+
+    async def _wait(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+
+    def _report_host(self) -> None:
+        try:
+            report = self.guests.describe()
+            if _without_suggestions(report) != _without_suggestions(self.reported):
+                self.client.report_host(report)
+                self.reported = report
+        except (DriverError, Refused) as error:
+            log.warning("%s: could not report its inventory: %s", self.name, error)
+
+    async def _look(self) -> bool:
+        """Whether a guest has changed by itself. A busy console alone is sent on without asking for work."""
+        if not self.guests.records.all():
+            return False
+        before, after = self._observed, await asyncio.to_thread(self.guests.observe)
+        if _without_consoles(after) != _without_consoles(before):
+            return True
+        for guest, assignment in self._assignments.items():
+            if guest not in self._busy and guest not in self._resting and not assignment.leg:
+                self._take(guest, self._news(assignment, after[0].get(guest)), then_sync=False)
+        return False
+
+    async def _sync(self) -> None:
+        # What is read about a guest while a step works on it is out of date by the time that the step ends.
+        busy = set(self._busy)
+        self._syncs += 1
+        work, self._observed = await asyncio.to_thread(lambda: (self._fetch(), self.guests.observe()))
+        seen, unknown_kinds = self._observed
+        self._assignments = {assignment.id: assignment for assignment in work.assignments}
+        self._console_sent = {guest: sent for guest, sent in self._console_sent.items() if guest in self._assignments}
+        self.revision = work.revision
+        self.synced.set()
+        for guest in work.stale:
+            if guest not in busy and guest not in self._resting:
+                self._take(guest, partial(self.guests.remove, guest))
+        for guest, assignment in self._assignments.items():
+            if guest in busy or assignment.kind in unknown_kinds or self._resting.get(guest) == assignment:
+                continue
+            if step := Case(assignment, seen.get(guest), self.guests, self.client).next_step():
+                self._take(guest, step)
+            elif not assignment.leg:
+                self._take(guest, self._news(assignment, seen.get(guest)), then_sync=False)
+
+    def _fetch(self) -> Work:
+        holdings = self.guests.holdings()
+        work = self.client.sync(holdings)
+        strangers = {held.id for held in holdings.guests} - {item.id for item in work.assignments} - set(work.stale)
+        for guest in strangers - self._strangers:
+            log.warning("%s: the server has no record of guest %s being here. Leaving it as it is.", self.name, guest)
+        self._strangers = strangers
+        return work
+
+    def _news(self, assignment: Assignment, seen: Seen | None) -> Step | None:
+        """A step that tells the server of a new address or more console output."""
+        if seen is None:
+            return None
+        mark, sent_at = self._console_sent.get(assignment.id, (0, -self.pace.console))
+        # An address drops out of the host's tables when the guest is quiet, and is still its address.
+        address = seen.address or (assignment.address if seen.running else None)
+        if address == assignment.address and (
+            mark == seen.console_mark or time.monotonic() - sent_at < self.pace.console
+        ):
+            return None
+
+        def tell() -> None:
+            news = {"attempt": assignment.attempt, "address": address, "console": self.guests.console(assignment)}
+            self.client.report_guest(assignment.id, GuestReport.model_validate(news))
+            assignment.address = address
+            self._console_sent[assignment.id] = seen.console_mark, time.monotonic()
+
+        return tell
+
+    def _take(self, guest: UUID, step: Step | None, then_sync: bool = True) -> None:
+        if step is not None:
+            self._busy[guest] = asyncio.create_task(self._run_step(guest, step, then_sync, self._syncs))
+
+    async def _run_step(self, guest: UUID, step: Step, then_sync: bool, syncs_before: int) -> None:
+        assignment, loop = self._assignments.get(guest), asyncio.get_running_loop()
+        try:
+            await loop.run_in_executor(self._steps, step)
+            self._failures.pop(guest, None)
+        except Exception as error:
+            log.warning("%s: guest %s: %s", self.name, guest, error, exc_info=not isinstance(error, _EXPECTED))
+            self._failures[guest] = self._failures.get(guest, 0) + 1
+            self._resting[guest] = assignment
+            loop.call_later(self.pace.retry_after(self._failures[guest]), self._end_rest, guest)
+        finally:
+            del self._busy[guest]
+        if then_sync or self._syncs != syncs_before:
+            self.wake()
+
+    def _end_rest(self, guest: UUID) -> None:
+        self._resting.pop(guest, None)
+        self.wake()
+
+
+def _without_consoles(observed: tuple[dict[UUID, Seen], set[str]]) -> object:
+    seen, unknown_kinds = observed
+    return {guest: (found.running, found.address) for guest, found in seen.items()}, unknown_kinds
+
+
+def _without_suggestions(report: HostReport) -> object:
+    return report.model_dump(exclude={"inventory": {"__all__": {"reserved"}}})

@@ -1,0 +1,67 @@
+"""One host's line to the server: events come down it, and heartbeats go up it."""
+
+import asyncio
+import logging
+import random
+from contextlib import suppress
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from scheduler.agent.client import Unreachable
+from scheduler.agent.host import HostLoop
+from scheduler.agent.protocol import HEARTBEAT_FRAME
+
+log = logging.getLogger(__name__)
+
+
+async def stay_in_touch(host: HostLoop, heartbeat_seconds: float) -> None:
+    """Without a websocket, as behind a proxy that passes none, heartbeats go by REST and work is polled for."""
+    failures = 0
+    while True:
+        try:
+            async with asyncio.timeout(heartbeat_seconds):
+                await host.synced.wait()
+            async with _connect(host) as socket:
+                if failures > 1:
+                    log.info("%s: the event stream is back.", host.name)
+                failures = 0
+                await _converse(host, socket, heartbeat_seconds)
+        except (OSError, WebSocketException) as error:
+            level = logging.WARNING if failures == 1 else logging.DEBUG
+            log.log(level, "%s: no event stream, so polling instead: %s", host.name, error or "timed out")
+        failures += 1
+        await asyncio.sleep(min(heartbeat_seconds, host.pace.retry_after(failures)))
+        with suppress(Unreachable):
+            await asyncio.to_thread(host.client.heartbeat)
+        host.synced.clear()
+        host.wake()
+
+
+def _connect(host: HostLoop) -> connect:
+    server = host.client.server
+    return connect(
+        f"ws{server.url.removeprefix('http')}/ws/events/?after={host.revision}",
+        additional_headers={"Authorization": f"Bearer {host.client.credential}"},
+        ssl=server.tls if server.url.startswith("https") else None,
+        proxy=None if server.is_local else True,
+        compression=None,
+        ping_interval=None,
+        close_timeout=1,
+    )
+
+
+async def _converse(host: HostLoop, socket: ClientConnection, heartbeat_seconds: float) -> None:
+    clock = asyncio.get_running_loop().time
+    due = clock() + heartbeat_seconds * random.random()
+    while True:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(due):
+                while True:
+                    await socket.recv()
+                    host.wake()
+        due = clock() + heartbeat_seconds
+        # The pong shows that the line is not half dead, while there is still time to be heard by REST.
+        async with asyncio.timeout_at(due):
+            await socket.send(HEARTBEAT_FRAME)
+            await (await socket.ping())

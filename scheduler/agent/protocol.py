@@ -1,0 +1,172 @@
+"""The messages between an agent and the server. Unknown fields are ignored, so either side can be upgraded first."""
+
+import re
+import unicodedata
+from typing import Annotated, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field, IPvAnyAddress, StringConstraints
+
+CONSOLE_CHARACTERS = 64 * 1024
+REASON_CHARACTERS = 1000
+CREDENTIAL_PREFIX = "moorage_host_"
+HEARTBEAT_FRAME = '{"type":"heartbeat"}'
+
+_NO_NUL = r"^[^\x00]*$"
+Label = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=_NO_NUL)]
+Reason = Annotated[str, StringConstraints(max_length=REASON_CHARACTERS, pattern=_NO_NUL)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Handover = Annotated[dict[Label, Reason], Field(max_length=20)]
+
+Kind = Literal["vm", "container"]
+PowerAction = Literal["start", "stop", "reboot"]
+Action = Literal[PowerAction, "resize", "migrate", "shrink_disk"]
+Role = Literal["send", "receive", "resize", "rebuild", "hold", "drop"]
+Step = Literal["prepared", "sent", "arrived", "cleared", "failed"]
+
+_WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_IMAGE_REFERENCE = re.compile(
+    rf"(?:[A-Za-z0-9][A-Za-z0-9.-]*(?::\d+)?/)?{_WORD}(?:/{_WORD})*(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?",
+    re.ASCII,
+)
+# To Podman, `dir:x` names a folder on the host rather than the tag x of an image called dir.
+_TRANSPORTS = {
+    *("containers-storage", "dir", "docker-archive", "docker-daemon"),
+    *("oci", "oci-archive", "ostree", "sif", "tarball"),
+}
+
+
+class Ability(BaseModel):
+    """What a host can do with one kind of guest. `cannot` gives the reason for each action that it lacks."""
+
+    driver: Label
+    actions: list[Action] = Field(max_length=20)
+    cannot: dict[Action, Reason] = {}
+    needs_image: bool = False
+
+
+class Supply(BaseModel):
+    """`reserved` is a first suggestion: once the inventory exists, an admin's figure stands."""
+
+    total: Annotated[Count, Field(ge=1)]
+    reserved: Count = 0
+
+
+class HostReport(BaseModel):
+    inventory: dict[Label, Supply] = Field({}, max_length=100)
+    traits: list[Label] = Field([], max_length=1000)
+    facts: dict[Label, Label] = Field({}, max_length=200)
+    abilities: dict[Kind, Ability] = {}
+
+
+class Enrolment(BaseModel):
+    """The agent makes its own credential and saves it first, so a lost reply costs only a repeat."""
+
+    name: Label
+    credential: Annotated[str, StringConstraints(pattern=rf"^{CREDENTIAL_PREFIX}[A-Za-z0-9_-]{{43}}$")]
+    report: HostReport
+
+
+class Welcome(BaseModel):
+    host: UUID
+    name: str
+    heartbeat_seconds: float
+
+
+class Image(BaseModel):
+    url: str
+    sha256: str = ""
+
+
+class Container(BaseModel):
+    image: str
+    command: list[str] = []
+    environment: dict[str, str] = {}
+
+
+def check_container(container: Container) -> None:
+    """Run by the server on the way in, and again by the host, whose files are at stake."""
+    image = container.image
+    if not _IMAGE_REFERENCE.fullmatch(image) or (":" in image and image.partition(":")[0] in _TRANSPORTS):
+        raise ValueError(f"{image!r} is not an image reference such as docker.io/library/nginx:1.27.")
+    for name in container.environment:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name):
+            raise ValueError(f"{name!r} cannot be the name of an environment variable.")
+    if any("\0" in text for text in (*container.command, *container.environment.values())):
+        raise ValueError("A command or environment cannot hold a NUL character.")
+
+
+class Power(BaseModel):
+    action: PowerAction
+    serial: int
+
+
+class Leg(BaseModel):
+    """One host's part in taking a guest somewhere. A revert is a further leg of the same move."""
+
+    move: UUID
+    number: int
+    role: Role
+    handover: Handover | None = None
+
+
+class Assignment(BaseModel):
+    """A request as its host sees it."""
+
+    id: UUID
+    name: str
+    kind: str = "vm"
+    status: str
+    attempt: int
+    resources: dict[str, int]
+    extra_specs: dict[str, str] = {}
+    image: Image | None = None
+    ssh_keys: list[str] = []
+    user_data: str = ""
+    container: Container | None = None
+    address: str | None = None
+    power: Power | None = None
+    leg: Leg | None = None
+
+    @property
+    def hostname(self) -> str:
+        """The request's name as one DNS label."""
+        plain = unicodedata.normalize("NFKD", self.name).encode("ascii", "ignore").decode().lower()
+        return re.sub("[^a-z0-9]+", "-", plain).strip("-")[:63].rstrip("-") or f"guest-{self.id.hex[:8]}"
+
+
+class Holding(BaseModel):
+    """A guest that the agent has, with the move that brought it, if any."""
+
+    id: UUID
+    attempt: Count
+    move: UUID | None = None
+
+
+class Holdings(BaseModel):
+    guests: list[Holding] = Field([], max_length=10_000)
+
+
+class Work(BaseModel):
+    """`stale` names the guests to remove. One that the server does not know, as after a restore, is in neither list."""
+
+    revision: int
+    assignments: list[Assignment]
+    stale: list[UUID] = []
+
+
+class GuestReport(BaseModel):
+    """Only the fields that are sent change."""
+
+    attempt: Count
+    address: IPvAnyAddress | None = None
+    console: Annotated[str, StringConstraints(max_length=CONSOLE_CHARACTERS, pattern=_NO_NUL)] | None = None
+    power_done: Count | None = None
+    power_error: Reason = ""
+
+
+class LegReport(BaseModel):
+    number: Count
+    step: Step
+    handover: Handover | None = None
+    reason: Reason = ""

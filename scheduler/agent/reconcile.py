@@ -1,0 +1,200 @@
+"""Compares one guest with its assignment, and names the next step. Any step can be cut short and taken again."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from scheduler.agent.client import Client, shorten
+from scheduler.agent.drivers.base import DriverError, Seen
+from scheduler.agent.guests import Guests
+from scheduler.agent.protocol import Assignment, GuestReport, Leg
+from scheduler.agent.state import Record, boot_id
+
+log = logging.getLogger(__name__)
+
+Step: TypeAlias = Callable[[], None]
+GONE = "The guest no longer exists on its host."
+_HELD = "held"
+
+
+@dataclass
+class Case:
+    """One assignment, with what was true of its guest when the assignment was read."""
+
+    assignment: Assignment
+    seen: Seen | None
+    guests: Guests
+    client: Client
+
+    @property
+    def record(self) -> Record | None:
+        return self.guests.records.get(self.assignment.id)
+
+    def next_step(self) -> Step | None:
+        assignment, record, seen = self.assignment, self.record, self.seen
+        if assignment.leg:
+            return self._next_in_leg(assignment.leg)
+        if assignment.status == "REQUESTED_DELETE":
+            return self.delete
+        if assignment.status in ("SCHEDULED_DEPLOY", "DEPLOYING"):
+            return self.deploy
+        if seen is None:
+            return None if assignment.status == "ERROR" else self.report_gone
+        if record is None or record.phase != "ready":
+            return self.take_back
+        if assignment.power:
+            return self.switch_power
+        if assignment.status == "ERROR":
+            return None
+        if not seen.running and assignment.status == "RUNNING" and record.running_in not in ("", boot_id()):
+            return self.restart
+        noted = boot_id() if seen.running else ""
+        if seen.running != (assignment.status == "RUNNING") or record.running_in != noted:
+            return self.report_power
+        if record.resources != assignment.resources:
+            return self.match_size
+        return None
+
+    def deploy(self) -> None:
+        assignment, record = self.assignment, self.record
+        # Only a 200 here proves that the claim is still ours.
+        self.client.report_status(assignment, "DEPLOYING")
+        if not (self.seen and record and record.phase == "ready" and record.attempt == assignment.attempt):
+            try:
+                self.guests.build(assignment)
+            except DriverError as error:
+                log.warning("Could not deploy %s: %s", assignment.id, error)
+                self.client.report_status(assignment, "ERROR", str(error))
+                return
+        self.client.report_status(assignment, "RUNNING")
+
+    def delete(self) -> None:
+        self.guests.remove(self.assignment.id, self.assignment.kind)
+        self.client.report_status(self.assignment, "DELETED")
+
+    def report_gone(self) -> None:
+        self.client.report_status(self.assignment, "ERROR", GONE)
+
+    def take_back(self) -> None:
+        """The guest carries our mark, but its record was lost."""
+        assignment = self.assignment
+        record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="ready", resources=assignment.resources)
+        self.guests.records.put(assignment.id, record)
+
+    def restart(self) -> None:
+        """It stopped with its host. Guests never start by themselves, since they may have been evacuated meanwhile."""
+        try:
+            self.guests.start(self.assignment)
+        except DriverError as error:
+            self.client.report_status(self.assignment, "STOPPED", f"It did not start again with its host. {error}")
+
+    def report_power(self) -> None:
+        self._report_running(bool(self.seen and self.seen.running))
+
+    def switch_power(self) -> None:
+        assignment, power, record = self.assignment, self.assignment.power, self.record
+        assert power and record
+        driver, failure = self.guests.driver(assignment.kind), ""
+        try:
+            if record.power_done != power.serial:
+                {"start": driver.start, "stop": driver.stop, "reboot": driver.reboot}[power.action](assignment.id)
+                self.guests.note(assignment.id, power_done=power.serial)
+        except DriverError as error:
+            failure = shorten(f"Could not {power.action} the guest. {error}")
+        else:
+            self._report_running(power.action != "stop")
+        done = GuestReport(attempt=assignment.attempt, power_done=power.serial, power_error=failure)
+        self.client.report_guest(assignment.id, done)
+
+    def match_size(self) -> None:
+        self.guests.resize(self.assignment, self.assignment.resources)
+
+    def _report_running(self, running: bool) -> None:
+        self.guests.note(self.assignment.id, running_in=boot_id() if running else "")
+        self.client.report_status(self.assignment, "RUNNING" if running else "STOPPED")
+
+    def _next_in_leg(self, leg: Leg) -> Step | None:
+        record, seen = self.record, self.seen
+        begun = record is not None and (record.move, record.leg) == (leg.move, leg.number)
+        match leg.role:
+            case "receive" if leg.handover is None:
+                return lambda: self.prepare(leg)
+            case "receive" if seen and begun:
+                return lambda: self.welcome(leg)
+            case "send" if leg.handover is not None and seen:
+                return lambda: self.send(leg)
+            case "send" if not seen and not (record and record.sending == (leg.move, leg.number)):
+                return lambda: self.client.report_leg(leg, "failed", GONE)
+            case "resize":
+                return lambda: self.resize(leg)
+            case "rebuild":
+                return lambda: self.rebuild(leg, built=bool(begun and seen and record and record.phase == "ready"))
+            case "hold" if seen and seen.running:
+                return self.hold
+            case "drop":
+                return lambda: self.drop(leg)
+        return None
+
+    def prepare(self, leg: Leg) -> None:
+        assignment, record = self.assignment, self.record
+        # A repeat must not clear the disk again: the first report may have got through, and the sender started.
+        if record and record.phase == "expected" and (record.move, record.leg) == (leg.move, leg.number):
+            handover = record.handover
+        else:
+            try:
+                handover = self.guests.begin(assignment).expect(assignment)
+            except (DriverError, OSError) as error:
+                self.guests.clean_up(assignment.id)
+                self.client.report_leg(leg, "failed", str(error))
+                return
+            self.guests.note(assignment.id, phase="expected", handover=handover)
+        self.client.report_leg(leg, "prepared", handover=handover)
+
+    def send(self, leg: Leg) -> None:
+        assignment = self.assignment
+        self.guests.note(assignment.id, sending=(leg.move, leg.number))
+        try:
+            self.guests.driver(assignment.kind).send(assignment.id, leg.handover or {})
+        except DriverError as error:
+            self.client.report_leg(leg, "failed", str(error))
+        else:
+            self.client.report_leg(leg, "sent")
+
+    def welcome(self, leg: Leg) -> None:
+        assignment, trouble = self.assignment, ""
+        self.guests.driver(assignment.kind).settle(assignment.id)
+        self.guests.note(assignment.id, phase="ready")
+        try:
+            self.match_size()
+        except DriverError as error:
+            trouble = str(error)
+        self.client.report_leg(leg, "arrived", trouble)
+
+    def resize(self, leg: Leg) -> None:
+        self._finish(leg, self.match_size if self.seen else _raise_gone)
+
+    def rebuild(self, leg: Leg, built: bool) -> None:
+        start = self.assignment.status != "STOPPED"
+        self._finish(leg, lambda: None if built else self.guests.build(self.assignment, start))
+
+    def hold(self) -> None:
+        """It is being rebuilt elsewhere, and must not run twice. If that is reverted, it starts again."""
+        self.guests.note(self.assignment.id, running_in=_HELD)
+        self.guests.driver(self.assignment.kind).stop(self.assignment.id)
+
+    def drop(self, leg: Leg) -> None:
+        self.guests.remove(self.assignment.id, self.assignment.kind)
+        self.client.report_leg(leg, "cleared")
+
+    def _finish(self, leg: Leg, work: Step) -> None:
+        try:
+            work()
+        except DriverError as error:
+            self.client.report_leg(leg, "failed", str(error))
+        else:
+            self.client.report_leg(leg, "arrived")
+
+
+def _raise_gone() -> None:
+    raise DriverError(GONE)
