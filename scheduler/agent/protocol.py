@@ -53,9 +53,9 @@ class Supply(BaseModel):
 
 
 class HostReport(BaseModel):
-    inventory: dict[Label, Supply] = Field({}, max_length=100)
-    traits: list[Label] = Field([], max_length=1000)
-    facts: dict[Label, Label] = Field({}, max_length=200)
+    inventory: dict[Label, Supply] = Field(default={}, max_length=100)
+    traits: list[Label] = Field(default=[], max_length=1000)
+    facts: dict[Label, Label] = Field(default={}, max_length=200)
     abilities: dict[Kind, Ability] = {}
 
 
@@ -144,7 +144,7 @@ class Holding(BaseModel):
 
 
 class Holdings(BaseModel):
-    guests: list[Holding] = Field([], max_length=10_000)
+    guests: list[Holding] = Field(default=[], max_length=10_000)
 
 
 class Work(BaseModel):
