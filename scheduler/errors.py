@@ -59,3 +59,15 @@ class Stale(Refusal):
 class TooLarge(Refusal):
     status = 413
     code = "too_large"
+
+
+class Unavailable(Refusal):
+    """Nothing is wrong with the call; the same one may work in a moment."""
+
+    status = 503
+    code = "unavailable"
+
+
+class Gone(Refusal):
+    status = 410
+    code = "gone"

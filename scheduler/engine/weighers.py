@@ -1,4 +1,4 @@
-"""Scores the hosts that pass every rule. A score is the sum of multiplier × value, each value from 0 to 1."""
+"""Scores the hosts that pass every rule. A score is the sum of multiplier times value, each value from 0 to 1."""
 
 from collections.abc import Callable
 from typing import Any

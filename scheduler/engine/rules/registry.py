@@ -15,7 +15,7 @@ class Check:
     rule: str
     passes: Mask
     summary: str
-    """What is wrong with a host that fails, to follow "3 hosts: ". Tenants read it, so it holds nothing of the fleet."""
+    """What is wrong with a host that fails, to follow "3 hosts: ". Tenants read it: no names or figures."""
     detail: Callable[[int], str] | None = None
     """For admins: what the host in this slot has instead."""
     closeness: Callable[[], NDArray[np.float64]] | None = None

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint
+
+run: $(VENV)/installed
+	$(BIN)/moorage up --demo $(ARGS)
+
+test: $(VENV)/installed-libvirt lint
+	$(BIN)/pytest $(ARGS)
+	MOORAGE_TEST_DATABASE=postgresql $(BIN)/pytest -m both_databases
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+$(VENV)/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-compile -r requirements.txt -e .
+	touch $@
+
+# libvirt-python builds against the system's libvirt. Without that, the tests that need it are skipped.
+$(VENV)/installed-libvirt: $(VENV)/installed
+	if pkg-config --exists libvirt 2>/dev/null; then \
+		$(BIN)/pip install --quiet --disable-pip-version-check -e '.[libvirt]' && touch $@; fi

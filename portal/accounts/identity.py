@@ -1,0 +1,35 @@
+"""From a credential to an Actor. It is read afresh on every call, so a revocation takes effect at once."""
+
+import hashlib
+
+from django.utils import timezone
+
+from portal.accounts.models import Membership, Token, User
+from scheduler.actors import Actor
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def of_user(user: User) -> Actor:
+    projects = dict(Membership.objects.filter(user=user).values_list("project_id", "role"))
+    return Actor(user.name, user.role, user.id, projects)
+
+
+def of_token(secret: str) -> Actor | None:
+    rows = Token.objects.filter(digest=digest(secret), user__is_active=True).values_list(
+        *("user__name", "user__role", "user_id", "read_only", "expires_at"),
+        *("user__memberships__project_id", "user__memberships__role"),
+    )
+    if not rows:
+        return None
+    name, role, user_id, read_only, expires_at, *_ = rows[0]
+    if expires_at and expires_at <= timezone.now():
+        return None
+    return Actor(name, role, user_id, {row[-2]: row[-1] for row in rows if row[-2]}, read_only)
+
+
+def bearer_secret(authorization: str) -> str | None:
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None

@@ -1,0 +1,67 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from portal.api.resources import Resource
+from portal.api.writing import Reply, actor_of, flag, write
+from scheduler.actions import admission, reports
+from scheduler.actions import requests as actions
+from scheduler.actions.ledger import Write
+from scheduler.inputs import parse
+from scheduler.models.requests import PENDING
+from scheduler.queries import requests as queries
+
+
+class Requests(Resource):
+    queries, view = queries, queries.RequestView
+    actions_module, create_input, update_input = actions, admission.NewRequest, admission.RequestChange
+    ordering = ("sequence",)
+    named_within_project = True
+    admins_only = False
+
+    def listed(self) -> QuerySet:
+        requests = queries.visible(self.actor)
+        return requests if self.request.query_params.get("status") else queries.live(requests)
+
+    def filter_set(self) -> Any:
+        return queries.filters_for(self.actor)
+
+    def written(self, tx: Write, row: Any) -> Any:
+        foreseen = tx.dry_run and row.status in PENDING
+        return self.show(row) | ({"explanation": queries.foresee(self.actor, tx.snapshot, row)} if foreseen else {})
+
+    def destroy(self, request: Request, reference: str) -> Response:
+        force = flag(request, "force")
+        return self.change(reference, lambda tx, row: Reply(self.show(actions.delete(tx, row, force=force)), 202))
+
+    @action(["post"], detail=False)
+    def bulk(self, request: Request) -> Response:
+        """Create up to 1,000 requests. All are stored or none."""
+        data = parse(actions.NewRequests, request.data)
+
+        def create(tx: Write) -> Reply:
+            created = actions.create_all(tx, data.requests, atomic=data.atomic)
+            return Reply({"results": queries.describe(self.actor, created)}, 201)
+
+        return write(request, create)
+
+    @action(["post"], detail=True)
+    def report(self, request: Request, reference: str) -> Response:
+        """Say, from the host's side, what has become of the guest."""
+        data = parse(reports.Report, request.data)
+        return self.change(reference, lambda tx, row: Reply(self.show(reports.report(tx, row, data))))
+
+    @action(["get"], detail=True)
+    def explanation(self, request: Request, reference: str) -> Response:
+        """The scheduler's latest decision."""
+        return Response(queries.explanation(self.actor, self.find(reference)))
+
+
+class Explain(APIView):
+    def post(self, request: Request) -> Response:
+        """What the scheduler would decide for this request now. Nothing is stored."""
+        return Response(actions.explain(actor_of(request), parse(admission.NewRequest, request.data)))

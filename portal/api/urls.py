@@ -1,0 +1,30 @@
+from django.urls import path, re_path
+from rest_framework.routers import SimpleRouter
+
+from portal.api import accounts, aggregates, flavors, groups, hosts, images, ledger, problems, projects, requests
+
+app_name = "api"
+
+router = SimpleRouter()
+for prefix, routes in {
+    "requests": requests.Requests,
+    "hosts": hosts.Hosts,
+    "aggregates": aggregates.Aggregates,
+    "flavors": flavors.Flavors,
+    "images": images.Images,
+    "projects": projects.Projects,
+    "groups": groups.Groups,
+    "claims": ledger.Claims,
+    "audit": ledger.AuditLog,
+    "users": accounts.Users,
+    "tokens": accounts.Tokens,
+}.items():
+    router.register(prefix, routes, basename=prefix)
+
+urlpatterns = [
+    *router.urls,
+    path("explain/", requests.Explain.as_view(), name="explain"),
+    path("events/", ledger.Events.as_view(), name="events"),
+    path("zones/", ledger.Zones.as_view(), name="zones"),
+    re_path("", problems.no_such_route, name="no-such-route"),
+]

@@ -1,0 +1,44 @@
+"""`moorage X` and `python manage.py X`."""
+
+import os
+import sys
+
+from portal import data_folder
+
+USAGE = """\
+Usage: moorage COMMAND [options]
+
+  up       Run everything in one process. Try: moorage up --demo
+  web      Serve pages, REST, Placement and websockets
+  worker   Place requests
+  beat     Send the periodic tasks
+  agent    Run on a host and carry out its work
+  import   Load hosts, aggregates, flavors or requests from a file
+  export   Write them to a file
+  token    Print a new API token for a user
+  audit    Check the ledger's invariants
+
+`moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["--help"], ["-h"]):
+        print(USAGE)
+        return
+    if arguments[0] == "agent":
+        # An agent has no database or data folder, so Django stays unloaded.
+        from scheduler.agent import cli
+
+        sys.exit(cli.main(arguments[1:]))
+    if arguments[0] == "up" and "--demo" in arguments:
+        data_folder.switch_to_demo()
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    try:
+        import portal.settings  # noqa: F401
+    except ImproperlyConfigured as problem:
+        sys.exit(f"moorage: {problem}")
+    execute_from_command_line(["moorage", *arguments])

@@ -1,0 +1,27 @@
+"""A made-up fleet for `moorage up --demo`. Its hosts and their agents are simulated: no guest really runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+
+from portal.demo import fleet, tenants
+from scheduler.actions import ledger, scheduling
+from scheduler.actors import COMMAND_LINE
+from scheduler.models import Provider
+
+
+def seed() -> None:
+    with ledger.write(COMMAND_LINE) as tx:
+        fleet.create(tx)
+        tenants.create(tx)
+    scheduling.schedule_pending()
+
+
+@contextmanager
+def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
+    if not Provider.objects.exists():
+        seed()
+    say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
+    say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
+    yield

@@ -1,0 +1,66 @@
+"""A few projects and what they run. Research asks for more GPUs than there are, so some of its requests wait."""
+
+import secrets
+from itertools import cycle
+
+from portal.accounts import users
+from portal.accounts.models import User
+from portal.demo.fleet import GB, IMAGES
+from scheduler.actions import groups, ledger, projects, requests
+from scheduler.actions.admission import NewRequest
+from scheduler.actions.ledger import Write
+from scheduler.actors import COMMAND_LINE
+from scheduler.inputs import parse
+
+USER = "tenant"
+PROJECTS = {
+    "storefront": {"quota": {"requests": 200, "VCPU": 1600, "MEMORY_MB": 6400 * GB}},
+    "analytics": {"quota": {"VCPU": 1200}},
+    "research": {"quota": {"PGPU": 40}},
+    "billing": {"quota": {"requests": 30}, "confined": True},
+}
+GROUPS = [
+    ("storefront", "databases", "anti-affinity", "rack"),
+    ("storefront", "frontends", "soft-anti-affinity", "availability_zone"),
+    ("analytics", "brokers", "anti-affinity", "host"),
+    ("billing", "ledger-db", "anti-affinity", "availability_zone"),
+]
+WORKLOADS = [
+    ("storefront", "db", "db.fast", 6, {"group": "databases"}),
+    ("storefront", "web", "large", 48, {"group": "frontends"}),
+    ("storefront", "api", "xlarge", 24, {}),
+    ("storefront", "cache", "mem.large", 9, {}),
+    ("storefront", "staging", "medium", 18, {"zone": "west"}),
+    ("analytics", "broker", "db.fast", 9, {"group": "brokers"}),
+    ("analytics", "spark", "xlarge", 40, {"zone": "south"}),
+    ("analytics", "warehouse", "mem.xlarge", 8, {}),
+    ("analytics", "archive", "archive", 30, {}),
+    ("research", "train", "gpu.a100x2", 10, {}),
+    ("research", "inference", "gpu.l4", 11, {}),
+    ("research", "notebook", "large", 14, {"zone": "north"}),
+    ("billing", "ledger", "db.fast", 3, {"group": "ledger-db"}),
+    ("billing", "worker", "large", 9, {}),
+]
+
+
+def create(tx: Write) -> None:
+    for name, fields in PROJECTS.items():
+        projects.create(tx, parse(projects.NewProject, {"name": name, **fields}))
+    users.create(tx, users.NewUser(name=USER, projects={"storefront": "member"}))
+    for project, name, policy, scope in GROUPS:
+        groups.create(tx, parse(groups.NewGroup, {"project": project, "name": name, "policy": policy, "scope": scope}))
+    wanted = [
+        parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", "flavor": flavor, "image": image, **more})
+        for (project, name, flavor, count, more), image in zip(WORKLOADS, cycle(IMAGES), strict=False)
+        for n in range(1, count + 1)
+    ]
+    requests.create_all(tx, wanted)
+
+
+def new_password() -> str:
+    password = secrets.token_urlsafe(9)
+    change = users.UserChange(password=password)
+    with ledger.write(COMMAND_LINE) as tx:
+        for user in User.objects.filter(name=USER):
+            users.update(tx, user, change)
+    return password

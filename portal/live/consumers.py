@@ -1,0 +1,151 @@
+"""Websockets that follow the ledger's events from a revision on."""
+
+import asyncio
+import logging
+from typing import Any
+from urllib.parse import parse_qsl
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.db import Error as DatabaseError
+
+from portal.api.wire import encode
+from portal.live import credentials
+from portal.live.feed import PAGE, feed
+from scheduler.actors import Actor
+from scheduler.errors import Invalid
+from scheduler.inputs import parse
+from scheduler.models import Event
+from scheduler.queries import events, snapshots
+
+logger = logging.getLogger(__name__)
+BAD_QUERY, ACCESS_ENDED, TRY_LATER = 4400, 4401, 1013
+# Revocations wake a socket at once. This catches a token or session that merely expires.
+RECHECK_SECONDS = 60
+
+
+class Follower(AsyncWebsocketConsumer):
+    channel_layer_alias = "none"
+    """The feed listens to the channel layer for all sockets."""
+    actor: Actor
+    _task: asyncio.Task | None = None
+
+    async def deliver(self, found: list[Event]) -> None:
+        raise NotImplementedError
+
+    async def relist(self) -> None:
+        """Events were missed for good; `self.revision` is where the stream goes on."""
+        raise NotImplementedError
+
+    async def connect(self) -> None:
+        actor = await credentials.actor_of(self.scope) if credentials.from_our_origin(self.scope) else None
+        if actor is None:
+            await self.close()
+            return
+        head = await database_sync_to_async(snapshots.head)()
+        await self.accept()
+        try:
+            cursor = parse(events.Cursor, dict(parse_qsl(self.scope["query_string"].decode("latin-1"))))
+        except Invalid as refusal:
+            await self.send_json({"type": "error", "detail": refusal.message})
+            await self.close(BAD_QUERY)
+            return
+        self.actor, self.prefix = actor, cursor.prefix
+        self.revision = head.revision if cursor.after is None else cursor.after
+        self._due, self._recheck = asyncio.Event(), False
+        feed.add(self)
+        self._task = asyncio.create_task(self._follow())
+
+    async def disconnect(self, code: int) -> None:
+        if self._task:
+            self._task.cancel()
+            feed.remove(self)
+
+    def wake(self, *, recheck_access: bool = False) -> None:
+        self._recheck |= recheck_access
+        self._due.set()
+
+    async def send_json(self, message: Any) -> None:
+        await self.send(encode(message).decode())
+
+    async def _follow(self) -> None:
+        loop = asyncio.get_running_loop()
+        recheck_at = loop.time() + RECHECK_SECONDS
+        try:
+            while True:
+                self._due.clear()
+                if self._recheck or loop.time() >= recheck_at:
+                    self._recheck, recheck_at = False, loop.time() + RECHECK_SECONDS
+                    if _reach(await credentials.actor_of(self.scope)) != _reach(self.actor):
+                        await self.close(ACCESS_ENDED)
+                        return
+                elif not await self._catch_up():
+                    timer = loop.call_at(recheck_at, self._due.set)
+                    await self._due.wait()
+                    timer.cancel()
+        except DatabaseError as error:
+            logger.warning("Closing a socket, since the database did not answer: %s", error)
+            await self.close(TRY_LATER)
+        except OSError:
+            return  # The peer went away while we were sending.
+
+    async def _catch_up(self) -> bool:
+        """True while there is more to send."""
+        if (recent := feed.since(self.revision)) is not None:
+            self.revision, more = feed.revision, False
+            found = [each for each in recent if each.key.startswith(self.prefix) and events.may_see(self.actor, each)]
+        else:
+            stored, self.revision = await self._read_stored()
+            if stored is None:
+                await self.relist()
+                return True
+            found, more = stored, len(stored) == PAGE
+        if found:
+            await self.deliver(found)
+        return more
+
+    @database_sync_to_async
+    def _read_stored(self) -> tuple[list[Event] | None, int]:
+        with snapshots.consistent_read():
+            head = snapshots.head()
+            if not events.can_replay(head, self.revision):
+                return None, head.revision
+            found = list(events.visible(self.actor, self.prefix).filter(revision__gt=self.revision)[:PAGE])
+        return found, found[-1].revision if len(found) == PAGE else head.revision
+
+
+def _reach(actor: Actor | None) -> object:
+    return actor and (actor.role, set(actor.projects), actor.host_id)
+
+
+class EventStream(Follower):
+    """For programs: every event, one message each."""
+
+    async def deliver(self, found: list[Event]) -> None:
+        for event in events.describe(self.actor, found):
+            await self.send_json(event)
+
+    async def relist(self) -> None:
+        detail = "The events since your revision cannot be replayed. List again, and go on from this one."
+        await self.send_json({"type": "relist", "revision": self.revision, "detail": detail})
+
+
+class ChangeStream(Follower):
+    """For pages: which keys changed, a few times a second at most."""
+
+    MAX_KEYS = 50
+    PAUSE_SECONDS = 0.2
+
+    async def deliver(self, found: list[Event]) -> None:
+        keys = {event.key for event in found}
+        if self.actor.sees_fleet:
+            keys |= {f"host/{event.host_id}" for event in found if event.host_id}
+        if len(keys) > self.MAX_KEYS:
+            keys = {key.partition("/")[0] + "/" for key in keys}
+        if len(found) >= PAGE:
+            self.revision, keys = max(self.revision, feed.revision), {""}
+        await self.send_json({"revision": self.revision, "keys": sorted(keys)})
+        await asyncio.sleep(self.PAUSE_SECONDS)
+
+    async def relist(self) -> None:
+        await self.send_json({"revision": self.revision, "keys": [""]})

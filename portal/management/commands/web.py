@@ -1,0 +1,31 @@
+from argparse import ArgumentParser
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError
+from uvicorn.supervisors import Multiprocess
+
+from portal import server
+from portal.management.base import MoorageCommand
+
+
+class Command(MoorageCommand):
+    help = "Serve pages, REST, Placement and websockets. `moorage worker` and `moorage beat` do the scheduling."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
+        parser.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
+        parser.add_argument("--workers", type=int, default=1, help="processes (default: %(default)s)")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["workers"] < 1:
+            raise CommandError("--workers must be 1 or more.")
+        listener = server.listen(options["host"], options["port"])
+        self.prepare_database()
+        self.say(f"Moorage is at {settings.PUBLIC_URL or server.local_url(listener)}/")
+        if options["workers"] == 1:
+            server.serve(listener, lambda: None)
+        else:
+            config = uvicorn.Config(**server.OPTIONS, workers=options["workers"], timeout_worker_healthcheck=60)
+            Multiprocess(config, uvicorn.Server(config).run, [listener]).run()

@@ -1,0 +1,19 @@
+from contextlib import nullcontext
+from typing import Any
+
+from django.conf import settings
+
+from portal import celery
+from portal.management.base import MoorageCommand
+
+
+class Command(MoorageCommand):
+    help = "Run one Celery worker, which places requests. Start it several times for more."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.prepare_database()
+        if not settings.REDIS_URL:
+            self.say("MOORAGE_REDIS_URL is not set, so this worker runs its own beat and looks for work each second.")
+        with nullcontext() if settings.REDIS_URL else celery.beat_thread():
+            quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True, "quiet": True}
+            celery.app.Worker(pool="solo", **quiet).start()

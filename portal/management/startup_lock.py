@@ -1,0 +1,26 @@
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+
+from portal import data_folder
+
+_ADVISORY_KEY = int.from_bytes(b"moorage")
+
+
+@contextmanager
+def startup_lock() -> Iterator[None]:
+    """Processes that start together take turns to migrate."""
+    if connection.vendor == "sqlite":
+        with data_folder.private_file("startup.lock").open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SET lock_timeout = 0")
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_KEY])
+        try:
+            yield
+        finally:
+            connection.close()

@@ -1,0 +1,52 @@
+"""Runs the web server until it is told to stop."""
+
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.core.management import CommandError
+
+OPTIONS: dict[str, Any] = {
+    "app": "portal.asgi:application",
+    "lifespan": "off",
+    "log_config": None,
+    "access_log": False,
+    "server_header": False,
+    "timeout_graceful_shutdown": 10,
+    "timeout_keep_alive": 75,
+    "ws_max_size": 2**20,
+    "ws_per_message_deflate": False,
+}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port} ({error}). Choose another --host or --port.") from None
+
+
+def local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    # Whoever names an address to listen on means to reach the server by it.
+    settings.ALLOWED_HOSTS.append(local_url(listener).removeprefix("http://").rpartition(":")[0])
+    # Uvicorn raises the signal again once it has stopped, and the default handler would skip our clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    config = uvicorn.Config(**OPTIONS)
+    config.load()
+    on_ready()
+    try:
+        uvicorn.Server(config).run([listener])
+    except KeyboardInterrupt:
+        return

@@ -1,0 +1,206 @@
+"""Everything is set through MOORAGE_* environment variables; docs/settings.md lists them."""
+
+from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from portal import data_folder
+
+env = environ.Env()
+env.prefix = "MOORAGE_"
+
+
+def _whole_number(name: str, default: int) -> int:
+    text = env.str(name, "") or str(default)
+    if not text.isdecimal() or not int(text):
+        raise ImproperlyConfigured(f"MOORAGE_{name} must be a whole number above 0, not '{text}'.")
+    return int(text)
+
+
+def _url(name: str, *schemes: str, driver: str = "") -> str:
+    url = env.str(name, "")
+    if url and urlsplit(url).scheme not in schemes:
+        raise ImproperlyConfigured(f"MOORAGE_{name} must start with {' or '.join(f'{each}://' for each in schemes)}.")
+    if url and driver and not url.startswith("sqlite") and not find_spec(driver):
+        raise ImproperlyConfigured(f"MOORAGE_{name} needs the `production` extra: pip install '.[production]'.")
+    return url
+
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+# A wheel carries templates and static files inside the package; a checkout has them at its top.
+ASSETS_DIR = PACKAGE_DIR / "bundled" if (PACKAGE_DIR / "bundled").is_dir() else PACKAGE_DIR.parent
+DATA_DIR = data_folder.path()
+DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres", "sqlite", driver="psycopg")
+REDIS_URL = _url("REDIS_URL", "redis", "rediss", driver="channels_redis")
+PUBLIC_URL = _url("PUBLIC_URL", "https", "http").rstrip("/")
+BOOTSTRAP_TOKEN = env.str("BOOTSTRAP_TOKEN", "")
+try:
+    SECRET_KEY = env.str("SECRET_KEY", "") or data_folder.secret_key()
+    SQLITE_FILE = None if DATABASE_URL else data_folder.private_file("moorage.sqlite3")
+except OSError as error:
+    raise ImproperlyConfigured(f"Cannot use the data folder {DATA_DIR}: {error.strerror}.") from None
+
+SCHEDULER_BATCH_SIZE = 250
+LOCK_TIMEOUT_SECONDS = 20
+HTTP_THREADS = _whole_number("HTTP_THREADS", 10)
+TENANT_CALLS_PER_MINUTE = _whole_number("TENANT_CALLS_PER_MINUTE", 6000)
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+RETENTION_DAYS = {
+    "events": _whole_number("KEEP_EVENTS_DAYS", 30),
+    "requests": _whole_number("KEEP_DELETED_REQUESTS_DAYS", 90),
+    "audit": _whole_number("KEEP_AUDIT_DAYS", 365),
+}
+
+# Threads are fixed in number and each keeps its connection, so no pool is needed.
+_database: dict[str, Any] = env.db_url_config(DATABASE_URL or "sqlite://") | {"CONN_MAX_AGE": None}
+if "sqlite" in _database["ENGINE"]:
+    _database["NAME"] = SQLITE_FILE or _database["NAME"]
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": LOCK_TIMEOUT_SECONDS,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
+    }
+else:
+    _database["CONN_HEALTH_CHECKS"] = True
+    _database["DISABLE_SERVER_SIDE_CURSORS"] = True
+    # A process that freezes with the lock is cut off before those who wait for it give up.
+    _timeouts = f"-c lock_timeout={LOCK_TIMEOUT_SECONDS}s -c idle_in_transaction_session_timeout=15s"
+    _database["OPTIONS"] = {"connect_timeout": 5, "options": _timeouts} | _database.get("OPTIONS", {})
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "django_filters",
+    "django_htmx",
+    "django_tables2",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+    "scheduler",
+    "portal",
+    "portal.accounts",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "portal.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS_DIR / "static"]
+WHITENOISE_USE_FINDERS = True
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
+]
+LOGIN_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+AXES_USERNAME_FORM_FIELD = "username"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_VERBOSE = False
+
+_public = urlsplit(PUBLIC_URL)
+_public_host = f"[{_public.hostname}]" if ":" in (_public.hostname or "") else _public.hostname
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public_host])]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
+if _public.scheme == "https":
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "style-src": ["'self'", "'unsafe-inline'"],
+        "img-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.access.BearerToken", "portal.api.access.Session"],
+    "DEFAULT_PERMISSION_CLASSES": ["portal.api.access.KnownCaller"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.api.access.TenantRate"],
+    "DEFAULT_PARSER_CLASSES": ["portal.api.wire.JsonParser", "portal.api.wire.MergePatchParser"],
+    "DEFAULT_RENDERER_CLASSES": ["portal.api.wire.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.wire.AlwaysJson",
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "portal.api.problems.handle",
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+if REDIS_URL:
+    # redis-py's default socket timeout is as short as the layer's blocking read, which kills idle sockets.
+    _layer = {"hosts": [{"address": REDIS_URL, "socket_timeout": 15, "socket_connect_timeout": 2}]}
+    CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": _layer}}
+else:
+    CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2} if REDIS_URL else {"polling_interval": 0.01}
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
+    for task, seconds in {"schedule_pending": 1, "prune": 600}.items()
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING").upper()},
+    "loggers": {"django": {"handlers": []}, "django.request": {"level": "ERROR"}},
+}

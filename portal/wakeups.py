@@ -1,0 +1,67 @@
+"""After a commit, nudges the scheduler and the websocket feeds. Both also poll, so a lost nudge only costs time.
+
+A thread does the sending: a burst of commits becomes one message, and a Redis that is away delays no write.
+"""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+
+from channels.layers import get_channel_layer
+from django.conf import settings
+
+from portal.celery import app
+from portal.live.feed import GROUP, feed
+from scheduler.actions import ledger
+
+logger = logging.getLogger(__name__)
+PAUSE_SECONDS = 0.005
+
+
+class _Sender(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="wakeups", daemon=True)
+        self.due, self.work_due = threading.Event(), threading.Event()
+        self.pid = os.getpid()
+
+    def run(self) -> None:
+        own_loop = asyncio.new_event_loop()
+        while self.due.wait():
+            self.due.clear()
+            try:
+                if self.work_due.is_set():
+                    self.work_due.clear()
+                    app.send_task("scheduler.tasks.schedule_pending", expires=5, ignore_result=True)
+                if settings.REDIS_URL:
+                    own_loop.run_until_complete(_wake_feeds())
+                elif feed.loop and feed.loop.is_running():
+                    asyncio.run_coroutine_threadsafe(_wake_feeds(), feed.loop)
+            except Exception as error:
+                logger.warning("Cannot send a wake-up, so polling covers it: %s", error)
+                time.sleep(1)
+            time.sleep(PAUSE_SECONDS)
+
+
+async def _wake_feeds() -> None:
+    await get_channel_layer().group_send(GROUP, {"type": "wake"})
+
+
+_sender: _Sender | None = None
+
+
+def _wake(committed: ledger.Committed) -> None:
+    global _sender
+    # A forked worker inherits the object but not the thread.
+    if _sender is None or _sender.pid != os.getpid():
+        _sender = _Sender()
+        _sender.start()
+    if committed.work_for_scheduler:
+        _sender.work_due.set()
+    _sender.due.set()
+
+
+def install() -> None:
+    if _wake not in ledger.after_commit:
+        ledger.after_commit.append(_wake)

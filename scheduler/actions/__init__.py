@@ -1,0 +1,1 @@
+"""The only code that writes. Each action takes the open `ledger.Write` first, and checks its actor itself."""

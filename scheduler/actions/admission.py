@@ -1,0 +1,134 @@
+"""The checks that every request passes, whether it is created, edited, imported or only explained."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.utils import timezone
+from pydantic import Field
+
+from scheduler.actions import vocabulary
+from scheduler.actors import Actor
+from scheduler.engine import columns, specs
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Forbidden, Invalid
+from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
+from scheduler.models import Flavor, Image, Provider, Request
+from scheduler.queries import demands, lookup, projects
+
+
+class RequestChange(Input):
+    name: Name = ""
+    kind: Literal["vm", "container", "baremetal"] = "vm"
+    flavor: Reference | None = None
+    resources: Amounts = {}
+    extra_specs: Pairs = {}
+    zone: Name | None = None
+    group: Reference | None = None
+    image: Reference | None = None
+    expires_at: Time | None = None
+    wait: bool = True
+    candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
+
+
+class NewRequest(RequestChange):
+    """With no name, one is made up."""
+
+    project: Reference | None = None
+
+
+SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image"])
+
+
+class Admission:
+    """Builds and checks rows without storing them. One instance serves many, and looks each reference up once."""
+
+    def __init__(self, actor: Actor, snapshot: Snapshot, now: datetime | None = None) -> None:
+        self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
+        self._found: dict[tuple, Any] = {}
+
+    def new(self, data: NewRequest) -> Request:
+        project = self._once(("project", data.project), lambda: projects.chosen(self.actor, data.project))
+        request = Request(project=project, owner=self.actor.name, owner_id=self.actor.user_id)
+        request.created_at = request.status_at = self.now
+        self.apply(request, data)
+        request.name = request.name or f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:8]}"
+        return request
+
+    def apply(self, request: Request, data: RequestChange) -> None:
+        data.copy_to(request, "name", "kind", "wait")
+        if data.gives("expires_at"):
+            if data.expires_at and data.expires_at <= self.now:
+                raise Invalid("expires_at is in the past.", field="expires_at")
+            request.expires_at = data.expires_at
+        if data.gives("zone"):
+            request.zone = data.zone and self._zone(data.zone)
+        if data.gives("group"):
+            request.group = self._row(request.project.groups, data.group, "group", request.project_id)
+        if data.gives("image"):
+            request.image = self._row(Image.objects, data.image, "image")
+        if data.gives("candidate_hosts"):
+            request.candidate_hosts = data.candidate_hosts and self._host_ids(data.candidate_hosts)
+        if request._state.adding or SIZE_FIELDS & data.model_fields_set:
+            self._size(request, data)
+
+    def _once(self, key: tuple, find: Callable[[], Any]) -> Any:
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
+
+    def _row(self, rows: Any, reference: str | None, noun: str, scope: object = None) -> Any:
+        if reference is None:
+            return None
+        return self._once((noun, reference, scope), lambda: lookup.resolve(rows.all(), reference, noun))
+
+    def _zone(self, zone: str) -> str:
+        known = self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology))
+        if zone not in known:
+            message = f"There is no zone '{zone}'. The zones are {', '.join(known[:20])}."
+            raise Invalid(message, code="unknown_reference", field="zone")
+        return zone
+
+    def _host_ids(self, references: list[str]) -> list[str]:
+        if not self.actor.is_admin:
+            raise Forbidden("Only an admin may name hosts.", field="candidate_hosts")
+        found = lookup.resolve_all(Provider.objects.filter(is_host=True), references, "host", "candidate_hosts")
+        return sorted(str(host.id) for host in found)
+
+    def _size(self, request: Request, data: RequestChange) -> None:
+        if data.gives("flavor"):
+            request.flavor = flavor = self._row(Flavor.objects, data.flavor, "flavor")
+            request.flavor_name = flavor.name if flavor else None
+            request.flavor_resources = dict(flavor.resources) if flavor else {}
+            request.flavor_specs = dict(flavor.extra_specs) if flavor else {}
+        if data.gives("resources"):
+            request.own_resources = dict(data.resources)
+        if data.gives("extra_specs") or request._state.adding:
+            request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
+        if not self.actor.is_admin:
+            _require_flavor_intact(request)
+        for key, wish in demands.image_traits(request.image).items():
+            if demands.effective_specs(request).get(key, wish) != wish:
+                raise Invalid(f"The image has {key}={wish}, and the specs say the opposite.", field="image")
+        parsed = demands.specs_of(request)
+        vocabulary.check_specs(request.own_resources, parsed)
+        request.resources = parsed.query.totals()
+        if not request.resources:
+            raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def _require_flavor_intact(request: Request) -> None:
+    flavor, flavor_specs = request.flavor_name, request.flavor_specs
+    sized = {*request.flavor_resources, *filter(None, map(specs.sized_class, flavor_specs))}
+    for name in sized.intersection(request.own_resources):
+        raise Invalid(f"Flavor {flavor} sets the amount of {name}.", code="flavor_fixed", field=f"resources.{name}")
+    for key, value in request.extra_specs.items():
+        if flavor_specs.get(key) == value:
+            continue
+        if key in flavor_specs:
+            message = f"Flavor {flavor} sets {key} to '{flavor_specs[key]}'. You may add specs, but not change its own."
+        elif specs.sized_class(key) in sized:
+            message = f"Flavor {flavor} sets the amount of {specs.sized_class(key)}."
+        else:
+            continue
+        raise Invalid(message, code="flavor_fixed", field=f"extra_specs.{key}")

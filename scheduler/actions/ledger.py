@@ -1,0 +1,172 @@
+"""The one transaction in which everything is written.
+
+    with ledger.write(actor) as tx:
+        hosts.create(tx, NewHost(name="a", inventory={"VCPU": 8}))
+
+It holds the ledger's lock, so an action checks its rules against state that cannot move. A refusal must leave the
+block, which undoes all of it.
+"""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from scheduler.actions import guards
+from scheduler.actors import SCHEDULER, Actor
+from scheduler.engine.records import Delta
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Unavailable
+from scheduler.models import AuditEntry, Change, Event, Ledger
+from scheduler.queries import snapshots
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Committed:
+    revision: int
+    work_for_scheduler: bool
+
+
+after_commit: list[Callable[[Committed], None]] = []
+"""Wake-ups. They must be quick, and a lost one must only cost time."""
+
+
+class Write:
+    def __init__(self, actor: Actor, ledger: Ledger, before: Snapshot, dry_run: bool) -> None:
+        self.actor, self.ledger, self.before, self.dry_run = actor, ledger, before, dry_run
+        self.now = timezone.now()
+        self.began_at_revision = ledger.revision
+        self.delta = Delta()
+        self.queued_work = False
+        self._snapshot, self._unapplied = before.fork(), Delta()
+        self._events: list[Event] = []
+        self._audit: list[AuditEntry] = []
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The fleet with this write's changes so far. Fork it before changing it."""
+        if self._unapplied:
+            self._snapshot.apply(self._unapplied)
+            self._unapplied = Delta()
+        return self._snapshot
+
+    def change(self, delta: Delta) -> None:
+        """Tell every snapshot what was just done to the tables."""
+        self.delta.merge(delta)
+        self._unapplied.merge(delta)
+
+    def retry_waiting(self) -> None:
+        """For a change that may let a request fit. Changes to the snapshot need not call it."""
+        self.ledger.opened_revision = self.next_revision()
+
+    def next_revision(self) -> int:
+        self.ledger.revision += 1
+        return self.ledger.revision
+
+    def emit(
+        self,
+        key: str,
+        type: str,
+        data: Mapping[str, Any],
+        *,
+        project_id: UUID | None = None,
+        host_id: UUID | None = None,
+        for_tenants: Mapping[str, Any] | None = None,
+    ) -> int:
+        event = Event(self.next_revision(), key, type, self.now, data, project_id, host_id, for_tenants)
+        self._events.append(event)
+        return event.revision
+
+    def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
+        if self.actor is not SCHEDULER and before != after:
+            verb = verb or _verb(before, after)
+            self._audit.append(AuditEntry(None, self.now, self.actor.name, verb, noun, row.id, row.name, before, after))
+
+    def announce(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, **audience: Any) -> None:
+        """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""
+        if before != after:
+            self.audit(noun, row, before, after)
+            self.emit(f"{noun}/{row.id}", _verb(before, after), {"id": row.id, "name": row.name}, **audience)
+
+    def _settle(self) -> None:
+        ledger, snapshot = self.ledger, self.snapshot
+        if self.delta:
+            guards.check(self.before, snapshot, self.delta)
+            if ledger.revision == self.began_at_revision:
+                self.next_revision()
+            if _may_let_something_fit(self.delta):
+                ledger.opened_revision = ledger.revision
+            previous, ledger.stamp = ledger.stamp, secrets.token_hex(16)
+            snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
+            encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
+            Change(ledger.revision, previous, ledger.stamp, encoded).save(force_insert=True)
+        Event.objects.bulk_create(self._events, batch_size=2000)
+        AuditEntry.objects.bulk_create(self._audit, batch_size=2000)
+        ledger.save(force_update=True)
+
+    def _committed(self) -> None:
+        if self.delta:
+            snapshots.publish(self._snapshot)
+        if self.ledger.revision != self.began_at_revision:
+            opened = self.ledger.opened_revision > self.began_at_revision
+            for listener in after_commit:
+                try:
+                    listener(Committed(self.ledger.revision, self.queued_work or opened))
+                except Exception:
+                    logger.exception("A wake-up failed; polling will cover it")
+
+
+def _verb(before: Mapping | None, after: Mapping | None) -> str:
+    return "created" if before is None else "deleted" if after is None else "updated"
+
+
+def _may_let_something_fit(delta: Delta) -> bool:
+    counts = (count for table in (delta.used, delta.members) for row in table.values() for count in row.values())
+    return bool(delta.providers or delta.aggregates or delta.groups) or any(count < 0 for count in counts)
+
+
+_open: ContextVar[Write | None] = ContextVar("write", default=None)
+# Threads queue here rather than in SQLite, whose busy handler sleeps and is not fair.
+_process_lock = threading.Lock()
+
+
+@contextmanager
+def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
+    """Inside another write, this is that write."""
+    if outer := _open.get():
+        assert outer.dry_run or not dry_run, "A dry run cannot be part of a real write"
+        yield outer
+        return
+    if not snapshots.remembered().stamp:
+        snapshots.current()  # The first load is long, so it stays outside the lock.
+    if not _process_lock.acquire(timeout=settings.LOCK_TIMEOUT_SECONDS):
+        raise Unavailable("The ledger is busy with a long write. Try again shortly.")
+    try:
+        with transaction.atomic():
+            known = snapshots.remembered()
+            ledger = Ledger.objects.select_for_update().get_or_create(pk=1)[0]
+            tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
+            tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
+            try:
+                yield tx
+                tx._settle()
+            finally:
+                _open.reset(tokens[0])
+                snapshots.open_write.reset(tokens[1])
+            if dry_run:
+                transaction.set_rollback(True)
+        if not dry_run:
+            tx._committed()
+    finally:
+        _process_lock.release()

@@ -1,0 +1,86 @@
+"""The host's side of a request's life. `attempt` tells a current report from a late one."""
+
+from typing import Literal
+
+from scheduler.actions import claims, statuses
+from scheduler.actions.ledger import Write
+from scheduler.errors import Conflict
+from scheduler.inputs import Amount, Input, LongText
+from scheduler.models import Provider, Request, Status
+from scheduler.models.requests import STARTING
+
+MAX_ATTEMPTS = 3
+MAX_REASON = 2000
+_MAY_FOLLOW = {
+    Status.DEPLOYING: {Status.SCHEDULED_DEPLOY},
+    Status.RUNNING: {*STARTING, Status.STOPPED},
+    Status.STOPPED: {Status.RUNNING},
+    Status.ERROR: {*STARTING, Status.RUNNING, Status.STOPPED},
+    Status.DELETED: {Status.REQUESTED_DELETE},
+}
+
+
+class Report(Input):
+    status: Literal["DEPLOYING", "RUNNING", "STOPPED", "ERROR", "DELETED"]
+    attempt: Amount
+    reason: LongText | None = None
+    """For ERROR. Only admins read it, since it may name the host."""
+
+
+def report(tx: Write, request: Request, data: Report) -> Request:
+    if tx.actor.host_id is None:
+        tx.actor.require_admin_or_service("report for a host")
+    status, before, said = Status(data.status), request.status, f"{data.attempt}:{data.status}"
+    if _is_repeat(request, status, said) or (status, data.attempt) == (before, request.attempt):
+        return request
+    _require_current(tx, request, status, data.attempt)
+    request.last_report = said
+    cause = (data.reason or "no reason given")[:MAX_REASON]
+    if status == Status.DELETED:
+        statuses.let_go(tx, request, status, request.reason, request.tenant_reason)
+    elif status == Status.ERROR and before in STARTING:
+        fail_deploy(tx, request, cause)
+    else:
+        if status == Status.RUNNING and before in STARTING:
+            claims.set_presence(tx, request.id, busy=False)
+        if status == Status.ERROR:
+            statuses.change(tx, request, status, f"{request.host} reports: {cause}", "The host reported an error.")
+        else:
+            statuses.change(tx, request, status)
+        statuses.store([request])
+    if tx.actor.host_id is None:
+        tx.audit("request", request, {"status": before}, {"status": request.status}, "reported")
+    return request
+
+
+def _is_repeat(request: Request, status: Status, said: str) -> bool:
+    # A 200 for DEPLOYING is leave to start the guest, so it holds only while that is still the status.
+    return request.last_report == said and (status != Status.DEPLOYING or request.status == status)
+
+
+def _require_current(tx: Write, request: Request, status: Status, attempt: int) -> None:
+    if attempt != request.attempt:
+        message = f"The report is for attempt {attempt}, and {request.name} is on attempt {request.attempt}."
+    elif not request.host or tx.actor.host_id not in (None, request.host_id):
+        message = f"{request.name} is {request.status} and holds no claim there."
+    elif request.status not in _MAY_FOLLOW[status]:
+        message = f"{request.name} is {request.status}, which {status} cannot follow."
+    elif (request.status, status) == (Status.SCHEDULED_DEPLOY, Status.RUNNING) and (
+        request.host.state != Provider.State.UNMANAGED
+    ):
+        message = f"{request.host.name} has an agent, so DEPLOYING must be reported first."
+    else:
+        return
+    raise Conflict(message, code="stale_report")
+
+
+def fail_deploy(tx: Write, request: Request, cause: str) -> None:
+    """Release the claim and try again, on another host if one fits. Also for a deploy that timed out."""
+    failed = f"Attempt {request.attempt} of {MAX_ATTEMPTS} failed"
+    reasons = f"{failed} on {request.host}: {cause}", f"{failed}."
+    request.failed_hosts = [*request.failed_hosts, str(request.host_id)]
+    if len(request.failed_hosts) >= MAX_ATTEMPTS:
+        statuses.let_go(tx, request, Status.ERROR, *reasons)
+    else:
+        request.attempt += 1
+        statuses.let_go(tx, request, Status.REQUESTED_NEW, *reasons)

@@ -1,0 +1,51 @@
+"""The names of traits and resource classes: the standard ones, and any that start with CUSTOM_."""
+
+import difflib
+from collections.abc import Collection
+
+import os_resource_classes
+import os_traits
+
+from scheduler.engine.specs import Specs
+from scheduler.errors import Invalid
+from scheduler.models import ResourceClass, Trait
+
+CUSTOM = "CUSTOM_"
+STANDARD_TRAITS = frozenset(os_traits.get_traits())
+STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
+
+
+def _custom(names: Collection[str], standard: frozenset[str], noun: str, field: str) -> list[str]:
+    custom = sorted(set(names) - standard)
+    for name in custom:
+        if not name.startswith(CUSTOM) or name == CUSTOM:
+            close = difflib.get_close_matches(name, standard, n=1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise Invalid(f"{name} is not a standard {noun}. {hint}Your own start with {CUSTOM}.", field=field)
+    return custom
+
+
+def check_classes(names: Collection[str], field: str) -> list[str]:
+    return _custom(names, STANDARD_CLASSES, "resource class", field)
+
+
+def check_traits(names: Collection[str], field: str) -> list[str]:
+    return _custom(names, STANDARD_TRAITS, "trait", field)
+
+
+def check_specs(resources: Collection[str], specs: Specs, field: str = "extra_specs") -> None:
+    check_classes(resources, "resources")
+    check_classes(specs.query.totals(), field)
+    check_traits(
+        specs.required_traits.union(specs.query.root_forbidden, *(p.forbidden for p in specs.query.parts)), field
+    )
+
+
+def register_classes(names: Collection[str], field: str) -> None:
+    ResourceClass.objects.bulk_create(
+        [ResourceClass(name=n) for n in check_classes(names, field)], ignore_conflicts=True
+    )
+
+
+def register_traits(names: Collection[str], field: str) -> None:
+    Trait.objects.bulk_create([Trait(name=name) for name in check_traits(names, field)], ignore_conflicts=True)

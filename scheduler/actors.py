@@ -1,0 +1,71 @@
+"""Who is asking, and what they may do. Every action and query takes its permissions from here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from scheduler.errors import Forbidden
+
+ADMIN, OPERATOR, SERVICE, TENANT = "admin", "operator", "service", "tenant"
+MEMBER, READER = "member", "reader"
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    role: str
+    user_id: UUID | None = None
+    projects: Mapping[UUID, str] = field(default_factory=dict)
+    """Project id → MEMBER or READER."""
+    read_only: bool = False
+    host_id: UUID | None = None
+    """Set for an agent, which sees and reports on this host's work alone."""
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == ADMIN
+
+    @property
+    def sees_fleet(self) -> bool:
+        """Hosts, fleet figures and every project's data."""
+        return self.role in (ADMIN, OPERATOR, SERVICE)
+
+    @property
+    def sees_accounts(self) -> bool:
+        return self.role in (ADMIN, OPERATOR)
+
+    @property
+    def sees_hosts(self) -> bool:
+        """Which host a visible request is on."""
+        return self.sees_fleet or self.host_id is not None
+
+    def may_write_in(self, project_id: UUID) -> bool:
+        return not self.read_only and (self.is_admin or self.projects.get(project_id) == MEMBER)
+
+    def require_fleet_view(self) -> None:
+        if not self.sees_fleet:
+            raise Forbidden("Only admins and operators may see this.")
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise Forbidden("This token is read-only.", code="read_only_token")
+
+    def require_admin(self, doing: str = "do this") -> None:
+        self.require_writable()
+        if not self.is_admin:
+            raise Forbidden(f"Only an admin may {doing}.")
+
+    def require_admin_or_service(self, doing: str = "do this") -> None:
+        self.require_writable()
+        if self.role not in (ADMIN, SERVICE):
+            raise Forbidden(f"Only an admin or a service may {doing}.")
+
+    def require_member(self, project_id: UUID) -> None:
+        self.require_writable()
+        if not self.may_write_in(project_id):
+            raise Forbidden("Only a member of the project may change it.")
+
+
+SCHEDULER = Actor("scheduler", ADMIN)
+"""Moorage itself. Its work shows in events and is left out of the audit log."""
+COMMAND_LINE = Actor("command line", ADMIN)

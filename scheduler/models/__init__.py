@@ -1,0 +1,31 @@
+"""The tables. They have no behaviour: `scheduler.actions` writes them and `scheduler.queries` reads them."""
+
+from scheduler.models.catalog import Flavor, Group, Image, Project
+from scheduler.models.claims import Claim, Consumer
+from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
+from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
+from scheduler.models.requests import Decision, Request, Status
+
+__all__ = [
+    "Aggregate",
+    "AggregateMember",
+    "AuditEntry",
+    "Change",
+    "Claim",
+    "Consumer",
+    "Decision",
+    "Event",
+    "Flavor",
+    "Group",
+    "IdempotentReply",
+    "Image",
+    "Inventory",
+    "Ledger",
+    "Project",
+    "Provider",
+    "ProviderTrait",
+    "Request",
+    "ResourceClass",
+    "Status",
+    "Trait",
+]

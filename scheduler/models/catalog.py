@@ -1,0 +1,38 @@
+from django.db import models
+
+from scheduler.models.base import Named
+
+
+class Project(Named):
+    quota = models.JSONField(default=dict)
+    used = models.JSONField(default=dict)
+    """What counts against the quota; changed in the same transaction as the requests."""
+    confined = models.BooleanField(default=False)
+
+
+class Flavor(Named):
+    resources = models.JSONField(default=dict)
+    extra_specs = models.JSONField(default=dict)
+
+
+class Image(Named):
+    url = models.CharField(max_length=2048, default="")
+    sha256 = models.CharField(max_length=64, default="")
+    properties = models.JSONField(default=dict)
+
+
+class Group(Named):
+    class Policy(models.TextChoices):
+        AFFINITY = "affinity"
+        ANTI_AFFINITY = "anti-affinity", "Anti-affinity"
+        SOFT_AFFINITY = "soft-affinity"
+        SOFT_ANTI_AFFINITY = "soft-anti-affinity", "Soft anti-affinity"
+
+    name = models.CharField(max_length=255)
+    project = models.ForeignKey(Project, models.PROTECT, related_name="groups")
+    policy = models.CharField(max_length=32, choices=Policy)
+    scope = models.CharField(max_length=255, default="host")
+    max_per_scope = models.IntegerField(default=1)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_group_name_per_project")]

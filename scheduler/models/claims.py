@@ -1,0 +1,45 @@
+from django.db import models
+from django.utils import timezone
+
+from scheduler.models.catalog import Group
+from scheduler.models.fleet import Provider
+
+
+class Consumer(models.Model):
+    """The owner of claims. It exists only while it holds some, and shares its id with the request or move it is."""
+
+    class Kind(models.TextChoices):
+        REQUEST = "request"
+        MOVE = "move"
+        LEASE = "lease"
+        EXTERNAL = "external"
+
+    id = models.UUIDField(primary_key=True)
+    kind = models.CharField(max_length=16, choices=Kind)
+    # Free text, since an outside service has its own projects and users.
+    project = models.CharField(max_length=255, db_index=True)
+    user = models.CharField(max_length=255)
+    type = models.CharField(max_length=255, null=True)
+    generation = models.BigIntegerField(default=1)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    # How it counts for the rules that are not about amounts.
+    host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="consumers")
+    group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="consumers")
+    guest = models.BooleanField(default=False)
+    busy = models.BooleanField(default=False)
+
+
+class Claim(models.Model):
+    consumer = models.ForeignKey(Consumer, models.DO_NOTHING, related_name="claims", db_index=False)
+    provider = models.ForeignKey(Provider, models.PROTECT, related_name="claims")
+    resource_class = models.CharField(max_length=255)
+    amount = models.IntegerField()
+    ends_at = models.DateTimeField(null=True)
+    """When the consumer means to let go. The claim counts until it really does."""
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["consumer", "provider", "resource_class"], name="one_claim_per_inventory"),
+            models.CheckConstraint(condition=models.Q(amount__gt=0), name="claims_are_positive"),
+        ]

@@ -1,0 +1,45 @@
+"""What the list filters share. Pages and REST use the same filter sets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import django_filters
+from django.db.models import Q, QuerySet
+
+from scheduler.errors import Invalid
+from scheduler.queries.lookup import as_uuid
+
+
+def referring(relation: str, reference: str) -> Q:
+    if "\x00" in reference:
+        return Q(pk__in=[])
+    row_id = as_uuid(reference)
+    return Q(**{f"{relation}__name": reference}) | (Q(**{f"{relation}__id": row_id}) if row_id else Q())
+
+
+class ReferenceFilter(django_filters.CharFilter):
+    """By the id or name of a related row."""
+
+    def filter(self, rows: QuerySet, value: str) -> QuerySet:
+        return rows.filter(referring(self.field_name, value)) if value else rows
+
+
+class StrictBooleanFilter(django_filters.TypedChoiceFilter):
+    """BooleanFilter takes a misspelt value as no filter at all."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        choices = [("true", "Yes"), ("false", "No")]
+        super().__init__(*args, choices=[("", "Any"), *choices], coerce="true".__eq__, **kwargs)
+
+
+class NamedFilters(django_filters.FilterSet):
+    q = django_filters.CharFilter("name", "icontains", label="Search")
+    name = django_filters.CharFilter()
+
+
+def apply(filters: Any, parameters: Mapping[str, Any], rows: QuerySet) -> QuerySet:
+    bound = filters(parameters, rows)
+    if not bound.is_valid():
+        errors = {name: list(messages) for name, messages in bound.errors.items()}
+        raise Invalid(" ".join(f"{name}: {messages[0]}" for name, messages in errors.items()), errors=errors)
+    return bound.qs

@@ -1,0 +1,78 @@
+"""Reads the engine's records from the tables."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import fields
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Sum
+
+from scheduler import models
+from scheduler.engine import records
+from scheduler.engine.records import Delta
+
+INVENTORY_FIELDS = tuple(field.name for field in fields(records.Inventory))
+
+
+def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider]:
+    """The given providers, or all, oldest first."""
+
+    def rows(model: Any, *columns: str) -> Any:
+        found = model.objects.all() if ids is None else model.objects.filter(provider_id__in=ids)
+        return found.values_list("provider_id", *columns).iterator(10_000)
+
+    # A fleet has few distinct inventories and sets, and sharing them saves most of its memory.
+    inventory, shared, text = cache(records.Inventory), cache(lambda value: value), cache(str)
+    inventories: dict[UUID, dict[str, records.Inventory]] = defaultdict(dict)
+    traits, aggregates = defaultdict(list), defaultdict(list)
+    for provider_id, resource_class, *numbers in rows(models.Inventory, "resource_class", *INVENTORY_FIELDS):
+        inventories[provider_id][shared(resource_class)] = inventory(*numbers)
+    for provider_id, name in rows(models.ProviderTrait, "name"):
+        traits[provider_id].append(name)
+    for provider_id, aggregate_id in rows(models.AggregateMember, "aggregate_id"):
+        aggregates[provider_id].append(text(aggregate_id))
+    found = models.Provider.objects.all() if ids is None else models.Provider.objects.filter(id__in=ids)
+    columns = ("id", "name", "root_id", "parent_id", "facts", "kind", "state", "opted_in")
+    return {
+        text(row.id): records.Provider(
+            id=text(row.id),
+            name=row.name,
+            root=text(row.root_id),
+            parent=text(row.parent_id) if row.parent_id else None,
+            inventories=inventories[row.id],
+            traits=shared(frozenset(traits[row.id])),
+            aggregates=shared(frozenset(aggregates[row.id])),
+            facts=row.facts,
+            kind=shared(row.kind),
+            state=shared(row.state),
+            opted_in=row.opted_in,
+        )
+        for row in found.order_by("sequence").values_list(*columns, named=True).iterator(10_000)
+    }
+
+
+def aggregate(row: models.Aggregate) -> records.Aggregate:
+    return records.Aggregate(str(row.id), row.name, dict(row.metadata))
+
+
+def group(row: models.Group) -> records.Group:
+    return records.Group(str(row.id), row.name, row.policy, row.scope, row.max_per_scope)
+
+
+def everything() -> Delta:
+    """The change that turns an empty snapshot into the stored state."""
+    delta = Delta(
+        providers=dict(providers()),
+        aggregates={str(row.id): aggregate(row) for row in models.Aggregate.objects.all()},
+        groups={str(row.id): group(row) for row in models.Group.objects.all()},
+    )
+    for provider_id, name, used in models.Claim.objects.values_list("provider_id", "resource_class").annotate(
+        Sum("amount")
+    ):
+        delta.add_use(name, str(provider_id), used)
+    present = models.Consumer.objects.exclude(host=None).values_list("host_id", "guest", "busy", "group_id")
+    for host_id, guest, busy, group_id, count in present.annotate(Count("id")):
+        delta.add_presence(str(host_id), guest=guest, busy=busy, group=str(group_id) if group_id else None, sign=count)
+    return delta

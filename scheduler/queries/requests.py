@@ -1,0 +1,141 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+import django_filters
+from django.db.models import QuerySet
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.engine.decide import decide
+from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import NotFound
+from scheduler.models import Claim, Decision, Provider, Request, Status
+from scheduler.queries import demands, lookup
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
+
+
+class HeldAmount(TypedDict):
+    provider: str | None
+    resource_class: str
+    amount: int
+
+
+class RequestView(TypedDict):
+    id: UUID
+    name: str
+    project: str
+    owner: str
+    kind: str
+    flavor: str | None
+    resources: dict[str, int]
+    extra_specs: dict[str, str]
+    effective_specs: dict[str, str]
+    """The flavor's specs with the request's laid over them."""
+    zone: str | None
+    group: str | None
+    image: str | None
+    expires_at: datetime | None
+    wait: bool
+    candidate_hosts: list[str] | None
+    status: str
+    host: str | None
+    attempt: int
+    claims: list[HeldAmount]
+    reason: str | None
+    revision: int
+    created_at: datetime
+    status_at: datetime
+
+
+class Filters(NamedFilters):
+    status = django_filters.MultipleChoiceFilter(choices=Status.choices, distinct=False)
+    kind = django_filters.ChoiceFilter(choices=Request.Kind.choices)
+    project = ReferenceFilter()
+    flavor = ReferenceFilter()
+    group = ReferenceFilter()
+    image = ReferenceFilter()
+    zone = django_filters.CharFilter()
+
+
+class FleetFilters(Filters):
+    host = ReferenceFilter()
+
+
+def filters_for(actor: Actor) -> type[Filters]:
+    """Filtering by host would let a tenant test guesses at host names."""
+    return FleetFilters if actor.sees_hosts else Filters
+
+
+def visible(actor: Actor) -> QuerySet[Request]:
+    requests = Request.objects.select_related(*demands.RELATED, "group", "host")
+    if actor.host_id:
+        return requests.filter(host_id=actor.host_id)
+    return requests if actor.sees_fleet else requests.filter(project_id__in=list(actor.projects))
+
+
+def live(requests: QuerySet[Request]) -> QuerySet[Request]:
+    return requests.exclude(status=Status.DELETED)
+
+
+def find(actor: Actor, reference: str, project: str | None = None) -> Request:
+    requests = visible(actor).filter(referring("project", project)) if project else visible(actor)
+    return lookup.find(requests, reference, "request", named=live(requests))
+
+
+def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
+    shown = actor.sees_hosts
+    claims = defaultdict(list)
+    held = Claim.objects.filter(consumer_id__in=[request.id for request in requests if request.host_id]).order_by("id")
+    for consumer_id, provider, name, amount in held.values_list(
+        "consumer_id", "provider__name", "resource_class", "amount"
+    ):
+        claims[consumer_id].append(HeldAmount(provider=provider if shown else None, resource_class=name, amount=amount))
+    named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
+    names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()}
+    return [
+        RequestView(
+            id=request.id,
+            name=request.name,
+            project=request.project.name,
+            owner=request.owner,
+            kind=request.kind,
+            flavor=request.flavor_name,
+            resources=request.resources,
+            extra_specs=request.extra_specs,
+            effective_specs=demands.effective_specs(request),
+            zone=request.zone,
+            group=request.group.name if request.group else None,
+            image=request.image.name if request.image else None,
+            expires_at=request.expires_at,
+            wait=request.wait,
+            candidate_hosts=[names.get(id, id) for id in request.candidate_hosts]
+            if shown and request.candidate_hosts
+            else None,
+            status=request.status,
+            host=request.host.name if shown and request.host else None,
+            attempt=request.attempt,
+            claims=claims[request.id],
+            reason=request.reason if shown else request.tenant_reason,
+            revision=request.revision,
+            created_at=request.created_at,
+            status_at=request.status_at,
+        )
+        for request in requests
+    ]
+
+
+def explanation(actor: Actor, request: Request) -> Explanation:
+    decision = Decision.objects.filter(request=request).first()
+    if decision is None:
+        raise NotFound(f"The scheduler has made no decision on {request.name}.", code="not_decided")
+    if actor.sees_fleet:
+        return decision.explanation
+    return for_tenant(decision.explanation, None if decision.explanation["fits"] else request.tenant_reason)
+
+
+def foresee(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
+    decision = decide(snapshot, demands.demand(request))
+    return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)

@@ -1,0 +1,15 @@
+"""Celery tasks. Rows are the queue, so a task that is lost or runs twice does no harm."""
+
+from celery import shared_task
+
+from scheduler.actions import retention, scheduling
+
+
+@shared_task
+def schedule_pending() -> None:
+    scheduling.schedule_pending()
+
+
+@shared_task
+def prune() -> None:
+    retention.prune()

@@ -1,0 +1,101 @@
+import pytest
+from django.conf import settings
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tests import parts
+from tests.clients import Api
+from tests.installation import Installation
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with parts.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with parts.redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    database = settings.DATABASES["default"]
+    if "postgresql" in database["ENGINE"]:
+        database["PORT"] = request.getfixturevalue("postgres").port
+
+
+@pytest.fixture
+def account(db):
+    """Make a user and return their REST client: account("ann", projects={"p": "member"}). Projects are made too."""
+    from portal.accounts import tokens, users
+    from scheduler.actions import ledger, projects
+    from scheduler.actors import COMMAND_LINE
+    from scheduler.models import Project
+
+    def make(name, role="tenant", read_only=False, **fields):
+        with ledger.write(COMMAND_LINE) as tx:
+            for project in fields.get("projects", {}):
+                if not Project.objects.filter(name=project).exists():
+                    projects.create(tx, projects.NewProject(name=project))
+            users.create(tx, users.NewUser(name=name, role=role, **fields))
+            _, secret = tokens.create(tx, tokens.NewToken(user=name, read_only=read_only))
+        return Api.in_process(secret)
+
+    return make
+
+
+@pytest.fixture
+def admin(account):
+    return account("admin", "admin", projects={"admin": "member"})
+
+
+@pytest.fixture
+def tenant(account):
+    return account("tenant", projects={"shop": "member"})
+
+
+@pytest.fixture
+def schedule(db):
+    """Run the scheduler's Celery task here and now, and then check the invariants."""
+    from scheduler import tasks
+    from scheduler.queries import invariants
+
+    def run():
+        tasks.schedule_pending()
+        assert invariants.breaches() == []
+
+    return run
+
+
+@pytest.fixture
+def place(admin, schedule):
+    """Submit a request, schedule, and return the request as an admin then reads it."""
+
+    def run(name, cpus=1, by=admin, **fields):
+        created = by.request(name, cpus, **fields)
+        schedule()
+        return admin.get(f"requests/{created['id']}/")
+
+    return run
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """An installation on SQLite. Nothing runs until `serve()`."""
+    with Installation(tmp_path) as installation:
+        yield installation
+
+
+@pytest.fixture
+def production(tmp_path, postgres, redis):
+    """An installation on PostgreSQL and Redis. Nothing runs until `serve_apart()`."""
+    with Installation(tmp_path, DATABASE_URL=postgres.new_database(), REDIS_URL=redis.url) as installation:
+        yield installation

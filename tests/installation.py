@@ -1,0 +1,73 @@
+"""Moorage as an operator runs it: real processes that share a data folder, or PostgreSQL and Redis."""
+
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.clients import Api
+from tests.parts import eventually, free_port, stop
+
+MANAGE = [sys.executable, str(Path(__file__).parents[1] / "manage.py")]
+
+
+class Installation:
+    def __init__(self, folder, **settings):
+        """Settings are named without their MOORAGE_ prefix, as in DATABASE_URL=…"""
+        self.folder, self.token, self.port = Path(folder), secrets.token_hex(20), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log_file, self.processes = self.folder / "log", []
+        settings = {"DATA_DIR": self.folder / "data", "BOOTSTRAP_TOKEN": self.token} | settings
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("MOORAGE_")}
+        self.env |= {f"MOORAGE_{name}": str(value) for name, value in settings.items()}
+        self.api = self.client(self.token)
+
+    def client(self, token):
+        headers = {"Authorization": f"Bearer {token}"}
+        return Api(httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False).request)
+
+    def run(self, *arguments):
+        return subprocess.run(
+            [*MANAGE, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=240
+        )
+
+    def start(self, *arguments):
+        with self.log_file.open("a") as log:
+            self.processes.append(
+                subprocess.Popen([*MANAGE, *map(str, arguments)], env=self.env, stdout=log, stderr=log)
+            )
+        return self.processes[-1]
+
+    def serve(self, command="up", *arguments):
+        """Start `up` or `web`, and wait until it answers."""
+        process = self.start(command, "--port", self.port, *arguments)
+
+        def answers():
+            assert process.poll() is None, self.log()
+            try:
+                return httpx.get(f"{self.url}/healthz", trust_env=False).status_code == 200
+            except httpx.TransportError:
+                return False
+
+        eventually(answers, 120)
+        return process
+
+    def serve_apart(self, web=2, workers=2):
+        self.serve("web", "--workers", web)
+        for command in ["beat", *["worker"] * workers]:
+            self.start(command)
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.terminate()
+        for process in self.processes:
+            stop(process)

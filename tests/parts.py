@@ -1,0 +1,125 @@
+"""Real servers for tests and benchmarks, each on a loopback port of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+
+def missing(what):
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is needed in CI")
+    pytest.skip(f"{what} is not available")
+
+
+def program(name, *folders):
+    return shutil.which(name, path=":".join([*folders, os.environ["PATH"], "/usr/sbin"])) or missing(name)
+
+
+def shared_data(name):
+    """A folder of published data, which is not part of the repository."""
+    folder = Path(os.environ.get("MOORAGE_SHARED_DATA") or Path(__file__).parents[2] / "shared/data") / name
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent; set MOORAGE_SHARED_DATA to the folder that holds {name}/")
+    return folder
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def stop(process, how=signal.SIGTERM):
+    process.send_signal(how)
+    try:
+        process.wait(30)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+class Postgres:
+    def __init__(self, folder, durable):
+        debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+        self.bin = Path(program("initdb", *debian)).resolve().parent
+        self.folder, self.port, self.durable = folder, free_port(), durable
+        # PostgreSQL refuses to run as root.
+        self.as_owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
+        if self.as_owner:
+            shutil.chown(folder, "nobody")
+        arguments = ["-D", folder, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run([self.bin / "initdb", *arguments], check=True, capture_output=True, **self.as_owner)
+
+    def start(self):
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", *([] if self.durable else ["-F"])]
+        self.process = subprocess.Popen(
+            [self.bin / "postgres", "-D", self.folder, *options], stderr=subprocess.DEVNULL, **self.as_owner
+        )
+        eventually(lambda: self._client("pg_isready", "-q").returncode == 0, 60)
+
+    def stop(self, how=signal.SIGINT):
+        stop(self.process, how)
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"moorage_{uuid4().hex[:8]}"
+        self._client("createdb", name).check_returncode()
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def _client(self, name, *arguments):
+        return subprocess.run([self.bin / name, "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", *arguments])
+
+
+@contextmanager
+def postgres(durable=False):
+    with tempfile.TemporaryDirectory(prefix="moorage-postgres-") as folder:
+        server = Postgres(folder, durable)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", tempfile.gettempdir()]
+        self.process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
+        eventually(self._listening)
+
+    def stop(self, how=signal.SIGTERM):
+        stop(self.process, how)
+
+    def _listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextmanager
+def redis():
+    server = Redis()
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
