@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -44,7 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             agents = Agents(Server(options.url, options.ca_file), join_token, SIMULATED_PACE if simulated else Pace())
             if options.url.startswith("http:") and not agents.server.is_local:
                 logging.warning("%s is not https, so credentials and user data travel in the clear.", options.url)
-            asyncio.run(agents.run(_simulated(options) if simulated else [_real(options)]))
+            plans = _simulated(options) if simulated else [_real(options)]
+            asyncio.run(agents.run([replace(plan, adopt=options.adopt) for plan in plans]))
     except (CannotRun, OSError) as error:
         print(f"moorage agent: {error}", file=sys.stderr)
     return 1
@@ -60,6 +62,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--url", required=True, type=_url, help="the server, such as https://moorage.example.org")
     add("--driver", required=True, action="append", choices=DRIVERS, help="repeat it to run both VMs and containers")
     add("--name", default=socket.gethostname(), help="the host's name when it enrols (default: its hostname)")
+    add("--adopt", action="store_true", help="with an admin's token: take over the host record that has this name")
     add("--state-dir", type=Path, default=_state_dir(), help="identity, images and disks (default: %(default)s)")
     add("--ca-file", type=_file, help="certificates to trust for --url, instead of the system's")
     add("--stop-seconds", type=_seconds, default=60, help="time a guest gets to shut down (default: 60)")

@@ -82,8 +82,8 @@ class Client:
     def sync(self, holdings: Holdings) -> Work:
         return Work.model_validate_json(self._send("agent/sync/", holdings))
 
-    def report_status(self, assignment: Assignment, status: str, reason: str = "") -> None:
-        report = _StatusReport(status=status, attempt=assignment.attempt, reason=shorten(reason))
+    def report_status(self, assignment: Assignment, status: str, reason: str = "", for_tenant: bool = False) -> None:
+        report = _StatusReport(status=status, attempt=assignment.attempt, reason=shorten(reason), for_tenant=for_tenant)
         self._send(f"requests/{assignment.id}/report/", report)
 
     def report_guest(self, guest: UUID, report: GuestReport) -> None:
@@ -101,6 +101,7 @@ class _StatusReport(BaseModel):
     status: str
     attempt: int
     reason: str
+    for_tenant: bool
 
 
 def shorten(reason: str) -> str:

@@ -77,7 +77,7 @@ class Guests:
                 self.start(assignment)
         except (DriverError, OSError) as error:
             self.clean_up(assignment.id)
-            raise DriverError(str(error)) from error
+            raise error if isinstance(error, DriverError) else DriverError(str(error)) from None
         self.note(assignment.id, phase="ready", resources=assignment.resources)
 
     def clean_up(self, guest: UUID) -> None:

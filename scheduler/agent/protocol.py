@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, IPvAnyAddress, StringConstraints
 CONSOLE_CHARACTERS = 64 * 1024
 REASON_CHARACTERS = 1000
 CREDENTIAL_PREFIX = "moorage_host_"
+JOIN_PREFIX = "moorage_join_"
 HEARTBEAT_FRAME = '{"type":"heartbeat"}'
 
 _NO_NUL = r"^[^\x00]*$"
@@ -65,6 +66,7 @@ class Enrolment(BaseModel):
     name: Label
     credential: Annotated[str, StringConstraints(pattern=rf"^{CREDENTIAL_PREFIX}[A-Za-z0-9_-]{{43}}$")]
     report: HostReport
+    adopt: bool = False
 
 
 class Welcome(BaseModel):

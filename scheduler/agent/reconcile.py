@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from scheduler.agent.client import Client, shorten
-from scheduler.agent.drivers.base import DriverError, Seen
+from scheduler.agent.drivers.base import BadGuest, DriverError, Seen
 from scheduler.agent.guests import Guests
 from scheduler.agent.protocol import Assignment, GuestReport, Leg
 from scheduler.agent.state import Record, boot_id
@@ -65,7 +65,7 @@ class Case:
                 self.guests.build(assignment)
             except DriverError as error:
                 log.warning("Could not deploy %s: %s", assignment.id, error)
-                self.client.report_status(assignment, "ERROR", str(error))
+                self.client.report_status(assignment, "ERROR", str(error), for_tenant=isinstance(error, BadGuest))
                 return
         self.client.report_status(assignment, "RUNNING")
 
@@ -74,7 +74,7 @@ class Case:
         self.client.report_status(self.assignment, "DELETED")
 
     def report_gone(self) -> None:
-        self.client.report_status(self.assignment, "ERROR", GONE)
+        self.client.report_status(self.assignment, "ERROR", GONE, for_tenant=True)
 
     def take_back(self) -> None:
         """The guest carries our mark, but its record was lost."""

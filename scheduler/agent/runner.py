@@ -32,6 +32,7 @@ class HostPlan:
     folder: Path
     drivers: Callable[[UUID, Path], list[Driver]]
     durable: bool = True
+    adopt: bool = False
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Agents:
             save(path, identity, plan.durable)
         if not self.join_token:
             raise CannotRun("This host has not enrolled yet. Put a join token in MOORAGE_TOKEN.")
-        enrolment = Enrolment(name=plan.name, credential=identity.credential, report=report)
+        enrolment = Enrolment(name=plan.name, credential=identity.credential, report=report, adopt=plan.adopt)
         welcome = self.server.enrol(self.join_token, enrolment)
         identity.host = welcome.host
         save(path, identity, plan.durable)

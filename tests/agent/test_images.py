@@ -33,6 +33,12 @@ def test_an_image_is_fetched_once_however_many_want_it(cache, images, tmp_path):
     assert (tmp_path / "base3").read_bytes() == BOOT_DISK
 
 
+def test_an_image_may_be_a_file_on_the_host(cache, images, tmp_path):
+    digest = images.offer().sha256
+    cache.link(Image(url=(images.folder / digest).as_uri(), sha256=digest), tmp_path / "base", ROOMY)
+    assert ((tmp_path / "base").read_bytes(), images.fetched) == (BOOT_DISK, [])
+
+
 def test_a_damaged_cached_image_is_fetched_again(cache, images, tmp_path):
     image = images.offer()
     cache.folder.mkdir()
@@ -47,7 +53,7 @@ def test_a_damaged_cached_image_is_fetched_again(cache, images, tmp_path):
         (lambda image: {"sha256": "0" * 64}, ROOMY, "SHA-256 is [0-9a-f]+, not the expected 0+"),
         (lambda image: {"sha256": ""}, ROOMY, "no SHA-256"),
         (lambda image: {"url": image.url + "x"}, ROOMY, "answered 404"),
-        (lambda image: {"url": "file:///absent"}, ROOMY, "not http or https"),
+        (lambda image: {"url": "file:///absent"}, ROOMY, "No such file"),
         (lambda image: {}, 1000, "larger than"),
     ],
 )

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from scheduler.agent.drivers.base import DriverError
+from scheduler.agent.drivers.base import BadGuest
 from scheduler.agent.drivers.podman import PodmanDriver, PodmanOptions
 from scheduler.agent.protocol import Container, check_container
 from tests.agent.parts import BUSYBOX, assignment, eventually
@@ -60,7 +60,7 @@ def test_other_containers_are_neither_listed_nor_touched(driver, podman):
 def test_a_command_that_does_not_exist_is_named(driver):
     made = assignment(kind="container", container=Container(image=BUSYBOX, command=["--absent"]))
     driver.create(made)
-    with pytest.raises(DriverError, match="--absent"):
+    with pytest.raises(BadGuest, match="--absent"):
         driver.start(made.id)
 
 

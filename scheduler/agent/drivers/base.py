@@ -16,7 +16,11 @@ CONTAINERS_CANNOT: dict[Action, str] = {
 
 
 class DriverError(Exception):
-    """The message is a sentence that the guest's owner will read."""
+    """The message is a sentence for admins, and may name the host or its files."""
+
+
+class BadGuest(DriverError):
+    """The request itself is at fault, so its owner reads the message too."""
 
 
 class Undecided(Exception):

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, register_namespace, tostr
 
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers.base import DriverError
+from scheduler.agent.drivers.base import BadGuest, DriverError
 from scheduler.agent.protocol import Assignment
 
 NAMESPACE = "urn:moorage:guest:1"
@@ -97,7 +97,7 @@ def relocated(xml: str, site: Site) -> str:
 
 def _set_size(domain: Element, resources: Mapping[str, int]) -> None:
     if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
-        raise DriverError("A VM needs both VCPU and MEMORY_MB.")
+        raise BadGuest("A VM needs both VCPU and MEMORY_MB.")
     for old in [element for element in domain if element.tag in ("memory", "currentMemory", "vcpu")]:
         domain.remove(old)
     SubElement(domain, "memory", unit="MiB").text = str(resources["MEMORY_MB"])

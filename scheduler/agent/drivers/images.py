@@ -8,8 +8,11 @@ import shutil
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import httpx
 
@@ -95,14 +98,10 @@ def inspect(path: Path) -> Disk:
 
 
 def _fetch(url: str, path: Path, most_bytes: int) -> None:
-    if not url.lower().startswith(("http://", "https://")):
-        raise DriverError("The image is not in the host's cache, and its URL is not http or https.")
     deadline = time.monotonic() + DOWNLOAD_SECONDS
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply, path.open("wb") as file:
-            if reply.status_code != 200:
-                raise DriverError(f"The image's server answered {reply.status_code}.")
-            for chunk in reply.iter_bytes():
+        with closing(_chunks(url)) as chunks, path.open("wb") as file:
+            for chunk in chunks:
                 if file.tell() + len(chunk) > most_bytes:
                     raise DriverError(f"The image is larger than the {most_bytes / GIB:.3g} GB available for it.")
                 if time.monotonic() > deadline:
@@ -110,8 +109,20 @@ def _fetch(url: str, path: Path, most_bytes: int) -> None:
                 file.write(chunk)
             file.flush()
             os.fsync(file.fileno())
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         raise DriverError(f"The image could not be fetched: {error or type(error).__name__}") from error
+
+
+def _chunks(url: str) -> Generator[bytes, None, None]:
+    parts = urlsplit(url)
+    if parts.scheme == "file":
+        with open(unquote(parts.path), "rb") as file:
+            yield from iter(lambda: file.read(2**20), b"")
+        return
+    with httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply:
+        if reply.status_code != 200:
+            raise DriverError(f"The image's server answered {reply.status_code}.")
+        yield from reply.iter_bytes()
 
 
 def _sha256(path: Path) -> str:

@@ -14,7 +14,7 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from scheduler.agent.drivers import domain_xml
-from scheduler.agent.drivers.base import Driver, DriverError, Seen, Undecided, change_mark, run, tail
+from scheduler.agent.drivers.base import BadGuest, Driver, DriverError, Seen, Undecided, change_mark, run, tail
 from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, Site
 from scheduler.agent.drivers.images import ImageCache
@@ -93,12 +93,12 @@ class LibvirtDriver(Driver):
 
     def create(self, assignment: Assignment) -> None:
         if assignment.image is None:
-            raise DriverError("A VM needs an image.")
+            raise BadGuest("A VM needs an image.")
         home = self._make_home(assignment)
         size = assignment.resources.get("DISK_GB", 0) * GIB
         base = self.images.link(assignment.image, home / BASE, size or _LARGEST_UNSIZED_IMAGE)
         if size and base.size > size:
-            raise DriverError(f"The image needs a disk of {base.size / GIB:.3g} GB, and the request has {size // GIB}.")
+            raise BadGuest(f"The image needs a disk of {base.size / GIB:.3g} GB, and the request has {size // GIB}.")
         _make_disk(home / DISK, size or base.size, "-b", BASE, "-F", base.format)
         with self._libvirt() as connection:
             virt_type = self._virt_type(connection)

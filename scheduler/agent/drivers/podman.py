@@ -1,18 +1,23 @@
 """Containers under Podman, through its command line."""
 
 import json
+import logging
+import re
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.agent.drivers.base import CONTAINERS_CANNOT, Driver, DriverError, Seen, change_mark, run, tail
+from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, Seen, change_mark, run, tail
 from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport, check_container
 
+log = logging.getLogger(__name__)
+
 OWNER_LABEL, GUEST_LABEL = "moorage.owner", "moorage.guest"
 PULL_SECONDS = 3600
+_BAD_COMMAND = re.compile(r'exec: ".*?": [^:]*|executable file `.*?` [^:]*')
 _MOST_PROCESSES = 4096
 _LOG_FILE, _LOG_LIMIT = "output.log", "4mb"
 
@@ -56,17 +61,19 @@ class PodmanDriver(Driver):
     def create(self, assignment: Assignment) -> None:
         container, resources = assignment.container, assignment.resources
         if container is None:
-            raise DriverError("A container needs an image reference.")
+            raise BadGuest("A container needs an image reference.")
         if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
-            raise DriverError("A container needs both VCPU and MEMORY_MB.")
+            raise BadGuest("A container needs both VCPU and MEMORY_MB.")
         try:
             check_container(container)
         except ValueError as error:
-            raise DriverError(str(error)) from error
+            raise BadGuest(str(error)) from error
+        self._pull(container.image)
         home = self._home(assignment.id)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._podman(
             "create",
+            "--pull=never",
             f"--name=moorage-{assignment.id}",
             f"--hostname={assignment.hostname}",
             f"--label={OWNER_LABEL}={self.owner}",
@@ -86,11 +93,15 @@ class PodmanDriver(Driver):
             "--",
             container.image,
             *container.command,
-            timeout=PULL_SECONDS,
         )
 
     def start(self, guest: UUID) -> None:
-        self._podman("start", self._id(guest))
+        try:
+            self._podman("start", self._id(guest))
+        except DriverError as error:
+            if complaint := _BAD_COMMAND.search(str(error)):
+                raise BadGuest(f"The container's command cannot be run: {complaint[0]}") from error
+            raise
 
     def stop(self, guest: UUID) -> None:
         seconds = self.options.stop_seconds
@@ -109,6 +120,19 @@ class PodmanDriver(Driver):
         )
         whole = (parts for parts in lines if len(parts) == 4 and parts[1] in (b"stdout", b"stderr"))
         return b"".join(text + (b"\n" if tag == b"F" else b"") for _, _, tag, text in whole)
+
+    def _pull(self, image: str) -> None:
+        try:
+            self._podman("image", "exists", image)
+        except DriverError:
+            try:
+                self._podman("pull", "--quiet", image, timeout=PULL_SECONDS)
+            except DriverError as error:
+                # The complaint may name the host's mirrors and addresses.
+                log.warning("Could not pull %s: %s", image, error)
+                raise BadGuest(
+                    f"The image {image} could not be pulled. Give its full name, with the registry."
+                ) from error
 
     def _home(self, guest: UUID) -> Path:
         return self.folder / "containers" / str(guest)
