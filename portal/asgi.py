@@ -14,6 +14,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 _django = get_wsgi_application()
 
 from portal import wakeups  # noqa: E402
+from portal.live import pulse  # noqa: E402
 from portal.live.routing import websockets  # noqa: E402
 
 MAX_CHUNKED_BODY = 64 * 2**20
@@ -32,5 +33,9 @@ def _http(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
 
 wakeups.install()
 application = ProtocolTypeRouter(
-    {"http": WSGIMiddleware(_http, workers=settings.HTTP_THREADS), "websocket": websockets}  # type: ignore[arg-type]
+    {
+        "http": WSGIMiddleware(_http, workers=settings.HTTP_THREADS),  # type: ignore[arg-type]
+        "websocket": websockets,
+        "lifespan": pulse.lifespan,
+    }
 )

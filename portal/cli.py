@@ -8,15 +8,16 @@ from portal import data_folder
 USAGE = """\
 Usage: moorage COMMAND [options]
 
-  up       Run everything in one process. Try: moorage up --demo
-  web      Serve pages, REST, Placement and websockets
-  worker   Place requests
-  beat     Send the periodic tasks
-  agent    Run on a host and carry out its work
-  import   Load hosts, aggregates, flavors or requests from a file
-  export   Write them to a file
-  token    Print a new API token for a user
-  audit    Check the ledger's invariants
+  up          Run everything in one process. Try: moorage up --demo
+  web         Serve pages, REST, Placement and websockets
+  worker      Place requests
+  beat        Send the periodic tasks
+  agent       Run on a host and carry out its work
+  join-token  Print a token with which hosts can enrol
+  import      Load hosts, aggregates, flavors or requests from a file
+  export      Write them to a file
+  token       Print a new API token for a user
+  audit       Check the ledger's invariants
 
 `moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
 

@@ -12,7 +12,7 @@ from django.core.management import CommandError
 
 OPTIONS: dict[str, Any] = {
     "app": "portal.asgi:application",
-    "lifespan": "off",
+    "lifespan": "on",
     "log_config": None,
     "access_log": False,
     "server_header": False,

@@ -47,6 +47,8 @@ except OSError as error:
 
 SCHEDULER_BATCH_SIZE = 250
 LOCK_TIMEOUT_SECONDS = 20
+HOST_DOWN_SECONDS = _whole_number("HOST_DOWN_SECONDS", 60)
+DEPLOY_TIMEOUT_SECONDS = _whole_number("DEPLOY_TIMEOUT_SECONDS", 300)
 HTTP_THREADS = _whole_number("HTTP_THREADS", 10)
 TENANT_CALLS_PER_MINUTE = _whole_number("TENANT_CALLS_PER_MINUTE", 6000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
@@ -193,7 +195,7 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
-    for task, seconds in {"schedule_pending": 1, "prune": 600}.items()
+    for task, seconds in {"schedule_pending": 1, "keep_time": 1, "prune": 600}.items()
 }
 
 LOGGING = {

@@ -7,6 +7,7 @@ from uuid import UUID
 from scheduler.errors import Forbidden
 
 ADMIN, OPERATOR, SERVICE, TENANT = "admin", "operator", "service", "tenant"
+AGENT = "agent"
 MEMBER, READER = "member", "reader"
 
 

@@ -87,7 +87,7 @@ class Input(pydantic.BaseModel):
             setattr(row, field, getattr(self, field))
 
 
-AnyInput = TypeVar("AnyInput", bound=Input)
+AnyInput = TypeVar("AnyInput", bound=pydantic.BaseModel)
 _MESSAGES = {
     "missing": "Required",
     "extra_forbidden": "Not a field that can be written here",

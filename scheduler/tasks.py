@@ -2,12 +2,19 @@
 
 from celery import shared_task
 
-from scheduler.actions import retention, scheduling
+from scheduler.actions import deadlines, heartbeats, retention, scheduling
 
 
 @shared_task
 def schedule_pending() -> None:
     scheduling.schedule_pending()
+
+
+@shared_task
+def keep_time() -> None:
+    heartbeats.update_states()
+    deadlines.time_out_deploys()
+    deadlines.delete_expired()
 
 
 @shared_task

@@ -1,15 +1,12 @@
 """From a credential to an Actor. It is read afresh on every call, so a revocation takes effect at once."""
 
-import hashlib
-
 from django.utils import timezone
 
 from portal.accounts.models import Membership, Token, User
 from scheduler.actors import Actor
-
-
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+from scheduler.agent.protocol import CREDENTIAL_PREFIX
+from scheduler.digests import digest
+from scheduler.queries import agents
 
 
 def of_user(user: User) -> Actor:
@@ -18,6 +15,8 @@ def of_user(user: User) -> Actor:
 
 
 def of_token(secret: str) -> Actor | None:
+    if secret.startswith(CREDENTIAL_PREFIX):
+        return agents.actor_for(secret)
     rows = Token.objects.filter(digest=digest(secret), user__is_active=True).values_list(
         *("user__name", "user__role", "user_id", "read_only", "expires_at"),
         *("user__memberships__project_id", "user__memberships__role"),

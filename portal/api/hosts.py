@@ -1,8 +1,29 @@
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
 from portal.api.resources import Resource
+from portal.api.writing import Reply
+from scheduler.actions import agents
 from scheduler.actions import hosts as actions
+from scheduler.actions.ledger import Write
+from scheduler.models import Provider
+from scheduler.queries import agents as agent_queries
 from scheduler.queries import hosts as queries
 
 
 class Hosts(Resource):
     queries, view = queries, queries.HostView
     actions_module, create_input, update_input = actions, actions.NewHost, actions.HostChange
+
+    @action(["get", "delete"], detail=True)
+    def agent(self, request: Request, reference: str) -> Response:
+        """The host's agent and what it can do. DELETE revokes its credential."""
+        if request.method != "DELETE":
+            return Response(agent_queries.describe(agent_queries.find(self.find(reference))))
+
+        def revoke(tx: Write, host: Provider) -> Reply:
+            agents.revoke(tx, host)
+            return Reply(status=204)
+
+        return self.change(reference, revoke)

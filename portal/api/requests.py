@@ -8,11 +8,12 @@ from rest_framework.views import APIView
 
 from portal.api.resources import Resource
 from portal.api.writing import Reply, actor_of, flag, write
-from scheduler.actions import admission, reports
+from scheduler.actions import admission, guests, reports
 from scheduler.actions import requests as actions
 from scheduler.actions.ledger import Write
 from scheduler.inputs import parse
 from scheduler.models.requests import PENDING
+from scheduler.queries import guests as guest_queries
 from scheduler.queries import requests as queries
 
 
@@ -53,7 +54,25 @@ class Requests(Resource):
     def report(self, request: Request, reference: str) -> Response:
         """Say, from the host's side, what has become of the guest."""
         data = parse(reports.Report, request.data)
+        if self.actor.host_id:
+            return write(request, lambda tx: Reply(reports.report_as_agent(tx, reference, data)))
         return self.change(reference, lambda tx, row: Reply(self.show(reports.report(tx, row, data))))
+
+    @action(["get", "post"], detail=True)
+    def power(self, request: Request, reference: str) -> Response:
+        """POST asks the host to start, stop or reboot the guest. Both give the outcome so far, and what is refused."""
+        if request.method != "POST":
+            return Response(guest_queries.describe(self.actor, self.find(reference)))
+        data = parse(guests.PowerChange, request.data)
+        return self.change(
+            reference,
+            lambda tx, row: Reply(guest_queries.describe(self.actor, guests.switch_power(tx, row, data)), 202),
+        )
+
+    @action(["get"], detail=True)
+    def console(self, request: Request, reference: str) -> Response:
+        """The end of the guest's serial console, or of a container's output, as its host last sent it."""
+        return Response(guest_queries.console(self.actor, self.find(reference)))
 
     @action(["get"], detail=True)
     def explanation(self, request: Request, reference: str) -> Response:

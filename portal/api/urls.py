@@ -1,7 +1,19 @@
 from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
-from portal.api import accounts, aggregates, flavors, groups, hosts, images, ledger, problems, projects, requests
+from portal.api import (
+    accounts,
+    agents,
+    aggregates,
+    flavors,
+    groups,
+    hosts,
+    images,
+    ledger,
+    problems,
+    projects,
+    requests,
+)
 
 app_name = "api"
 
@@ -9,6 +21,8 @@ router = SimpleRouter()
 for prefix, routes in {
     "requests": requests.Requests,
     "hosts": hosts.Hosts,
+    "join-tokens": agents.JoinTokens,
+    "agent": agents.AgentCalls,
     "aggregates": aggregates.Aggregates,
     "flavors": flavors.Flavors,
     "images": images.Images,

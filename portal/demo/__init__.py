@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import fleet, tenants
+from portal.demo import agents, fleet, tenants
 from scheduler.actions import ledger, scheduling
 from scheduler.actors import COMMAND_LINE
 from scheduler.models import Provider
@@ -22,6 +22,8 @@ def seed() -> None:
 def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
     if not Provider.objects.exists():
         seed()
+        agents.enlist()
     say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
     say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
-    yield
+    with agents.simulated(url):
+        yield

@@ -12,6 +12,7 @@ from django.db import Error as DatabaseError
 from portal.api.wire import encode
 from portal.live import credentials
 from portal.live.feed import PAGE, feed
+from scheduler.actions import heartbeats
 from scheduler.actors import Actor
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
@@ -70,12 +71,14 @@ class Follower(AsyncWebsocketConsumer):
 
     async def _follow(self) -> None:
         loop = asyncio.get_running_loop()
-        recheck_at = loop.time() + RECHECK_SECONDS
+        # An agent's credential does not expire.
+        recheck_seconds = RECHECK_SECONDS * (60 if self.actor.host_id else 1)
+        recheck_at = loop.time() + recheck_seconds
         try:
             while True:
                 self._due.clear()
                 if self._recheck or loop.time() >= recheck_at:
-                    self._recheck, recheck_at = False, loop.time() + RECHECK_SECONDS
+                    self._recheck, recheck_at = False, loop.time() + recheck_seconds
                     if _reach(await credentials.actor_of(self.scope)) != _reach(self.actor):
                         await self.close(ACCESS_ENDED)
                         return
@@ -120,6 +123,13 @@ def _reach(actor: Actor | None) -> object:
 
 class EventStream(Follower):
     """For programs: every event, one message each."""
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Any frame from an agent is its heartbeat. Channels' own dispatch would cost a trip to a thread for each.
+        if message["type"] != "websocket.receive":
+            await super().dispatch(message)
+        elif self._task and not self._task.done() and self.actor.host_id:
+            heartbeats.heard(self.actor.host_id)
 
     async def deliver(self, found: list[Event]) -> None:
         for event in events.describe(self.actor, found):

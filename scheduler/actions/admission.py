@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal
 from django.utils import timezone
 from pydantic import Field
 
-from scheduler.actions import vocabulary
+from scheduler.actions import boot, vocabulary
 from scheduler.actors import Actor
 from scheduler.engine import columns, specs
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Forbidden, Invalid
-from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
+from scheduler.inputs import Amounts, Name, Pairs, Reference, Time
 from scheduler.models import Flavor, Image, Provider, Request
 from scheduler.queries import demands, lookup, projects
 
 
-class RequestChange(Input):
+class RequestChange(boot.BootInput):
     name: Name = ""
     kind: Literal["vm", "container", "baremetal"] = "vm"
     flavor: Reference | None = None
@@ -26,6 +26,7 @@ class RequestChange(Input):
     zone: Name | None = None
     group: Reference | None = None
     image: Reference | None = None
+    """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
     expires_at: Time | None = None
     wait: bool = True
     candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
@@ -65,8 +66,7 @@ class Admission:
             request.zone = data.zone and self._zone(data.zone)
         if data.gives("group"):
             request.group = self._row(request.project.groups, data.group, "group", request.project_id)
-        if data.gives("image"):
-            request.image = self._row(Image.objects, data.image, "image")
+        self._image_and_boot(request, data)
         if data.gives("candidate_hosts"):
             request.candidate_hosts = data.candidate_hosts and self._host_ids(data.candidate_hosts)
         if request._state.adding or SIZE_FIELDS & data.model_fields_set:
@@ -81,6 +81,17 @@ class Admission:
         if reference is None:
             return None
         return self._once((noun, reference, scope), lambda: lookup.resolve(rows.all(), reference, noun))
+
+    def _image_and_boot(self, request: Request, data: RequestChange) -> None:
+        reference = data.image if data.gives("image") else request.boot.get("image")
+        if data.gives("image") or (reference and data.gives("kind")):
+            try:
+                request.image = self._row(Image.objects, reference, "image")
+            except Invalid:
+                if request.kind != Request.Kind.CONTAINER:
+                    raise
+                request.image = None
+        boot.apply(request, data, request.image.name if request.image else reference)
 
     def _zone(self, zone: str) -> str:
         known = self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology))

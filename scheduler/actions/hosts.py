@@ -8,6 +8,7 @@ from scheduler.actions.ledger import Write
 from scheduler.engine import records
 from scheduler.engine.metadata import MAX_NUMBER
 from scheduler.engine.records import DISABLED_TRAIT, MAX_AMOUNT, SHARED_POOL_TRAIT
+from scheduler.engine.rules.drivers import AGENT_FACTS
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import MAX_KEYS, Amount, Input, Line, Name, Number, Pairs, Reference, Symbol
 from scheduler.models import Aggregate, Provider
@@ -82,7 +83,10 @@ def apply(tx: Write, edit: providers.Edit, data: HostChange) -> None:
     host = edit.row
     if data.gives("kind") and data.kind != host.kind and not host._state.adding and host.requests.exists():
         raise Conflict(f"{host.name} holds requests, so its kind cannot change.", code="host_in_use", field="kind")
+    drivers = {name: value for name, value in host.facts.items() if name in AGENT_FACTS}
     data.copy_to(host, "name", "facts", "kind", "opted_in", "disabled_reason")
+    if host.state != Provider.State.UNMANAGED:
+        host.facts = host.facts | drivers
     if data.gives("inventory"):
         vocabulary.check_classes(data.inventory, "inventory")
         edit.set_inventories({n: records.Inventory(**i.model_dump()) for n, i in data.inventory.items() if i.total})

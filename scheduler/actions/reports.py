@@ -8,6 +8,7 @@ from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input, LongText
 from scheduler.models import Provider, Request, Status
 from scheduler.models.requests import STARTING
+from scheduler.queries import demands, lookup
 
 MAX_ATTEMPTS = 3
 MAX_REASON = 2000
@@ -24,14 +25,29 @@ class Report(Input):
     status: Literal["DEPLOYING", "RUNNING", "STOPPED", "ERROR", "DELETED"]
     attempt: Amount
     reason: LongText | None = None
-    """For ERROR. Only admins read it, since it may name the host."""
+    """For ERROR or STOPPED. Only admins read it, since it may name the host."""
+    for_tenant: bool = False
+    """The reason says nothing of the host, and the request's owner should read it too."""
+
+
+def report_as_agent(tx: Write, reference: str, data: Report) -> dict[str, object]:
+    """The request may have left the agent's host by now, so the answer tells nothing else about it."""
+    request = Request.objects.select_related(*demands.RELATED, "host").filter(id=lookup.as_uuid(reference)).first()
+    if request is None or not (request.host_id == tx.actor.host_id or _is_repeat(request, data, _said(tx, data))):
+        raise Conflict("The request holds no claim on this host.", code="stale_report")
+    report(tx, request, data)
+    return {"status": data.status, "attempt": data.attempt}
+
+
+def _said(tx: Write, data: Report) -> str:
+    return f"{data.attempt}:{data.status}:{tx.actor.host_id.hex[:16] if tx.actor.host_id else ''}"
 
 
 def report(tx: Write, request: Request, data: Report) -> Request:
     if tx.actor.host_id is None:
         tx.actor.require_admin_or_service("report for a host")
-    status, before, said = Status(data.status), request.status, f"{data.attempt}:{data.status}"
-    if _is_repeat(request, status, said) or (status, data.attempt) == (before, request.attempt):
+    status, before, said = Status(data.status), request.status, _said(tx, data)
+    if _is_repeat(request, data, said) or (status, data.attempt) == (before, request.attempt):
         return request
     _require_current(tx, request, status, data.attempt)
     request.last_report = said
@@ -39,12 +55,13 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     if status == Status.DELETED:
         statuses.let_go(tx, request, status, request.reason, request.tenant_reason)
     elif status == Status.ERROR and before in STARTING:
-        fail_deploy(tx, request, cause)
+        fail_deploy(tx, request, cause, for_tenant=data.for_tenant)
     else:
         if status == Status.RUNNING and before in STARTING:
             claims.set_presence(tx, request.id, busy=False)
-        if status == Status.ERROR:
-            statuses.change(tx, request, status, f"{request.host} reports: {cause}", "The host reported an error.")
+        if status == Status.ERROR or (status == Status.STOPPED and data.reason):
+            for_tenant = cause if data.for_tenant else "The host reported an error."
+            statuses.change(tx, request, status, f"{request.host} reports: {cause}", for_tenant)
         else:
             statuses.change(tx, request, status)
         statuses.store([request])
@@ -53,9 +70,9 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     return request
 
 
-def _is_repeat(request: Request, status: Status, said: str) -> bool:
+def _is_repeat(request: Request, data: Report, said: str) -> bool:
     # A 200 for DEPLOYING is leave to start the guest, so it holds only while that is still the status.
-    return request.last_report == said and (status != Status.DEPLOYING or request.status == status)
+    return request.last_report == said and (data.status != Status.DEPLOYING or request.status == data.status)
 
 
 def _require_current(tx: Write, request: Request, status: Status, attempt: int) -> None:
@@ -74,10 +91,10 @@ def _require_current(tx: Write, request: Request, status: Status, attempt: int) 
     raise Conflict(message, code="stale_report")
 
 
-def fail_deploy(tx: Write, request: Request, cause: str) -> None:
+def fail_deploy(tx: Write, request: Request, cause: str, *, for_tenant: bool = False) -> None:
     """Release the claim and try again, on another host if one fits. Also for a deploy that timed out."""
     failed = f"Attempt {request.attempt} of {MAX_ATTEMPTS} failed"
-    reasons = f"{failed} on {request.host}: {cause}", f"{failed}."
+    reasons = f"{failed} on {request.host}: {cause}", f"{failed}: {cause}" if for_tenant else f"{failed}."
     request.failed_hosts = [*request.failed_hosts, str(request.host_id)]
     if len(request.failed_hosts) >= MAX_ATTEMPTS:
         statuses.let_go(tx, request, Status.ERROR, *reasons)

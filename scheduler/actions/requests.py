@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from scheduler.actions import claims, quotas, statuses
+from scheduler.actions import boot, claims, quotas, statuses
 from scheduler.actions.admission import Admission, NewRequest, RequestChange
 from scheduler.actions.ledger import Write
 from scheduler.actors import Actor
@@ -165,7 +165,8 @@ def _audited(request: Request) -> dict[str, Any]:
         "extra_specs": demands.effective_specs(request),
         "zone": request.zone,
         "group": request.group.name if request.group else None,
-        "image": request.image.name if request.image else None,
+        "image": request.image.name if request.image else request.boot.get("image"),
+        **boot.audited(request),
         "expires_at": request.expires_at,
         "wait": request.wait,
         "candidate_hosts": request.candidate_hosts,

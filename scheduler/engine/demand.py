@@ -16,6 +16,8 @@ class Demand:
     flavor: frozenset[str] = frozenset()
     image: frozenset[str] = frozenset()
     image_properties: tuple[tuple[str, str], ...] = ()
+    has_image: bool = True
+    """Whether a host could fetch and check what the guest starts from."""
     confined: bool = False
     entitled_traits: frozenset[str] = frozenset()
     """Required traits that open a `trait:NAME=required` aggregate: those that an admin chose."""

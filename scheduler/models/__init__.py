@@ -1,5 +1,6 @@
 """The tables. They have no behaviour: `scheduler.actions` writes them and `scheduler.queries` reads them."""
 
+from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, Vigil
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
@@ -7,19 +8,23 @@ from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, 
 from scheduler.models.requests import Decision, Request, Status
 
 __all__ = [
+    "Agent",
     "Aggregate",
     "AggregateMember",
     "AuditEntry",
     "Change",
     "Claim",
+    "ConsoleLog",
     "Consumer",
     "Decision",
     "Event",
     "Flavor",
     "Group",
+    "Guest",
     "IdempotentReply",
     "Image",
     "Inventory",
+    "JoinToken",
     "Ledger",
     "Project",
     "Provider",
@@ -28,4 +33,5 @@ __all__ = [
     "ResourceClass",
     "Status",
     "Trait",
+    "Vigil",
 ]

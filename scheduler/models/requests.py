@@ -51,6 +51,8 @@ class Request(Named):
     zone = models.CharField(max_length=255, null=True)
     group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="requests")
     image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="requests")
+    boot = models.JSONField(default=dict)
+    """Any of ssh_keys and user_data, or of a container's image, command and environment."""
     candidate_hosts = models.JSONField(null=True)
     expires_at = models.DateTimeField(null=True, db_index=True)
     wait = models.BooleanField(default=True)

@@ -39,6 +39,12 @@ def specs_of(request: Request) -> Specs:
     return parse(resources, {**image_traits(request.image), **effective_specs(request)})
 
 
+def has_image(request: Request) -> bool:
+    if request.kind == Request.Kind.CONTAINER:
+        return "image" in request.boot
+    return bool(request.image and request.image.url and request.image.sha256)
+
+
 def demand(request: Request) -> Demand:
     project, image, parsed = request.project, request.image, specs_of(request)
     entitled = (
@@ -55,6 +61,7 @@ def demand(request: Request) -> Demand:
         flavor=frozenset([str(request.flavor_id), flavor_name] if flavor_name else []),
         image=frozenset([str(image.id), image.name] if image else []),
         image_properties=tuple(sorted(image.properties.items() - image_traits(image).items())) if image else (),
+        has_image=has_image(request),
         confined=project.confined,
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),
@@ -74,6 +81,7 @@ def shape(request: Request) -> str:
     if request.batch:
         return request.batch.hex
     fields = [
+        "image" in request.boot,
         *(request.project_id, request.kind, request.zone, request.group_id, request.image_id, request.by_admin),
         *(request.flavor_id, request.flavor_name, request.flavor_resources, request.flavor_specs),
         *(request.own_resources, request.extra_specs, request.scheduled_at is None and request.candidate_hosts),

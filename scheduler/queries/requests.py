@@ -12,8 +12,8 @@ from scheduler.engine.decide import decide
 from scheduler.engine.explanation import Explanation, for_tenant
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import NotFound
-from scheduler.models import Claim, Decision, Provider, Request, Status
-from scheduler.queries import demands, lookup
+from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
+from scheduler.queries import demands, guests, lookup
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
 
 
@@ -37,6 +37,14 @@ class RequestView(TypedDict):
     zone: str | None
     group: str | None
     image: str | None
+    ssh_keys: list[str]
+    user_data: str | None
+    """With `command` and `environment`, null for readers and operators, since they often hold secrets."""
+    command: list[str] | None
+    environment: dict[str, str] | None
+    address: str | None
+    power_action: str | None
+    """What the host has been asked to do, until it has done it."""
     expires_at: datetime | None
     wait: bool
     candidate_hosts: list[str] | None
@@ -95,6 +103,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
         claims[consumer_id].append(HeldAmount(provider=provider if shown else None, resource_class=name, amount=amount))
     named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()}
+    reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(
             id=request.id,
@@ -108,7 +117,13 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             effective_specs=demands.effective_specs(request),
             zone=request.zone,
             group=request.group.name if request.group else None,
-            image=request.image.name if request.image else None,
+            image=request.image.name if request.image else request.boot.get("image"),
+            ssh_keys=request.boot.get("ssh_keys", []),
+            user_data=guests.secret(actor, request, "user_data", ""),
+            command=guests.secret(actor, request, "command", []),
+            environment=guests.secret(actor, request, "environment", {}),
+            address=reported[request.id].address if request.id in reported else None,
+            power_action=guests.pending_action(request, reported.get(request.id)),
             expires_at=request.expires_at,
             wait=request.wait,
             candidate_hosts=[names.get(id, id) for id in request.candidate_hosts]

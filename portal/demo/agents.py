@@ -1,0 +1,39 @@
+"""Simulated agents for the demo's hosts. They use the same REST calls and sockets as real ones."""
+
+import logging
+from pathlib import Path
+
+from django.conf import settings
+
+from portal import data_folder
+from scheduler.actions import join_tokens, ledger
+from scheduler.actors import SCHEDULER
+from scheduler.agent.drivers.simulated import Simulation
+from scheduler.agent.protocol import HostReport
+from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
+from scheduler.models import Provider
+
+# Long enough to watch a request pass through each status.
+STEP_SECONDS = 0.8
+
+
+def enlist() -> None:
+    """Once, on the new fleet, so that hosts added later by hand or by import stay unmanaged."""
+    names = Provider.objects.filter(is_host=True, kind=Provider.Kind.HYPERVISOR).values_list("name", flat=True)
+    with ledger.write(SCHEDULER) as tx:
+        wanted = join_tokens.NewJoinToken(name="demo fleet", adopt_unmanaged=True, max_uses=len(names))
+        _, secret = join_tokens.create(tx, wanted)
+    _roster().write_text("\n".join([secret, *names]))
+
+
+def simulated(url: str) -> BackgroundAgents:
+    # Otherwise each of them warns that the server has gone, as it shuts down.
+    logging.getLogger("scheduler.agent").setLevel(logging.ERROR)
+    secret, *names = _roster().read_text().split("\n")
+    hosts = dict.fromkeys(names, HostReport())
+    plans = simulated_hosts(hosts, settings.DATA_DIR / "agents", Simulation(delay=STEP_SECONDS))
+    return BackgroundAgents(url, secret, plans)
+
+
+def _roster() -> Path:
+    return data_folder.private_file("demo-agents")
