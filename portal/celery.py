@@ -31,7 +31,7 @@ def worker_thread() -> Iterator[None]:
 
 @contextmanager
 def beat_thread() -> Iterator[None]:
-    service = beat.Service(app, max_interval=1)
+    service = beat.Service(app, max_interval=1, scheduler_cls=beat.Scheduler)
     threading.Thread(target=service.start, name="beat", daemon=True).start()
     try:
         yield

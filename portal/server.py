@@ -1,5 +1,6 @@
 """Runs the web server until it is told to stop."""
 
+import os
 import signal
 import socket
 import sys
@@ -39,8 +40,7 @@ def local_url(listener: socket.socket) -> str:
 
 
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    # Whoever names an address to listen on means to reach the server by it.
-    settings.ALLOWED_HOSTS.append(local_url(listener).removeprefix("http://").rpartition(":")[0])
+    _allow_own_address(listener)
     # Uvicorn raises the signal again once it has stopped, and the default handler would skip our clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     config = uvicorn.Config(**OPTIONS)
@@ -50,3 +50,17 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
         uvicorn.Server(config).run([listener])
     except KeyboardInterrupt:
         return
+
+
+def serve_in_processes(listener: socket.socket, count: int) -> None:
+    """Uvicorn starts them, and replaces any that dies or hangs."""
+    _allow_own_address(listener)
+    host, port = listener.getsockname()[:2]
+    listener.close()
+    uvicorn.run(**OPTIONS, host=host, port=port, workers=count, timeout_worker_healthcheck=60)
+
+
+def _allow_own_address(listener: socket.socket) -> None:
+    """Whoever names an address to listen on means to reach the server by it."""
+    settings.ALLOWED_HOSTS.append(local_url(listener).removeprefix("http://").rpartition(":")[0])
+    os.environ["MOORAGE_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)

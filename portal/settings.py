@@ -22,6 +22,10 @@ def _whole_number(name: str, default: int) -> int:
     return int(text)
 
 
+def _list(name: str, default: str = "") -> list[str]:
+    return [item.strip() for item in (env.str(name, "") or default).split(",") if item.strip()]
+
+
 def _url(name: str, *schemes: str, driver: str = "") -> str:
     url = env.str(name, "")
     if url and urlsplit(url).scheme not in schemes:
@@ -144,7 +148,7 @@ AXES_VERBOSE = False
 
 _public = urlsplit(PUBLIC_URL)
 _public_host = f"[{_public.hostname}]" if ":" in (_public.hostname or "") else _public.hostname
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public_host])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public_host, *_list("ALLOWED_HOSTS")])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 if _public.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True

@@ -1,10 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
-from uvicorn.supervisors import Multiprocess
 
 from portal import server
 from portal.management.base import MoorageCommand
@@ -27,5 +25,4 @@ class Command(MoorageCommand):
         if options["workers"] == 1:
             server.serve(listener, lambda: None)
         else:
-            config = uvicorn.Config(**server.OPTIONS, workers=options["workers"], timeout_worker_healthcheck=60)
-            Multiprocess(config, uvicorn.Server(config).run, [listener]).run()
+            server.serve_in_processes(listener, options["workers"])
