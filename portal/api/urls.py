@@ -5,6 +5,7 @@ from portal.api import (
     accounts,
     agents,
     aggregates,
+    files,
     flavors,
     groups,
     hosts,
@@ -40,5 +41,7 @@ urlpatterns = [
     path("explain/", requests.Explain.as_view(), name="explain"),
     path("events/", ledger.Events.as_view(), name="events"),
     path("zones/", ledger.Zones.as_view(), name="zones"),
+    path("import/<str:kind>/", files.Import.as_view(), name="import"),
+    path("export/<str:kind>/", files.Export.as_view(), name="export"),
     re_path("", problems.no_such_route, name="no-such-route"),
 ]

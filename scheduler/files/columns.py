@@ -15,7 +15,7 @@ CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
 
 # A field is a plain column. A group is a family of GROUP:KEY columns.
 FIELDS = {
-    "hosts": ("name", "traits", "aggregates", "enabled", "kind"),
+    "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
     "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "wait", "expires_at"),
@@ -135,7 +135,7 @@ def _find_column(kind: str, header: str) -> Column | None:
     # Keys are case-sensitive, but a header that is in capitals throughout tells nothing of its key's case.
     if header.isupper() or header.istitle():
         key = key.lower().replace(" ", "_")
-    if tail := _UPPER_CASE_TAIL.fullmatch(key):
+    if tail := _UPPER_CASE_TAIL.fullmatch(key) if group.field == "extra_specs" or key.startswith("trait:") else None:
         key = tail[1] + tail[2].upper()
     return Column(group.field, key)
 

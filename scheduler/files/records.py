@@ -174,7 +174,7 @@ class _Reader:
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":
                 return self._amount(column, cell)
-            case "enabled" | "wait" | "public":
+            case "enabled" | "opted_in" | "wait" | "public":
                 return values.boolean(cell)
             case "kind":
                 return values.keyword(cell)

@@ -35,11 +35,16 @@ def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
+def normalized(value: str) -> str:
+    """Text that looks the same compares the same."""
+    return value.strip() if value.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", value)).strip()
+
+
 def text(cell: object) -> str:
     if isinstance(cell, str):
         if cell.isascii() and cell.isprintable() and "#" not in cell:
             return cell.strip()
-        value = unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).strip()
+        value = normalized(cell)
         if _CONTROL.search(value):
             raise BadValue(f'"{shorten(value)}" holds a control character. Remove it.')
         if _SPREADSHEET_ERROR.fullmatch(value):

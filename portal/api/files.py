@@ -1,0 +1,33 @@
+from django.http import HttpResponse
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from portal.api.writing import Reply, actor_of, write
+from scheduler.actions import imports
+from scheduler.errors import Invalid
+from scheduler.files import CONTENT_TYPES, limits, read_file
+from scheduler.files.table import check_limit
+from scheduler.queries import exports
+
+
+class Import(APIView):
+    def post(self, request: Request, kind: str) -> Response:
+        """Create or update rows by name, from a file sent as the body. All rows are stored or none."""
+        imports.require_allowed(actor_of(request), kind)
+        if request.content_type.startswith("multipart/"):
+            raise Invalid("Send the file itself as the body, not a form. With curl, use --data-binary @FILE.")
+        declared = request.META.get("CONTENT_LENGTH", "")
+        check_limit(int(declared) if declared.isdecimal() else 0, limits.MAX_BYTES, "bytes")
+        body = request._request.read(limits.MAX_BYTES + 1)
+        file = read_file(kind, body, request.query_params.get("encoding"))
+        return write(request, lambda tx: Reply(imports.import_file(tx, file)), body=body)
+
+
+class Export(APIView):
+    def get(self, request: Request, kind: str) -> HttpResponse:
+        """Every row of this kind that you may see, as a file that imports again."""
+        format = request.query_params.get("format", "csv")
+        content = exports.export(actor_of(request), kind, format)
+        disposition = f'attachment; filename="{kind}.{format}"'
+        return HttpResponse(content, CONTENT_TYPES[format], headers={"Content-Disposition": disposition})

@@ -1,0 +1,20 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from portal.management.base import MoorageCommand
+from portal.management.sources import files
+
+# Each adds its kinds as subcommands, with `run(command, options)` as a default.
+SOURCES = [files]
+
+
+class Command(MoorageCommand):
+    help = "Create or update rows by name. All of them are stored, or none."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        kinds = parser.add_subparsers(dest="kind", metavar="KIND", required=True)
+        for source in SOURCES:
+            source.add_parsers(kinds)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        options["run"](self, options)
