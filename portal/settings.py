@@ -56,6 +56,8 @@ DEPLOY_TIMEOUT_SECONDS = _whole_number("DEPLOY_TIMEOUT_SECONDS", 300)
 HTTP_THREADS = _whole_number("HTTP_THREADS", 10)
 TENANT_CALLS_PER_MINUTE = _whole_number("TENANT_CALLS_PER_MINUTE", 6000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+# A host's form has four boxes for each of up to 256 resource classes, and two for each fact.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000
 RETENTION_DAYS = {
     "events": _whole_number("KEEP_EVENTS_DAYS", 30),
     "requests": _whole_number("KEEP_DELETED_REQUESTS_DAYS", 90),
@@ -90,13 +92,13 @@ INSTALLED_APPS = [
     "axes",
     "django_filters",
     "django_htmx",
-    "django_tables2",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "rest_framework",
     "scheduler",
     "portal",
     "portal.accounts",
+    "portal.pages",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

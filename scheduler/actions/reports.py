@@ -12,7 +12,7 @@ from scheduler.queries import demands, lookup
 
 MAX_ATTEMPTS = 3
 MAX_REASON = 2000
-_MAY_FOLLOW = {
+MAY_FOLLOW = {
     Status.DEPLOYING: {Status.SCHEDULED_DEPLOY},
     Status.RUNNING: {*STARTING, Status.STOPPED},
     Status.STOPPED: {Status.RUNNING},
@@ -80,7 +80,7 @@ def _require_current(tx: Write, request: Request, status: Status, attempt: int) 
         message = f"The report is for attempt {attempt}, and {request.name} is on attempt {request.attempt}."
     elif not request.host or tx.actor.host_id not in (None, request.host_id):
         message = f"{request.name} is {request.status} and holds no claim there."
-    elif request.status not in _MAY_FOLLOW[status]:
+    elif request.status not in MAY_FOLLOW[status]:
         message = f"{request.name} is {request.status}, which {status} cannot follow."
     elif (request.status, status) == (Status.SCHEDULED_DEPLOY, Status.RUNNING) and (
         request.host.state != Provider.State.UNMANAGED

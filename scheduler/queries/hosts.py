@@ -14,9 +14,9 @@ from scheduler.engine import metadata as keys
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
-from scheduler.models import AggregateMember, Provider, ProviderTrait
-from scheduler.queries import lookup, snapshots
-from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
+from scheduler.models import AggregateMember, Flavor, Provider, ProviderTrait
+from scheduler.queries import demands, lookup, snapshots, usage
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, among
 
 
 class InventoryView(TypedDict):
@@ -64,6 +64,20 @@ class Filters(NamedFilters):
     kind = django_filters.ChoiceFilter(choices=Provider.Kind.choices)
     enabled = StrictBooleanFilter(method="by_enabled", label="Enabled")
     trait = django_filters.CharFilter("traits__name", label="Trait")
+    over_capacity = StrictBooleanFilter(method="by_condition", label="Over capacity")
+    conflict = StrictBooleanFilter(method="by_condition", label="Has conflicting metadata")
+    flavor = django_filters.CharFilter(method="usable_by", label="Allows this flavor, and is large enough for it")
+
+    def by_condition(self, hosts: QuerySet, name: str, wanted: bool) -> QuerySet:
+        snapshot = snapshots.current()
+        mask = usage.over_capacity(snapshot) if name == "over_capacity" else usage.with_conflicts(snapshot.topology)
+        found = among(usage.ids_of(snapshot.topology, mask))
+        return hosts.filter(found if wanted else ~found)
+
+    def usable_by(self, hosts: QuerySet, name: str, reference: str) -> QuerySet:
+        demand = demands.of_flavor(lookup.resolve(Flavor.objects.all(), reference, "flavor"))
+        topology = snapshots.current().topology
+        return hosts.filter(among(usage.ids_of(topology, usage.verdict_if_empty(topology, demand).passing)))
 
     def in_zone(self, hosts: QuerySet, name: str, zone: str) -> QuerySet:
         zoned = AggregateMember.objects.filter(provider=OuterRef("pk"), aggregate__zone__isnull=False)

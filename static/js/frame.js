@@ -20,6 +20,11 @@
     for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(except);
   }
 
+  function focusFirstProblem(within) {
+    const first = (selector) => within.querySelector(selector);
+    (first("[aria-invalid=true]") ?? first("[data-review]") ?? first("[autofocus]") ?? first(".inline-form input:not([type=hidden])"))?.focus();
+  }
+
   const commands = {
     theme() {
       localStorage.setItem("theme", document.documentElement.dataset.bsTheme === "dark" ? "light" : "dark");
@@ -27,7 +32,12 @@
     },
     sidebar: () => showSidebar(true),
     keys: () => document.getElementById("keys").showModal(),
-    close: (button) => button.closest("dialog").close(),
+    close(button) {
+      const inline = button.closest(".inline-form");
+      if (!inline) return button.closest("dialog").close();
+      inline.replaceChildren();
+      document.querySelector(`[hx-target="#${inline.id}"]`)?.focus();
+    },
     dismiss: (button) => button.parentElement.remove(),
     async copy(button) {
       await navigator.clipboard.writeText(button.dataset.text);
@@ -62,9 +72,9 @@
   });
 
   document.addEventListener("htmx:afterSettle", ({ detail }) => {
-    if (detail.target !== dialog) return;
-    if (!dialog.open) dialog.showModal();
-    dialog.querySelector("[aria-invalid=true], [autofocus]")?.focus();
+    if (!detail.target.matches("#dialog, .inline-form")) return;
+    if (detail.target === dialog && !dialog.open) dialog.showModal();
+    focusFirstProblem(detail.target);
   });
   dialog?.addEventListener("close", () => dialog.replaceChildren());
 
@@ -79,6 +89,6 @@
     reportFailure(plain ? xhr.responseText : `The server answered ${xhr.status}. Reload the page and try again.`);
   });
 
-  document.querySelector("main [aria-invalid=true]")?.focus();
+  focusFirstProblem(document.querySelector("main"));
   for (const line of document.querySelectorAll(".toast-line.tone-green")) setTimeout(() => line.remove(), 8000);
 })();

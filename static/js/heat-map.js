@@ -1,4 +1,4 @@
-// <heat-map data-href="/hosts/" data-values='[{"name": zone, "hosts": [name], "loads": [percent]}]'>
+// <heat-map data-href="/open/host/" data-values='[{"name": zone, "hosts": [name], "loads": [percent]}]'>
 // A load of -1 is a host that takes no work. It is drawn on a canvas because 10,000 elements would make each update slow.
 customElements.define(
   "heat-map",

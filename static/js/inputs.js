@@ -31,14 +31,20 @@
 
   function showHelp(row) {
     const key = row.querySelector("input");
-    const known = [...(key.list?.options ?? [])].find(({ value }) =>
-      /[:*]$/.test(value) ? key.value.startsWith(value.replace("*", "")) : key.value === value,
+    const known = [...(key.list?.options ?? [])].find(({ value, dataset }) =>
+      "prefix" in dataset ? key.value.startsWith(value) : key.value === value,
     );
     row.querySelector(".form-hint").textContent = known?.dataset.help ?? "";
   }
 
   document.addEventListener("input", ({ target }) => {
     if (target.matches(".pair input")) showHelp(target.closest(".pair"));
+    // A review describes what was typed before it, so an edit calls for a new one.
+    const review = target.closest("form")?.querySelector("[data-review]");
+    if (review) {
+      target.closest("form").querySelector("[type=submit]").textContent = "Review the impact";
+      review.remove();
+    }
   });
 
   document.addEventListener("click", ({ target }) => {
@@ -55,5 +61,5 @@
     }
   });
 
-  htmx.onLoad((element) => element.querySelectorAll(".pair").forEach(showHelp));
+  htmx.onLoad((element) => element.querySelectorAll(".pair:has(input)").forEach(showHelp));
 })();

@@ -1,4 +1,4 @@
-// Keeps each <div id="..." data-live="KEY_PREFIX ..."> current.
+// Keeps each <div id="..." data-live="KEY_PREFIX ..."> current. The prefix * matches every key.
 //
 // The socket says only which keys changed. Stale regions are then taken from one fresh copy of this page, so the
 // server decides what the user may see, and a thousand events cost one fetch.
@@ -28,7 +28,7 @@
   // In a burst the server sends prefixes in place of keys, so either side may be the shorter one.
   function markStale(keys) {
     for (const region of regions()) {
-      const watched = region.dataset.live.split(" ");
+      const watched = region.dataset.live.replace("*", "").split(" ");
       if (keys.some((key) => watched.some((own) => key.startsWith(own) || own.startsWith(key)))) stale.add(region.id);
     }
     refresh();

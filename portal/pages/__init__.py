@@ -1,0 +1,1 @@
+"""The web pages: a module per noun, built from the parts in `kit`."""

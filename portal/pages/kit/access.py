@@ -1,0 +1,102 @@
+"""Who may open a page. This only keeps pages out of sight: actions and queries make their own checks."""
+
+from collections.abc import Callable
+from datetime import UTC, tzinfo
+from functools import wraps
+from typing import Any
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from portal.accounts import identity
+from scheduler.actors import MEMBER, Actor
+from scheduler.errors import Forbidden, Refusal
+from scheduler.queries import snapshots
+
+Who = Callable[[Actor], bool]
+View = Callable[..., HttpResponse]
+_TITLES = {403: "Not allowed", 404: "Not found"}
+
+
+class PageRequest(HttpRequest):
+    """What a view under `page` is given."""
+
+    actor: Actor
+    htmx: HtmxDetails
+    revision: int
+
+
+def everyone(actor: Actor) -> bool:
+    return True
+
+
+def fleet_viewers(actor: Actor) -> bool:
+    return actor.sees_fleet
+
+
+def admins(actor: Actor) -> bool:
+    return actor.is_admin
+
+
+def members(actor: Actor) -> bool:
+    """Those who may write in some project."""
+    return actor.is_admin or MEMBER in actor.projects.values()
+
+
+def require(who: Who, actor: Actor) -> None:
+    if not who(actor):
+        raise Forbidden("Your role does not allow this. An admin can change your role.")
+
+
+def page(who: Who) -> Callable[[View], View]:
+    """Needs a login, sets `request.actor` and the browser's time zone, and shows a `Refusal` as a page."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        @never_cache
+        @require_http_methods(["GET", "HEAD", "POST"])
+        def guarded(request: Any, **arguments: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return _to_login(request)
+            request.actor = identity.of_user(request.user)
+            # Read before the page's data, so that its socket misses no change.
+            request.revision = snapshots.head().revision
+            with timezone.override(_browser_zone(request)):
+                try:
+                    require(who, request.actor)
+                    return view(request, **arguments)
+                except Refusal as refusal:
+                    return _refused(request, refusal)
+
+        return guarded
+
+    return decorate
+
+
+def _to_login(request: PageRequest) -> HttpResponse:
+    if not request.htmx:
+        return redirect_to_login(request.get_full_path())
+    shown = request.htmx.current_url_abs_path or request.get_full_path()
+    return HttpResponseClientRedirect(redirect_to_login(shown).url)
+
+
+def _browser_zone(request: HttpRequest) -> tzinfo:
+    try:
+        return ZoneInfo(unquote(request.COOKIES.get("zone", "UTC")))
+    except (KeyError, ValueError, OSError):
+        return UTC
+
+
+def _refused(request: PageRequest, refusal: Refusal) -> HttpResponse:
+    if request.htmx:
+        return HttpResponse(refusal.message, "text/plain; charset=utf-8", refusal.status)
+    context = {"title": _TITLES.get(refusal.status, "That did not work"), "message": refusal.message}
+    return render(request, "kit/refusal.html", context, status=refusal.status)

@@ -1,0 +1,112 @@
+"""The add, edit and delete pages of a noun whose actions are `create`, `update` and `delete`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.urls import URLPattern, path
+
+from portal.pages.kit.access import PageRequest, View, Who, admins, page
+from portal.pages.kit.forms import CHANGED_MEANWHILE, Done, PageForm, Values, form_view
+from portal.pages.kit.listings import Bulk
+from portal.pages.kit.marks import Button, url
+from scheduler.actions.ledger import Write
+from scheduler.actors import Actor
+from scheduler.errors import NotFound
+from scheduler.inputs import Input, parse
+
+
+def described(source: Any, actor: Actor, id: UUID) -> tuple[Any, Any]:
+    """An object's row, and its view as the actor may see it."""
+    row = source.find(actor, str(id))
+    for view in source.describe(actor, [row]):
+        return row, view
+    raise NotFound(f"{row} was deleted a moment ago.")
+
+
+def import_buttons(actor: Actor, kind: str) -> list[Button]:
+    return [Button("Import", f"/import/?kind={kind}", "upload")] if actor.is_admin else []
+
+
+@dataclass(frozen=True)
+class Editor:
+    noun: str
+    source: Any
+    actions: Any
+    form: type[PageForm]
+    new: type[Input]
+    change: type[Input]
+    deleting: str
+    """What a delete brings with it."""
+    who: Who = admins
+    review: Callable[[Write], str] | None = None
+    """Shown before an edit or a delete."""
+
+    def routes(self, list_view: View, detail_view: View) -> list[URLPattern]:
+        """Named "NOUNs", "NOUN", "NOUN-new", "NOUN-edit" and "NOUN-delete"."""
+        noun, guard = self.noun, page(self.who)
+        return [
+            path(f"{noun}s/", list_view, name=f"{noun}s"),
+            path(f"{noun}s/new/", guard(self.add), name=f"{noun}-new"),
+            path(f"{noun}s/<uuid:id>/", detail_view, name=noun),
+            path(f"{noun}s/<uuid:id>/edit/", guard(self.edit), name=f"{noun}-edit"),
+            path(f"{noun}s/<uuid:id>/delete/", guard(self.delete), name=f"{noun}-delete"),
+        ]
+
+    def buttons(self, actor: Actor, *, importable: bool = False) -> list[Button]:
+        add = Button(f"New {self.noun}", url(f"{self.noun}-new"), "plus", "btn-primary", key="n")
+        return [*(import_buttons(actor, f"{self.noun}s") if importable else []), add] if self.who(actor) else []
+
+    def bulk_delete(self) -> Bulk:
+        def run(tx: Write, rows: list[Any], values: Values) -> None:
+            for row in rows:
+                self.actions.delete(tx, row)
+
+        return Bulk("Delete", run, "Deleted {}.", question=self.deleting, danger=True, review=self.review, who=self.who)
+
+    def add(self, request: PageRequest) -> HttpResponse:
+        def save(tx: Write, values: Values) -> Done:
+            row = self.actions.create(tx, parse(self.new, values))
+            return Done(f"Created {row.name}.", url(self.noun, row.id))
+
+        back = url(f"{self.noun}s")
+        return form_view(request, self.form, title=f"New {self.noun}", submit="Create", save=save, back=back)
+
+    def edit(self, request: PageRequest, id: UUID) -> HttpResponse:
+        _, view = described(self.source, request.actor, id)
+
+        def save(tx: Write, values: Values) -> Done:
+            row = self.actions.update(tx, self.source.find(tx.actor, str(id)), parse(self.change, values))
+            return Done(f"Saved {row.name}.")
+
+        return form_view(
+            request,
+            self.form,
+            title=f"Edit {view['name']}",
+            initial=view,
+            version=([view.get(field) for field in self.form.base_fields], CHANGED_MEANWHILE),
+            review=self.review,
+            save=save,
+            back=url(self.noun, id),
+        )
+
+    def delete(self, request: PageRequest, id: UUID) -> HttpResponse:
+        name = self.source.find(request.actor, str(id)).name
+
+        def save(tx: Write, values: Values) -> Done:
+            self.actions.delete(tx, self.source.find(tx.actor, str(id)))
+            return Done(f"Deleted {name}.", url(f"{self.noun}s"))
+
+        title, back = f"Delete {self.noun} {name}?", url(self.noun, id)
+        return form_view(
+            request,
+            title=title,
+            question=self.deleting,
+            submit="Delete",
+            danger=True,
+            review=self.review,
+            save=save,
+            back=back,
+        )

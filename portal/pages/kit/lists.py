@@ -1,0 +1,226 @@
+"""One view for every list. Search, filters, order and page are all in the URL."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
+from django.db.models import F, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.html import format_html, format_html_join
+from django.utils.http import content_disposition_header
+from django.utils.safestring import SafeString, mark_safe
+
+from portal.pages.kit import marks
+from portal.pages.kit.access import PageRequest, require
+from portal.pages.kit.fields import Suggest
+from portal.pages.kit.forms import Done, Values, form_view
+from portal.pages.kit.listings import Column, Filter, Listing
+from scheduler.actions.ledger import Write
+from scheduler.errors import Invalid, TooLarge
+from scheduler.files import CONTENT_TYPES, write_table
+from scheduler.queries import filters
+from scheduler.queries.chunks import chunked
+
+PAGE_SIZES = (50, 100, 250)
+MAX_EXPORTED = 250_000
+FORMAT_LABELS = {"csv": "CSV", "xlsx": "Excel", "json": "JSON", "yaml": "YAML"}
+_NOT_FILTERS = ("sort", "page", "size", "export")
+
+
+def list_view(
+    request: PageRequest,
+    listing: Listing,
+    *,
+    rows: Any = None,
+    buttons: Sequence[marks.Button] = (),
+    template: str = "kit/list_page.html",
+    context: Mapping[str, Any] | None = None,
+) -> HttpResponse:
+    """Also serves the list's export and bulk actions. Another template shows the list by including kit/list.html.
+
+    `rows` narrows the source's. A listing with no source is given a list of dicts, already filtered.
+    """
+    actor, source = request.actor, listing.source
+    rows = source.visible(actor) if rows is None else rows
+    parameters = request.GET.copy()
+    for name in list(parameters):
+        if not parameters[name]:
+            del parameters[name]
+    table: dict[str, Any] = {"plural": listing.nouns, "empty": listing.empty, "buttons": buttons}
+    try:
+        if source:
+            known = source.filters_for(actor) if hasattr(source, "filters_for") else source.Filters
+            rows = filters.apply(known, parameters, rows)
+    except Invalid as refusal:
+        if request.method == "POST" or "export" in parameters:
+            raise
+        table["problem"], rows = refusal.message, rows.none()
+    if request.method == "POST":
+        return _bulk(request, listing, rows)
+    if "export" in parameters:
+        return _export(request, listing, rows)
+    # A control holds one value, so a filter that was given several has none.
+    controls = [each for each in listing.filters if each.who(actor) and len(parameters.getlist(each.name)) < 2]
+    shown = {"q", "page", *(each.name for each in controls)}
+    kept = [(name, value) for name, values in parameters.lists() if name not in shown for value in values]
+    table |= _page(request, listing, rows) | {
+        "search": parameters.get("q", ""),
+        "controls": [_control(request, each) for each in controls],
+        "kept": kept,
+        "other_filters": [f"{name}={value}" for name, value in kept if name not in _NOT_FILTERS],
+        "filtered": any(name not in _NOT_FILTERS for name in parameters),
+        "live": listing.live or f"{listing.noun}/",
+        "formats": FORMAT_LABELS,
+        "sizes": PAGE_SIZES,
+    }
+    return render(request, template, {"title": listing.nouns.capitalize(), "table": table, **(context or {})})
+
+
+def _keys_in_order(request: PageRequest, listing: Listing, rows: QuerySet) -> Any:
+    """Only primary keys are sorted and skipped, which keeps a late page of a wide, joined table quick."""
+    wanted = request.GET.get("sort", "")
+    sorts = {column.slug: column.sort for column in listing.columns if column.sort and column.who(request.actor)}
+    sort = sorts.get(wanted.removeprefix("-"))
+    if not listing.source:
+        return (
+            sorted(rows, key=lambda row: (row[sort] is None, row[sort]), reverse=wanted.startswith("-"))
+            if sort
+            else rows
+        )
+    keys = rows.values_list("pk", flat=True)
+    if callable(sort):
+        return sorted(keys.order_by(listing.order), key=sort(), reverse=wanted.startswith("-"))
+    if not sort:
+        return keys.order_by(listing.order, "pk")
+    first = F(sort).desc(nulls_last=True) if wanted.startswith("-") else F(sort).asc(nulls_last=True)
+    return keys.order_by(first, listing.order, "pk")
+
+
+def _fetch(rows: QuerySet, keys: Sequence[Any]) -> list[Any]:
+    found = {row.pk: row for some in chunked(keys) for row in rows.filter(pk__in=some).order_by()}
+    return [found[key] for key in keys if key in found]
+
+
+def _describe(request: PageRequest, listing: Listing, keys: list[Any]) -> list[Any]:
+    source, actor = listing.source, request.actor
+    return source.describe(actor, _fetch(source.visible(actor), keys)) if source else keys
+
+
+def _page(request: PageRequest, listing: Listing, rows: QuerySet) -> dict[str, Any]:
+    actor = request.actor
+    size = next((size for size in PAGE_SIZES if str(size) == request.GET.get("size")), PAGE_SIZES[0])
+    page = Paginator(_keys_in_order(request, listing, rows), size).get_page(request.GET.get("page"))
+    described = _describe(request, listing, list(page))
+    columns = [column for column in listing.columns if column.who(actor)]
+    bulk = [action for action in listing.bulk if action.who(actor)]
+    return {
+        "page": page,
+        "page_numbers": list(page.paginator.get_elided_page_range(page.number, on_each_side=1, on_ends=1)),
+        "heads": [_head(request, column) for column in columns],
+        "rows": mark_safe("".join(_row(row, columns, bool(bulk)) for row in described)),
+        "bulk": bulk,
+    }
+
+
+def _head(request: PageRequest, column: Column) -> dict[str, Any]:
+    order = {column.slug: "ascending", f"-{column.slug}": "descending"}.get(request.GET.get("sort", ""), "")
+    query = request.GET.copy()
+    query.pop("page", None)
+    query["sort"] = f"-{column.slug}" if order == "ascending" else column.slug
+    return {
+        "title": column.title,
+        "css": column.css,
+        "order": order,
+        "url": f"?{query.urlencode()}" if column.sort else "",
+        "icon": {"ascending": "chevron-up", "descending": "chevron-down"}.get(order, "selector"),
+    }
+
+
+def _row(row: Mapping[str, Any], columns: Sequence[Column], selectable: bool) -> SafeString:
+    values = ((each.css, marks.text(each.cell(row) if callable(each.cell) else row[each.cell])) for each in columns)
+    cells = format_html_join("", '<td class="{}">{}</td>', values)
+    if selectable:
+        box = '<td class="pick"><input type="checkbox" name="picked" value="{}" aria-label="Select {}"></td>{}'
+        cells = format_html(box, row["id"], row.get("name", row["id"]), cells)
+    # The id lets a live update move the row, tick and all.
+    return (
+        format_html('<tr id="row-{}">{}</tr>', row["id"], cells) if "id" in row else format_html("<tr>{}</tr>", cells)
+    )
+
+
+def _control(request: PageRequest, control: Filter) -> SafeString:
+    value = request.GET.get(control.name, "")
+    if control.choices is None:
+        attrs = {"class": "form-control", "placeholder": control.label, "aria-label": control.label}
+        return (Suggest(control.suggest, attrs) if control.suggest else forms.TextInput(attrs)).render(
+            control.name, value
+        )
+    choices = dict(control.choices(request.actor) if callable(control.choices) else control.choices)
+    choices = {"": f"Any {control.label.lower()}", **choices}
+    choices.setdefault(value, value)
+    options = ((key, " selected" if key == value else "", label) for key, label in choices.items())
+    inside = format_html_join("", '<option value="{}"{}>{}</option>', options)
+    return format_html(
+        '<select class="form-select" name="{}" aria-label="{}">{}</select>', control.name, control.label, inside
+    )
+
+
+def _export(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpResponse:
+    format = request.GET["export"]
+    if format not in CONTENT_TYPES:
+        raise Invalid(f"Choose one of these formats: {', '.join(CONTENT_TYPES)}.")
+    if listing.source and rows.count() > MAX_EXPORTED:
+        raise TooLarge(f"An export holds at most {MAX_EXPORTED:,} rows. Filter the list first.")
+    if listing.export:
+        columns, table = listing.export(request.actor, rows)
+    else:
+        parts = chunked(_keys_in_order(request, listing, rows), 2000)
+        table = [row for keys in parts for row in _describe(request, listing, keys)]
+        columns = list(table[0]) if table else []
+    disposition = content_disposition_header(True, f"{listing.nouns.replace(' ', '-')}.{format}")
+    return HttpResponse(
+        write_table(columns, table, format), CONTENT_TYPES[format], headers={"Content-Disposition": disposition}
+    )
+
+
+def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpResponse:
+    action = next((each for each in listing.bulk if each.label == request.POST.get("bulk")), None)
+    if action is None:
+        raise Invalid("This list has no such action.")
+    require(action.who, request.actor)
+    try:
+        chosen = rows if "everything" in request.POST else rows.filter(pk__in=request.POST.getlist("picked"))
+    except (ValidationError, ValueError):
+        raise Invalid("The selection holds something that is not an id.") from None
+    keys = list(chosen.order_by(listing.order, "pk").values_list("pk", flat=True)[: action.most + 1])
+    if not keys:
+        raise Invalid(f"Select some {listing.nouns} first. Those that you chose may have changed meanwhile.")
+    if len(keys) > action.most:
+        raise TooLarge(
+            f"{action.label} takes at most {action.most:,} {listing.nouns} at a time. Filter the list first."
+        )
+    these = marks.counted(len(keys), listing.noun, listing.nouns)
+    names = ", ".join(map(str, _fetch(rows, keys[:8]))) + (f" and {len(keys) - 8:,} more" if len(keys) > 8 else "")
+
+    def save(tx: Write, values: Values) -> Done:
+        action.run(tx, _fetch(rows, keys), values)
+        return Done(action.done.format(these))
+
+    carried = [(name, value) for name in ("bulk", "picked", "everything") for value in request.POST.getlist(name)]
+    return form_view(
+        request,
+        action.form,
+        title=f"{action.label}: {these}",
+        question=f"{names}. {action.question}",
+        submit=action.label,
+        danger=action.danger,
+        review=action.review,
+        save=save,
+        back=request.get_full_path(),
+        carried=[*carried, ("confirmed", "yes")],
+        version=(keys, f"The list changed meanwhile, and the selection is now {these}. Confirm again to go on."),
+        opening="confirmed" not in request.POST,
+    )

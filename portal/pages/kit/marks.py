@@ -1,0 +1,188 @@
+"""Small pieces of HTML. Table columns call them directly, and templates have them through `{% load kit %}`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any
+from urllib.parse import urlencode
+
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import conditional_escape, format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
+
+NOTHING = mark_safe('<span class="text-secondary">&ndash;</span>')
+NEARLY_FULL_PERCENT = 90
+COMMON_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
+
+_TONES = {
+    "green": "RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE",
+    "blue": "REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING",
+    "amber": "WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE PAUSED CONFLICT",
+    "red": "ERROR DOWN FAILED OVER_CAPACITY EXPIRED",
+    "purple": "REQUESTED_DELETE",
+}
+_TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
+_STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
+_CLASS_LABELS = {"VCPU": "vCPU", "MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests"}
+_MB_PER_UNIT = {"MEMORY_MB": 1, "DISK_GB": 1024}
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    url: str
+    icon: str = ""
+    style: str = ""  # "btn-primary" or "destructive"
+    dialog: bool = False  # the URL is a `form_view`, to be opened over this page
+    key: str = ""
+
+
+def url(name: str, /, *args: object, **query: object) -> str:
+    return reverse(name, args=args) + (f"?{urlencode(query, doseq=True)}" if query else "")
+
+
+@cache
+def icon(name: str) -> SafeString:
+    sprite = static("vendor/tabler-icons/icons.svg")
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name)
+
+
+def button(button: Button) -> SafeString:
+    key = format_html(' data-keys="{}"', button.key) if button.key else ""
+    inside = (button.style, button.url, key, icon(button.icon) if button.icon else "", button.label)
+    if button.dialog:
+        return format_html(
+            '<button type="button" class="btn {}" hx-get="{}" hx-target="#dialog"{}>{}{}</button>', *inside
+        )
+    return format_html('<a class="btn {}" href="{}"{}>{}{}</a>', *inside)
+
+
+def link(name: object, noun: str, id: object = None) -> SafeString:
+    """A link to an object's page. Without the id it goes by name, which must then be unique."""
+    if name is None:
+        return NOTHING
+    return format_html('<a href="{}">{}</a>', url(noun, id) if id else url("open", noun, name=name), name)
+
+
+def links(names: list[str], noun: str, most: int | None = None) -> SafeString:
+    return labels([link(name, noun) for name in names[:most]] + names[len(names[:most]) :], most)
+
+
+def text(value: object) -> SafeString:
+    if isinstance(value, datetime):
+        return when(value)
+    if isinstance(value, bool):
+        return mark_safe("Yes" if value else "No")
+    if isinstance(value, int):
+        return mark_safe(number(value))
+    if isinstance(value, Mapping | list):
+        return labels(value)
+    return NOTHING if value is None or value == "" else conditional_escape(value)
+
+
+def number(value: float) -> str:
+    return f"{value:,}"
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def when(moment: datetime | str | None) -> SafeString:
+    """A time in the browser's zone, which it names."""
+    if not moment:
+        return NOTHING
+    local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
+    zone = local.tzname() or ""
+    zone = f"UTC{zone}" if zone.startswith(("+", "-")) else zone
+    return format_html('<time datetime="{}">{} {}</time>', local.isoformat("T", "seconds"), f"{local:%F %T}", zone)
+
+
+def tone(name: str) -> str:
+    return _TONE_OF_STATE.get(name.upper(), "gray")
+
+
+def state_label(name: str) -> str:
+    return _STATE_LABELS.get(name, name.replace("_", " ").capitalize())
+
+
+def state(name: str) -> SafeString:
+    """The status of anything, as a coloured pill. Its tooltip is the name that the API uses."""
+    return format_html('<span class="state tone-{}" title="{}">{}</span>', tone(name), name, state_label(name))
+
+
+def labels(items: Mapping[str, Any] | Iterable[object], most: int | None = None) -> SafeString:
+    if isinstance(items, Mapping):
+        items = [format_html("{}=<b>{}</b>", key, value) for key, value in items.items()]
+    every = list(items)
+    shown = every[:most] + ([f"+{len(every) - most:,}"] if most and len(every) > most else [])
+    inside = format_html_join(" ", '<span class="label">{}</span>', ((each,) for each in shown))
+    return format_html('<span class="labels">{}</span>', inside) if every else NOTHING
+
+
+def class_label(resource_class: str) -> str:
+    return _CLASS_LABELS.get(resource_class, resource_class)
+
+
+def _scale(resource_class: str, largest: float) -> tuple[float, str]:
+    """The divisor and the unit that make amounts up to `largest` easy to read."""
+    if resource_class not in _MB_PER_UNIT:
+        return 1, ""
+    megabytes = _MB_PER_UNIT[resource_class]
+    power = sum(largest * megabytes >= step for step in (1024, 4 * 1024**2, 4 * 1024**3))
+    return 1024**power / megabytes, " " + ("MB", "GB", "TB", "PB")[power]
+
+
+def _short(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def amount(value: float, resource_class: str) -> str:
+    divisor, unit = _scale(resource_class, value)
+    return _short(value / divisor) + unit if value else "0"
+
+
+def size(resources: Mapping[str, int]) -> SafeString:
+    """Such as "4 vCPU · 8 GB memory · 1 PGPU"."""
+    nouns = {"VCPU": "vCPU", "MEMORY_MB": "RAM", "DISK_GB": "disk"}
+    return text(" · ".join(f"{amount(resources[name], name)} {nouns.get(name, name)}" for name in in_order(resources)))
+
+
+def in_order(classes: Iterable[str]) -> list[str]:
+    first = ["requests", *COMMON_CLASSES]
+    return sorted(classes, key=lambda name: (first.index(name) if name in first else len(first), name))
+
+
+def usage(used: float, capacity: float | None, resource_class: str = "") -> SafeString:
+    if not used and not capacity:
+        return NOTHING
+    capacity = capacity or 0
+    divisor, unit = _scale(resource_class, max(used, capacity))
+    percent = 100 * used / capacity if capacity else 100
+    colour = "red" if used > capacity else "amber" if percent > NEARLY_FULL_PERCENT else "blue"
+    return format_html(
+        '<span class="usage tone-{}"><span class="usage-text"><span>{}</span> <span>{}</span></span>'
+        '<span class="bar"><span style="width:{}%"></span></span></span>',
+        colour,
+        f"{_short(used / divisor)} / {_short(capacity / divisor)}{unit}",
+        f"{percent:.0f}%" if capacity else "over",
+        f"{min(percent, 100):.1f}",
+    )
+
+
+def usage_in(totals: Mapping[str, Any], resource_class: str) -> SafeString:
+    """For a host, or anything else with `used` and `capacity` by class."""
+    return usage(totals["used"].get(resource_class, 0), totals["capacity"].get(resource_class), resource_class)
+
+
+def quota(project: Mapping[str, Any], name: str) -> SafeString:
+    used, limit = project["used"].get(name, 0), project["quota"].get(name)
+    if limit:
+        return usage(used, limit, name)
+    rule = "no limit" if limit is None else "none allowed"
+    return format_html(
+        '<span class="number">{} <span class="text-secondary">({})</span></span>', amount(used, name), rule
+    )

@@ -1,0 +1,52 @@
+"""The sidebar. To add a page, add a line; one whose URL name has no route is left out."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from django.urls import NoReverseMatch, reverse
+
+from portal.pages.kit.access import PageRequest, Who, admins, everyone, fleet_viewers
+
+
+@dataclass(frozen=True)
+class Entry:
+    section: str
+    label: str
+    url_name: str
+    icon: str
+    who: Who = everyone
+    key: str = ""
+    """Pressed after g."""
+
+
+ENTRIES = [
+    Entry("", "Overview", "home", "layout-dashboard", key="o"),
+    Entry("Workloads", "Requests", "requests", "list-details", key="r"),
+    Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),
+    Entry("Fleet", "Hosts", "hosts", "server", fleet_viewers, "h"),
+    Entry("Fleet", "Aggregates", "aggregates", "stack-2", fleet_viewers, "a"),
+    Entry("Fleet", "Metadata", "metadata", "tags", fleet_viewers, "m"),
+    Entry("Fleet", "Claims", "claims", "scale", fleet_viewers, "c"),
+    Entry("Catalog", "Flavors", "flavors", "ruler-2", key="f"),
+    Entry("Catalog", "Images", "images", "disc", key="i"),
+    Entry("Access", "Projects and quota", "projects", "briefcase", key="p"),
+    Entry("Access", "Users", "users", "users", fleet_viewers, "u"),
+    Entry("Access", "API tokens", "tokens", "key", key="t"),
+    Entry("Access", "SSH keys", "ssh-keys", "terminal-2", key="s"),
+    Entry("Tools", "Import", "import", "upload", admins),
+    Entry("Tools", "Audit log", "audit", "history", fleet_viewers, "l"),
+    Entry("Tools", "API reference", "api-docs", "api"),
+]
+
+
+def sections(request: PageRequest) -> dict[str, list[dict[str, Any]]]:
+    found = defaultdict(list)
+    for entry in (entry for entry in ENTRIES if entry.who(request.actor)):
+        try:
+            url = reverse(entry.url_name)
+        except NoReverseMatch:
+            continue
+        current = request.path == url or (url != "/" and request.path.startswith(url))
+        found[entry.section].append({**vars(entry), "url": url, "current": current})
+    return dict(found)

@@ -1,0 +1,79 @@
+from functools import partial
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+
+from portal.pages import requests as request_pages
+from portal.pages.kit import (
+    AmountsField,
+    Column,
+    Editor,
+    Filter,
+    Listing,
+    PageForm,
+    PageRequest,
+    described,
+    everyone,
+    list_view,
+    marks,
+    name_column,
+    page,
+)
+from scheduler.actions import projects as actions
+from scheduler.queries import projects
+
+
+class ProjectForm(PageForm):
+    name = forms.CharField()
+    quota = AmountsField(
+        known=dict.fromkeys(sorted(projects.COUNTED_THINGS), "") | {"requests": "Waiting requests count too."},
+        initial=dict.fromkeys(["requests", *marks.COMMON_CLASSES], ""),
+        help_text="What has no amount has no limit.",
+    )
+    confined = forms.BooleanField(
+        required=False, help_text="Its requests may use only hosts whose filter_tenant_id metadata names the project."
+    )
+
+
+editor = Editor(
+    "project",
+    projects,
+    actions,
+    ProjectForm,
+    actions.NewProject,
+    actions.ProjectChange,
+    deleting="Its groups, memberships and past requests go too. A project that still has requests cannot be deleted.",
+)
+
+LISTING = Listing(
+    "project",
+    projects,
+    columns=[
+        name_column("project"),
+        *(
+            Column(marks.class_label(name), partial(marks.quota, name=name))
+            for name in ["requests", *marks.COMMON_CLASSES]
+        ),
+        Column("Confined", "confined", sort="confined"),
+    ],
+    filters=[Filter("confined", "Confinement", [("true", "Confined"), ("false", "Not confined")])],
+    bulk=[editor.bulk_delete()],
+    empty="Requests belong to a project. An admin creates one and adds its members.",
+    live="project/ request/",
+)
+
+
+@page(everyone)
+def project_list(request: PageRequest) -> HttpResponse:
+    return list_view(request, LISTING, buttons=editor.buttons(request.actor), context={"title": "Projects and quota"})
+
+
+@page(everyone)
+def project_detail(request: PageRequest, id: UUID) -> HttpResponse:
+    row, project = described(projects, request.actor, id)
+    context = {"title": row.name, "live": f"project/{id} request/", "project": project}
+    return request_pages.list_within(request, "project", row, "catalog/project.html", context)
+
+
+routes = editor.routes(project_list, project_detail)

@@ -1,0 +1,31 @@
+from portal.pages import (
+    aggregates,
+    audit,
+    claims,
+    dashboard,
+    flavors,
+    groups,
+    hosts,
+    images,
+    login,
+    metadata,
+    projects,
+    requests,
+    search,
+)
+
+urlpatterns = [
+    *dashboard.routes,
+    *login.routes,
+    *search.routes,
+    *requests.routes,
+    *groups.routes,
+    *hosts.routes,
+    *aggregates.routes,
+    *metadata.routes,
+    *claims.routes,
+    *flavors.routes,
+    *images.routes,
+    *projects.routes,
+    *audit.routes,
+]
