@@ -13,6 +13,7 @@ from scheduler.queries import activity, overview, projects, requests
 
 RECENT_REQUESTS = 10
 PROJECTS_SHOWN = 12
+CLASSES_IN_TABLES = 5
 BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
 # Kind → tone, the noun counted, what is wrong, and the filter that lists them.
@@ -60,7 +61,7 @@ def _fleet(request: PageRequest) -> dict[str, Any]:
         "figures": _request_figures(state["requests"]),
         "concerns": [_concern(each) for each in state["attention"]],
         "classes": classes,
-        "table_classes": [name for name in marks.COMMON_CLASSES if name in classes],
+        "table_classes": classes[:CLASSES_IN_TABLES],
         "heat_class": heat_class,
         "heat": orjson.dumps(overview.loads(actor, heat_class)).decode(),
         "period": period,

@@ -101,8 +101,8 @@ LISTING = Listing(
             Column(marks.class_label(name), partial(marks.usage_in, resource_class=name), sort=partial(_by_share, name))
             for name in marks.COMMON_CLASSES
         ),
-        Column("Devices", _other_classes),
-        Column("Aggregates", lambda host: marks.links(host["aggregates"], "aggregate", 3)),
+        Column("Devices", _other_classes, css="nowrap"),
+        Column("Aggregates", lambda host: marks.links(host["aggregates"], "aggregate", 2), css="nowrap"),
     ],
     filters=[
         Filter("zone", "Zone", choices.zones),

@@ -129,7 +129,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "item": item,
         "row": row,
         "explanation": explanation,
-        "timeline": events.history(actor, f"request/{id}"),
+        "timeline": [event for event in events.history(actor, f"request/{id}") if event["type"] != "guest"],
         "editable": writable and row.status not in ENDED,
         "deletable": writable and (row.status not in ENDED or (actor.is_admin and row.host is not None)),
         "reportable": _reportable(actor, row),

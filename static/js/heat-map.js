@@ -50,7 +50,7 @@ customElements.define(
       const shade = document.documentElement.dataset.bsTheme === "dark" ? 3 : 2;
       const count = zones.reduce((sum, zone) => sum + zone.hosts.length, 0);
       this.width = this.clientWidth;
-      this.step = Math.max(5, Math.min(30, Math.floor(Math.sqrt((this.width * 240) / (count || 1)))));
+      this.step = Math.max(5, Math.min(36, Math.floor(Math.sqrt((this.width * 240) / (count || 1)))));
       this.across = Math.max(1, Math.floor(this.width / this.step));
       const heightOf = (zone) => HEADING + Math.ceil(zone.hosts.length / this.across) * this.step + 4;
       const height = zones.reduce((sum, zone) => sum + heightOf(zone), 0);

@@ -132,7 +132,7 @@ def _scale(resource_class: str, largest: float) -> tuple[float, str]:
     if resource_class not in _MB_PER_UNIT:
         return 1, ""
     megabytes = _MB_PER_UNIT[resource_class]
-    power = sum(largest * megabytes >= step for step in (1024, 4 * 1024**2, 4 * 1024**3))
+    power = sum(largest * megabytes >= step for step in (1024, 2 * 1024**2, 2 * 1024**3))
     return 1024**power / megabytes, " " + ("MB", "GB", "TB", "PB")[power]
 
 
