@@ -1,0 +1,104 @@
+"""What happens between a plan and its commit, and between threads."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from scheduler.actions import hosts, ledger, planning, scheduling
+from scheduler.actors import COMMAND_LINE, SCHEDULER
+from scheduler.errors import Conflict
+from scheduler.models import Change
+from scheduler.queries import invariants, snapshots
+from tests.clients import Api
+
+pytestmark = pytest.mark.both_databases
+
+
+def commit(plan):
+    with ledger.write(SCHEDULER) as tx:
+        scheduling.commit(tx, plan)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "outcome"),
+    [
+        (("PATCH", "hosts/a/", {"enabled": False}), "b"),
+        (("PATCH", "hosts/a/", {"inventory": {"VCPU": 1}}), "b"),
+        (("DELETE", "hosts/a/"), "b"),
+        (("PATCH", "projects/admin/", {"confined": True}), None),
+        (("PATCH", "requests/r/", {"resources": {"VCPU": 99}}), None),
+        (("DELETE", "requests/r/"), None),
+        (("PATCH", "hosts/b/", {"enabled": False}), "a"),
+    ],
+)
+def test_a_pick_is_checked_again_under_the_lock(admin, schedule, meanwhile, outcome):
+    admin.host("a", cpus=8)
+    admin.host("b", cpus=4)
+    request = admin.request("r", 2)
+    plan = planning.make_plan(10)
+    assert admin.call(*meanwhile).status_code < 300
+    commit(plan)
+    schedule()
+    assert admin.get(f"requests/{request['id']}/")["host"] == outcome
+
+
+def test_two_workers_with_one_plan_place_it_once(admin):
+    admin.host("h")
+    admin.request("r")
+    for plan in [planning.make_plan(10), planning.make_plan(10)]:
+        commit(plan)
+    assert len(admin.all("claims/")) == 1
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_room_that_opens_during_a_pass_is_not_missed(admin, schedule, wait):
+    admin.request("r", wait=wait)
+    slow = planning.make_plan(10)
+    admin.host("h")
+    other = planning.make_plan(10)
+    other.outcomes.clear()
+    commit(other)
+    commit(slow)
+    schedule()
+    assert admin.get("requests/r/")["host"] == "h"
+
+
+def test_a_refused_write_leaves_no_trace_in_the_snapshot(admin):
+    with pytest.raises(Conflict), ledger.write(COMMAND_LINE) as tx:
+        hosts.create(tx, hosts.NewHost(name="h"))
+        assert len(snapshots.current().topology.slots) == 1
+        hosts.create(tx, hosts.NewHost(name="h"))
+    assert snapshots.current().topology.slots == {}
+
+
+def test_a_snapshot_behind_a_pruned_log_is_loaded_afresh(admin):
+    admin.host("a")
+    behind = snapshots.current()
+    admin.host("b")
+    Change.objects.all().delete()
+    admin.host("c")
+    assert len(snapshots.advance(behind, snapshots.head().stamp).topology.slots) == 3
+
+
+def test_threads_that_submit_and_schedule_keep_capacity_and_quota(transactional_db, admin):
+    admin.host("h", cpus=10)
+    admin.patch("projects/admin/", {"quota": {"requests": 25}})
+    together = threading.Barrier(8)
+
+    def work(_):
+        api, answers = Api.in_process(admin.token), []
+        together.wait()
+        for _ in range(5):
+            answers.append(api.call("POST", "requests/", {"resources": {"VCPU": 1}}).status_code)
+            scheduling.schedule_pending()
+        connection.close()
+        return answers
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = sorted(status for each in pool.map(work, range(8)) for status in each)
+    assert answers == [201] * 25 + [409] * 15
+    assert (len(admin.all("claims/")), invariants.breaches()) == (10, [])
+    revisions = [event["revision"] for event in admin.all("events/")]
+    assert revisions == sorted(set(revisions))
