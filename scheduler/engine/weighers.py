@@ -43,6 +43,8 @@ WEIGHERS: dict[str, Weigher] = {
     "soft_anti_affinity": _neighbours("soft-anti-affinity"),
 }
 _REVERSED_BY_PACK = ("ram", "cpu", "disk")
+# Scaled by its top value alone, a single deploy would count as much as a whole host's memory.
+_FULL_SCALE = {"io_ops": 8}
 _RANGED = ("soft_affinity", "soft_anti_affinity")
 
 
@@ -58,6 +60,11 @@ def _multipliers(topology: Topology, weigher: str) -> Scores | float:
     def compute() -> Scores | float:
         default = keys.MULTIPLIERS[weigher]
         each = topology.numbers(default, columns.metadata_number, keys.multiplier_key(weigher))
+        if weigher == "io_ops":
+            # Avoiding busy hosts would undo packing, so there it counts only if an admin set it.
+            each = np.where(
+                packing(topology) & ~topology.flags(columns.metadata_values, keys.multiplier_key(weigher)), 0, each
+            )
         return default if (each == default).all() else each
 
     return topology.memo(("multipliers", weigher), compute)
@@ -77,7 +84,7 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
         values = values - values.min() if name in _RANGED else np.maximum(values, 0, out=values)
         if not (top := values.max()):
             continue
-        normalised = values * (1 / top)
+        normalised = values * (1 / max(top, _FULL_SCALE.get(name, 1)))
         if packs is not None and name in _REVERSED_BY_PACK:
             normalised = np.where(packs, 1 - normalised, normalised)
         normalised *= multipliers if uniform else multipliers[slots]

@@ -30,7 +30,7 @@ def test_spread_takes_turns_and_pack_fills_one_host_first():
 
 
 def test_a_negative_multiplier_stacks():
-    assert place_all(two_hosts(cpu_weight_multiplier="-1", io_ops_weight_multiplier="0"), ONE_CPU, 3) == list("aaa")
+    assert place_all(two_hosts(cpu_weight_multiplier="-1"), ONE_CPU, 3) == list("aaa")
 
 
 def test_a_score_is_the_sum_of_its_parts():
@@ -51,7 +51,7 @@ def test_a_score_is_the_sum_of_its_parts():
     ],
 )
 def test_group_policies(policy, limit, expected):
-    snapshot = two_hosts([Group("g", "g", policy, "host", limit)], io_ops_weight_multiplier="0")
+    snapshot = two_hosts([Group("g", "g", policy, "host", limit)])
     assert place_all(snapshot, demand({"VCPU": 1}, group="g"), 5) == expected
 
 
