@@ -33,11 +33,17 @@ def _neighbours(policy: str) -> Weigher:
     return weigh
 
 
+def _under_way(snapshot: Snapshot, demand: Demand) -> Counts | None:
+    group = snapshot.groups.get(demand.group or "")
+    # The deploys of a group's first members would push the rest away from them.
+    return None if group and group.policy == "soft-affinity" else snapshot.used(BUSY)
+
+
 WEIGHERS: dict[str, Weigher] = {
     "ram": _free("MEMORY_MB"),
     "cpu": _free("VCPU"),
     "disk": _free("DISK_GB"),
-    "io_ops": lambda snapshot, demand: snapshot.used(BUSY),
+    "io_ops": _under_way,
     "num_instances": lambda snapshot, demand: snapshot.used(GUESTS),
     "soft_affinity": _neighbours("soft-affinity"),
     "soft_anti_affinity": _neighbours("soft-anti-affinity"),
