@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from scheduler.actions import deadlines, heartbeats, retention, scheduling
+from scheduler.actions import deadlines, heartbeats, move_reports, retention, scheduling
 
 
 @shared_task
@@ -14,6 +14,7 @@ def schedule_pending() -> None:
 def keep_time() -> None:
     heartbeats.update_states()
     deadlines.time_out_deploys()
+    move_reports.time_out_unstarted()
     deadlines.delete_expired()
 
 

@@ -8,12 +8,13 @@ from rest_framework.views import APIView
 
 from portal.api.resources import Resource
 from portal.api.writing import Reply, actor_of, flag, write
-from scheduler.actions import admission, guests, reports
+from scheduler.actions import admission, guests, moves, reports
 from scheduler.actions import requests as actions
 from scheduler.actions.ledger import Write
 from scheduler.inputs import parse
 from scheduler.models.requests import PENDING
 from scheduler.queries import guests as guest_queries
+from scheduler.queries import moves as move_queries
 from scheduler.queries import requests as queries
 
 
@@ -73,6 +74,23 @@ class Requests(Resource):
     def console(self, request: Request, reference: str) -> Response:
         """The end of the guest's serial console, or of a container's output, as its host last sent it."""
         return Response(guest_queries.console(self.actor, self.find(reference)))
+
+    @action(["post"], detail=True)
+    def move(self, request: Request, reference: str) -> Response:
+        """Migrate, resize or evacuate it. Both ends are held until the move is confirmed or reverted."""
+        data = parse(moves.NewMove, request.data)
+
+        def start(tx: Write, row: Any) -> Reply:
+            move = moves.start(tx, row, data)
+            foreseen = {"explanation": move_queries.explanation(self.actor, move)} if tx.dry_run else {}
+            return Reply({**move_queries.describe(self.actor, [move])[0], **foreseen}, 201)
+
+        return self.change(reference, start)
+
+    @action(["post"], detail=True, url_path="explain-move")
+    def explain_move(self, request: Request, reference: str) -> Response:
+        """Where this move would go now, or why nowhere. Nothing is stored."""
+        return Response(moves.explain(self.actor, self.find(reference), parse(moves.NewMove, request.data)))
 
     @action(["get"], detail=True)
     def explanation(self, request: Request, reference: str) -> Response:

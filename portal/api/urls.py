@@ -11,6 +11,7 @@ from portal.api import (
     hosts,
     images,
     ledger,
+    moves,
     problems,
     projects,
     requests,
@@ -21,6 +22,7 @@ app_name = "api"
 router = SimpleRouter()
 for prefix, routes in {
     "requests": requests.Requests,
+    "moves": moves.Moves,
     "hosts": hosts.Hosts,
     "join-tokens": agents.JoinTokens,
     "agent": agents.AgentCalls,

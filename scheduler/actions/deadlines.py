@@ -26,7 +26,7 @@ def _not_taken_up() -> QuerySet[Request]:
     start = heartbeats.listened_since(settings.DEPLOY_TIMEOUT_SECONDS)
     if start is None:
         return Request.objects.none()
-    late = Request.objects.filter(status=Status.SCHEDULED_DEPLOY, status_at__lt=start)
+    late = Request.objects.filter(status=Status.SCHEDULED_DEPLOY, status_at__lt=start, move_id=None)
     return late.filter(host__agent__enrolled_at__lt=start).select_related(*demands.RELATED, "host")
 
 

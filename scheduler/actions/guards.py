@@ -3,12 +3,13 @@
 from collections import defaultdict
 
 import numpy as np
+from django.db.models import Q
 
 from scheduler.engine import columns, units
 from scheduler.engine.records import BUSY, GUESTS, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
-from scheduler.models import Inventory, Request
+from scheduler.models import Consumer, Inventory, Request
 from scheduler.queries.chunks import chunked
 
 
@@ -48,10 +49,12 @@ def _check_zones(before: Snapshot, after: Snapshot, touched: list[int]) -> None:
             moved[zones[0]].append(host.id)
     for zone, host_ids in moved.items():
         for some in chunked(host_ids):
-            pinned = Request.objects.filter(host_id__in=some).exclude(zone=None).exclude(zone=zone)
-            if request := pinned.select_related("host").first():
+            pinned = Request.objects.exclude(zone=None).exclude(zone=zone)
+            held = Consumer.objects.filter(host_id__in=some).select_related("host")
+            if consumer := held.filter(Q(id__in=pinned.values("id")) | Q(id__in=pinned.values("move_id"))).first():
+                request = pinned.get(Q(id=consumer.id) | Q(move_id=consumer.id))
                 raise Conflict(
-                    f"Host {request.host} would leave zone {request.zone} for {zone}, but request {request.name} on "
+                    f"Host {consumer.host} would leave zone {request.zone} for {zone}, but request {request.name} on "
                     f"it asked for {request.zone}. Move or delete that request first.",
                     code="zone_in_use",
                     field="zone",

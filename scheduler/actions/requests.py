@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from scheduler.actions import boot, claims, quotas, statuses
+from scheduler.actions import boot, claims, move_records, move_steps, quotas, statuses
 from scheduler.actions.admission import Admission, NewRequest, RequestChange
 from scheduler.actions.ledger import Write
 from scheduler.actors import Actor
@@ -103,7 +103,7 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
     if request.host_id and before["expires_at"] != after["expires_at"]:
-        Claim.objects.filter(consumer_id=request.id).update(ends_at=request.expires_at)
+        Claim.objects.filter(consumer_id__in=[request.id, request.move_id]).update(ends_at=request.expires_at)
     tx.audit("request", request, before, after)
     if request.status == Status.WAITING and asked != (demands.demand(request), request.wait):
         statuses.change(tx, request, Status.REQUESTED_NEW)
@@ -116,6 +116,9 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
 def _require_editable(request: Request, changed: set[str]) -> None:
     if request.status in (Status.REQUESTED_DELETE, Status.DELETED):
         raise Conflict(f"{request.name} is deleted, or about to be.", code="request_ended")
+    if request.move_id and "group" in changed:
+        message = f"{request.name} cannot change group until its move is confirmed or reverted."
+        raise Conflict(message, code="move_under_way", field="group")
     if request.status not in PENDING and (fixed := sorted(changed - EDITABLE_ONCE_PLACED)):
         raise Conflict(
             f"{fixed[0]} cannot change once a request has left the queue. Move or resize it, or make a new one.",
@@ -142,6 +145,8 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
         if request.batch:
             tx.retry_waiting()
     elif before not in (Status.DELETED, Status.REQUESTED_DELETE):
+        if move := move_records.open_move(request):
+            move_steps.call_off(tx, move)
         statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
         statuses.store([request])
     verb = "force-deleted" if force else "deleted"

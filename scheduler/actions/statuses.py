@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from scheduler.actions import claims, quotas, rows
+from scheduler.actions import claims, move_records, quotas, rows
 from scheduler.actions.ledger import Write
 from scheduler.models import Request, Status
 from scheduler.models.requests import PENDING
@@ -56,6 +56,7 @@ def let_go(
     """Release the claim, if there is one, and store the request with a status that holds none."""
     counted, host_id = counts_against_quota(request), request.host_id
     if host_id:
+        move_records.end_with_request(tx, request)
         claims.replace(tx, release=[request.id])
         request.host = None
     change(tx, request, status, reason, tenant_reason, left_host=host_id)

@@ -155,6 +155,7 @@ class Case:
         assignment = self.assignment
         self.guests.note(assignment.id, sending=(leg.move, leg.number))
         try:
+            self.match_size()  # It must fit the claim at the other end.
             self.guests.driver(assignment.kind).send(assignment.id, leg.handover or {})
         except DriverError as error:
             self.client.report_leg(leg, "failed", str(error))

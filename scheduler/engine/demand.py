@@ -6,6 +6,17 @@ from scheduler.engine.specs import Specs
 
 
 @dataclass(frozen=True, slots=True)
+class Departure:
+    """The host that a move must leave."""
+
+    host: str
+    carried: bool
+    """The guest itself goes over, which takes both hosts."""
+    live: bool
+    why: str = "its present host"
+
+
+@dataclass(frozen=True, slots=True)
 class Demand:
     specs: Specs
     kind: str = "vm"
@@ -24,3 +35,4 @@ class Demand:
     candidate_hosts: frozenset[str] | None = None
     failed_hosts: frozenset[str] = frozenset()
     """Used only when no other host fits."""
+    departure: Departure | None = None

@@ -5,6 +5,7 @@ from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
+from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.requests import Decision, Request, Status
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "Inventory",
     "JoinToken",
     "Ledger",
+    "Move",
+    "MoveStatus",
     "Project",
     "Provider",
     "ProviderTrait",

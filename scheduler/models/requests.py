@@ -65,6 +65,8 @@ class Request(Named):
     status_at = models.DateTimeField(default=timezone.now)
     host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="requests")
     """Set exactly while it holds a claim."""
+    move_id = models.UUIDField(null=True)
+    """Set exactly while a move of it is open."""
     scheduled_at = models.DateTimeField(null=True, db_index=True)
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)

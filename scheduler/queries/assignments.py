@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 from uuid import UUID
 
+from django.db.models import Q
+
 from scheduler.agent import protocol
 from scheduler.agent.protocol import Assignment, Holding, Holdings, Work
 from scheduler.models import Agent, Ledger, Request, Status
-from scheduler.queries import demands
+from scheduler.queries import demands, legs, snapshots
 from scheduler.queries.chunks import chunked
 
 
+@snapshots.consistent_read()
 def work(host_id: UUID, holdings: Holdings) -> Work:
     # Read first: whatever changes during the rest has a later revision, so the agent is woken for it.
     revision = Ledger.objects.values_list("revision", flat=True).first() or 0
     held = {holding.id for holding in holdings.guests}
     inherited = Agent.objects.filter(host_id=host_id).values_list("inherited", flat=True).first() or {}
-    assignments = [
-        _assignment(request)
-        for request in Request.objects.filter(host_id=host_id).select_related("image", "guest")
-        if request.id in held or inherited.get(str(request.id)) != request.attempt
-    ]
+    moving, assignments = legs.for_host(host_id), []
+    for request in Request.objects.filter(Q(host_id=host_id) | Q(id__in=moving)).select_related("image", "guest"):
+        leg, size = moving.get(request.id, (None, request.resources))
+        if leg or request.id in held or inherited.get(str(request.id)) != request.attempt:
+            assignments.append(_assignment(request).model_copy(update={"leg": leg, "resources": size}))
     assigned = {assignment.id for assignment in assignments}
     strays = [holding for holding in holdings.guests if holding.id not in assigned]
     return Work(revision=revision, assignments=assignments, stale=_stale(host_id, strays))
@@ -52,11 +55,12 @@ def _stale(host_id: UUID, strays: Sequence[Holding]) -> list[UUID]:
     stale = []
     for some in chunked(strays):
         known = Request.objects.only("status", "attempt", "host_id").in_bulk([holding.id for holding in some])
+        moved = legs.left_behind(host_id, some)
         for holding in some:
             request = known.get(holding.id)
             if request is None or request.host_id == host_id or request.attempt < holding.attempt:
                 continue
-            if request.attempt > holding.attempt or _has_ended(request):
+            if request.attempt > holding.attempt or _has_ended(request) or holding.id in moved:
                 stale.append(holding.id)
     return stale
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from scheduler.actors import ADMIN, MEMBER, SERVICE, Actor
 from scheduler.agent.protocol import PowerAction
 from scheduler.errors import Forbidden
-from scheduler.models import ConsoleLog, Guest, Provider, Request, Status
+from scheduler.models import ConsoleLog, Guest, MoveStatus, Provider, Request, Status
 from scheduler.queries import abilities
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
@@ -49,6 +49,8 @@ def why_no_power(request: Request, action: str) -> str | None:
         return f"{request.name} is {request.status}, so it has no guest to {action}."
     if (request.status == Status.STOPPED) != (action == "start"):
         return f"{request.name} is {'already ' * (action != 'reboot')}{request.status.lower()}."
+    if request.move_id and request.moves.filter(status=MoveStatus.MOVING).exists():
+        return f"{request.name} is moving."
     if host.state == Provider.State.UNMANAGED:
         return "The host has no agent, so Moorage cannot reach the guest."
     if abilities.is_inherited(request):

@@ -9,9 +9,10 @@ from django.db.models import Exists, F, OuterRef, Q, Sum
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Claim, Consumer, Event, Inventory, Project, Provider, Request, Status
+from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status
+from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
-from scheduler.queries import snapshots
+from scheduler.queries import movers, moves, snapshots
 from scheduler.queries.projects import charge_of, counts_against_quota
 
 Check = Callable[[Snapshot], Iterator[str]]
@@ -91,11 +92,31 @@ def requests_hold_what_they_asked_for(snapshot: Snapshot) -> Iterator[str]:
 
 
 @check
+def moves_hold_both_ends(snapshot: Snapshot) -> Iterator[str]:
+    under_way = Move.objects.filter(status__in=OPEN)
+    for consumer in Consumer.objects.filter(kind=Consumer.Kind.MOVE).exclude(id__in=under_way.values("id")):
+        yield f"Consumer {consumer.id} holds claims for a move that is not open."
+    for request in Request.objects.exclude(move_id=None).exclude(move_id__in=under_way.values("id")):
+        yield f"Request {request.name} waits for a move that is not open."
+    held = movers.allocations([id for ids in under_way.values_list("id", "request_id") for id in ids])
+    for move in under_way.select_related("request"):
+        request = move.request
+        if (request.move_id, request.host_id, held[request.id]) != (move.id, move.here_id, move.here["allocation"]):
+            yield f"Request {request.name} is not at the end of its move that the move records."
+        if held[move.id] != moves.allocation_of(move):
+            yield f"The move of {request.name} does not hold what it should on {move.there['host']}."
+        if request.zone and request.zone not in snapshot.topology.zones(snapshot.topology.provider(str(move.there_id))):
+            yield f"Request {request.name} asked for {keys.ZONE} {request.zone}, and an end of its move is not there."
+
+
+@check
 def quota_totals_match(snapshot: Snapshot) -> Iterator[str]:
     totals: dict[UUID, Counter[str]] = defaultdict(Counter)
     live = Request.objects.exclude(status=Status.DELETED).only("project_id", "status", "host_id", "resources")
     for request in filter(counts_against_quota, live.iterator()):
         totals[request.project_id].update(charge_of(request))
+    for move in Move.objects.filter(status__in=OPEN).select_related("request"):
+        totals[move.request.project_id].update(moves.charge_of(move))
     for project in Project.objects.all():
         if project.used != dict(totals[project.id]):
             yield f"Project {project.name} records {project.used} as used, but holds {dict(totals[project.id])}."

@@ -1,4 +1,4 @@
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
@@ -52,6 +52,9 @@ class RequestView(TypedDict):
     host: str | None
     attempt: int
     claims: list[HeldAmount]
+    """During a move, those at both ends."""
+    move: UUID | None
+    """Its open move."""
     reason: str | None
     revision: int
     created_at: datetime
@@ -93,14 +96,25 @@ def find(actor: Actor, reference: str, project: str | None = None) -> Request:
     return lookup.find(requests, reference, "request", named=live(requests))
 
 
-def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
-    shown = actor.sees_hosts
-    claims = defaultdict(list)
-    held = Claim.objects.filter(consumer_id__in=[request.id for request in requests if request.host_id]).order_by("id")
+def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, list[HeldAmount]]:
+    owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
+    amounts: Counter[tuple[UUID, str, str]] = Counter()
+    held = Claim.objects.filter(consumer_id__in=owners).order_by("id")
     for consumer_id, provider, name, amount in held.values_list(
         "consumer_id", "provider__name", "resource_class", "amount"
     ):
-        claims[consumer_id].append(HeldAmount(provider=provider if shown else None, resource_class=name, amount=amount))
+        amounts[owners[consumer_id], provider, name] += amount
+    claims = defaultdict(list)
+    for (owner, provider, name), amount in amounts.items():
+        claims[owner].append(
+            HeldAmount(provider=provider if with_providers else None, resource_class=name, amount=amount)
+        )
+    return claims
+
+
+def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
+    shown = actor.sees_hosts
+    claims = _claims(requests, shown)
     named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()}
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
@@ -133,6 +147,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             host=request.host.name if shown and request.host else None,
             attempt=request.attempt,
             claims=claims[request.id],
+            move=request.move_id,
             reason=request.reason if shown else request.tenant_reason,
             revision=request.revision,
             created_at=request.created_at,

@@ -1,0 +1,53 @@
+from collections.abc import Callable
+from typing import Any
+
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.api.resources import Readable
+from portal.api.writing import Reply
+from scheduler.actions import move_reports
+from scheduler.actions import moves as actions
+from scheduler.actions.ledger import Write
+from scheduler.agent.protocol import LegReport
+from scheduler.inputs import parse
+from scheduler.models import Move
+from scheduler.queries import moves as queries
+
+
+class Moves(Readable):
+    queries, view = queries, queries.MoveView
+    ordering = ("sequence",)
+
+    def filter_set(self) -> Any:
+        return queries.filters_for(self.actor)
+
+    def _step(self, reference: str, step: Callable[[Write, Move], Move]) -> Response:
+        return self.change(reference, lambda tx, move: Reply(self.show(step(tx, move))))
+
+    @action(["post"], detail=True)
+    def confirm(self, request: Request, reference: str) -> Response:
+        """Keep the new host and size, and free the old."""
+        return self._step(reference, actions.confirm)
+
+    @action(["post"], detail=True)
+    def revert(self, request: Request, reference: str) -> Response:
+        """Go back to the old host and size."""
+        return self._step(reference, actions.revert)
+
+    @action(["post"], detail=True)
+    def abandon(self, request: Request, reference: str) -> Response:
+        """Give an admin's word that the host which the move waits for is off."""
+        return self._step(reference, actions.abandon)
+
+    @action(["post"], detail=True)
+    def report(self, request: Request, reference: str) -> Response:
+        """Say, from a host's side, how far the move has come."""
+        data = parse(LegReport, request.data)
+        return self._step(reference, lambda tx, move: move_reports.report(tx, move, data))
+
+    @action(["get"], detail=True)
+    def explanation(self, request: Request, reference: str) -> Response:
+        """Why the destination was chosen."""
+        return Response(queries.explanation(self.actor, self.find(reference)))
