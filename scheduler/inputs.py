@@ -101,10 +101,14 @@ def parse(kind: type[AnyInput], data: Mapping[str, Any]) -> AnyInput:
     try:
         return kind.model_validate(data)
     except pydantic.ValidationError as failure:
-        errors: dict[str, list[str]] = {}
-        for error in failure.errors()[:MAX_ERRORS_SHOWN]:
-            path = ".".join(str(part)[:80] for part in error["loc"] if part != "[key]") or "body"
-            message = _MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-            errors.setdefault(path, []).append(message.replace("Input should", "Must") + ".")
-        summary = " ".join(f"{path}: {messages[0]}" for path, messages in list(errors.items())[:3])
-        raise Invalid(summary, errors=errors) from None
+        raise refusal(failure) from None
+
+
+def refusal(failure: pydantic.ValidationError) -> Invalid:
+    errors: dict[str, list[str]] = {}
+    for error in failure.errors()[:MAX_ERRORS_SHOWN]:
+        path = ".".join(str(part)[:80] for part in error["loc"] if part != "[key]") or "body"
+        message = _MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        errors.setdefault(path, []).append(message.replace("Input should", "Must") + ".")
+    summary = " ".join(f"{path}: {messages[0]}" for path, messages in list(errors.items())[:3])
+    return Invalid(summary, errors=errors)

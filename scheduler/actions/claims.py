@@ -22,8 +22,13 @@ class Holding:
     ends_at: datetime | None = None
 
 
-def replace(tx: Write, *, release: Collection[UUID] = (), hold: Sequence[Holding] = ()) -> None:
-    """Remove these consumers with their claims, then store those. One that is in both has its claims replaced."""
+def replace(
+    tx: Write, *, release: Collection[UUID] = (), hold: Sequence[Holding] = (), raised: Collection[str] | None = None
+) -> None:
+    """Remove these consumers with their claims, then store those. One that is in both has its claims replaced.
+
+    The generation rises on every provider involved, or else on those in `raised`.
+    """
     delta, touched = Delta(), set[str]()
     for some in chunked(release):
         held = Claim.objects.filter(consumer_id__in=some)
@@ -48,7 +53,7 @@ def replace(tx: Write, *, release: Collection[UUID] = (), hold: Sequence[Holding
         ]
     Consumer.objects.bulk_create([holding.consumer for holding in hold], batch_size=2000)
     Claim.objects.bulk_create(claims, batch_size=2000)
-    for provider_ids in chunked(touched):
+    for provider_ids in chunked(touched if raised is None else raised):
         Provider.objects.filter(id__in=provider_ids).update(generation=F("generation") + 1, updated_at=tx.now)
     tx.change(delta)
 

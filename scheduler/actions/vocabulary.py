@@ -15,6 +15,11 @@ STANDARD_TRAITS = frozenset(os_traits.get_traits())
 STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
 
 
+def in_order(names: Collection[str]) -> list[str]:
+    """Standard names before custom ones, as Placement lists them."""
+    return sorted(names, key=lambda name: (name.startswith(CUSTOM), name))
+
+
 def _custom(names: Collection[str], standard: frozenset[str], noun: str, field: str) -> list[str]:
     custom = sorted(set(names) - standard)
     for name in custom:

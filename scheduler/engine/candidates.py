@@ -1,6 +1,7 @@
 """Every way to grant a query across the fleet, found lazily and one host at a time in turn."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -22,7 +23,12 @@ def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Cho
     return found
 
 
-def providers_for(snapshot: Snapshot, part: Part, amounts: trees.Amounts) -> Mask:
+def single_providers(snapshot: Snapshot, part: Part) -> Mask:
+    """The providers that could each grant the whole part."""
+    return _serving(snapshot, replace(part, suffix="whole"), part.resources)
+
+
+def _serving(snapshot: Snapshot, part: Part, amounts: trees.Amounts) -> Mask:
     mask = trees.suited(snapshot.topology, part)
     for name, amount in amounts:
         mask = mask & snapshot.with_room(name, amount)
@@ -45,7 +51,7 @@ class _Fleet:
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
         self.search = trees.Search(snapshot, query, trees.Budget())
-        self.masks = [providers_for(snapshot, piece.part, piece.amounts) for piece in self.search.pieces]
+        self.masks = [_serving(snapshot, piece.part, piece.amounts) for piece in self.search.pieces]
         self.plain = self.search.pieces[0].part if self.search.plain else Part()
         # A pool that serves other trees must itself be in the plain part's aggregates; its root's do not count.
         in_aggregates = trees.in_aggregates(self.topology, self.plain.member_of)

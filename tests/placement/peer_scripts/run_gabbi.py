@@ -25,7 +25,7 @@ LEFT_OUT_FILES = re.compile(r"policy|rbac|^cors")
 # These need a Content-Length that is no number, which a real HTTP client will not send, or the fake token of a user.
 LEFT_OUT_TESTS = {
     ("basic-http", "bad content length not int"),
-    ("microversion-bug-1724065", "no accept header and out of range microversion"),
+    ("reshaper", "reshaper requires admin not user"),
     ("resource-provider", "non admin forbidden"),
     ("resource-classes", "non admin forbidden"),
 }
@@ -98,7 +98,7 @@ def run_file(path, url, token):
     for variable in variables:
         del os.environ[variable]
     problems = result.failures + result.errors + result.skipped + result.expectedFailures
-    failed = [f"{path.name}: {test.test_data['name']}: {text[-900:]}" for test, text in problems]
+    failed = [f"{path.name}: {test.test_data['name']}: {text.partition('Error: ')[2][:900]}" for test, text in problems]
     return result.testsRun - len(failed), failed
 
 

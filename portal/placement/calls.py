@@ -1,0 +1,93 @@
+"""One authenticated call: what a handler reads from it, and how it replies."""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import orjson
+import pydantic
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from django.utils.http import http_date
+
+from portal.placement import parameters
+from portal.placement.bodies import to_uuid
+from portal.placement.errors import HttpRefusal
+from portal.placement.versions import Version
+from scheduler import inputs
+from scheduler.actions import ledger
+from scheduler.actors import Actor
+from scheduler.engine import records
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Invalid, NotFound, TooLarge
+from scheduler.models import Provider
+from scheduler.queries import snapshots
+
+JSON = "application/json"
+AnyBody = TypeVar("AnyBody", bound=pydantic.BaseModel)
+
+
+@dataclass(frozen=True)
+class Call:
+    request: HttpRequest
+    actor: Actor
+    version: Version
+    base: str
+    """The path that the API is served under, with no final slash."""
+
+    def body(self, kind: type[AnyBody]) -> AnyBody:
+        if self.request.content_type != JSON:
+            raise HttpRefusal(415, f"Send a body with the Content-Type {JSON}.")
+        try:
+            return kind.model_validate(orjson.loads(self.request.body), context=self.version)
+        except RequestDataTooBig:
+            raise TooLarge(f"A body may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.") from None
+        except orjson.JSONDecodeError as failure:
+            raise Invalid(f"The body is not JSON: {failure}.") from None
+        except pydantic.ValidationError as failure:
+            raise inputs.refusal(failure) from None
+
+    def query(self) -> parameters.Parameters:
+        return parameters.split(self.request.META.get("QUERY_STRING", ""))
+
+    def checked_query(self, subject: str, known: Collection[str]) -> parameters.Parameters:
+        given = self.query()
+        parameters.check_names(given, subject, known, self.version)
+        return given
+
+    def write(self) -> AbstractContextManager[ledger.Write]:
+        return ledger.write(self.actor)
+
+    def reply(self, body: Any, *, status: int = 200, modified: datetime | None = None) -> HttpResponse:
+        """`body` may be bytes that are JSON already. `modified` is now unless it is given."""
+        response = HttpResponse(body if isinstance(body, bytes) else orjson.dumps(body), JSON, status)
+        return self.dated(response, modified)
+
+    def dated(self, response: HttpResponse, modified: datetime | None = None) -> HttpResponse:
+        if self.version.has("cache headers"):
+            response["Cache-Control"] = "no-cache"
+            response["Last-Modified"] = http_date(modified.timestamp() if modified else None)
+        return response
+
+    def located(self, response: HttpResponse, path: str) -> HttpResponse:
+        response["Location"] = self.request.build_absolute_uri(self.base + path)
+        return response
+
+
+def empty(status: int = 204) -> HttpResponse:
+    response = HttpResponse(status=status)
+    del response["Content-Type"]
+    return response
+
+
+def find_provider(text: str) -> tuple[Provider, records.Provider, Snapshot]:
+    """The row is read first. So its generation is never newer than the rest, and a stale reader cannot write."""
+    provider_id = to_uuid(text)
+    if row := provider_id and Provider.objects.filter(id=provider_id).first():
+        snapshot = snapshots.current()
+        if str(row.id) in snapshot.topology.slots:
+            return row, snapshot.topology.provider(str(row.id)), snapshot
+    raise NotFound(f"No resource provider with uuid {text} found.")

@@ -1,0 +1,115 @@
+"""The one Django view behind /placement/: version, caller, route, and errors in Placement's format."""
+
+import logging
+import re
+from collections.abc import Callable
+from http import HTTPStatus
+from uuid import uuid4
+
+import orjson
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
+from django.views.decorators.csrf import csrf_exempt
+
+from portal.accounts import identity
+from portal.placement.calls import JSON, Call, find_provider
+from portal.placement.errors import CODES, DEFAULT_CODE, HttpRefusal
+from portal.placement.routes import ROUTES
+from portal.placement.versions import NEWEST, OLDEST, Version, negotiate
+from scheduler.actors import ADMIN, SERVICE, Actor
+from scheduler.errors import Forbidden, Invalid, NotFound, Refusal, Unavailable
+
+logger = logging.getLogger(__name__)
+
+VERSION_HEADER = "openstack-api-version"
+_PATTERNS = {route: re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route)) for route in ROUTES}
+_NOBODY = Actor("", "")
+
+
+@csrf_exempt
+def serve(request: HttpRequest, path: str = "") -> HttpResponse:
+    request_id, version = f"req-{uuid4()}", None
+    try:
+        version = negotiate(request.META.get("HTTP_OPENSTACK_API_VERSION", ""))
+        response = _answer(request, path, version)
+    except Exception as error:
+        response = _error_reply(request, _as_refusal(error, request_id), version or OLDEST, request_id)
+    response["x-openstack-request-id"] = request_id
+    if version:
+        response[VERSION_HEADER], response["Vary"] = f"placement {version}", VERSION_HEADER
+    return response
+
+
+def _answer(request: HttpRequest, path: str, version: Version) -> HttpResponse:
+    base = request.path.removesuffix(path).rstrip("/")
+    if not path:
+        return _method(request, {"GET": _versions})(Call(request, _NOBODY, version, base))
+    call = Call(request, _caller(request), version, base)
+    if not request.content_type and request.META.get("CONTENT_LENGTH", "").strip("0"):
+        raise Invalid("A call with a body needs a Content-Type.")
+    for route, pattern in _PATTERNS.items():
+        if match := pattern.fullmatch(path):
+            handler = _method(request, {m: h for m, h in ROUTES[route].items() if version.knows(f"route {m} {route}")})
+            if not version.knows(f"route {route}"):
+                raise NotFound(version.too_old_for(f"route {route}", "This route"))
+            if request.method != "GET":
+                call.actor.require_writable()
+            elif not _accepts_json(request):
+                raise HttpRefusal(406, f"Replies are {JSON}, which the Accept header does not allow.")
+            try:
+                return handler(call, **match.groupdict())
+            except Invalid:
+                # Bodies are checked before the lock is taken, but a missing provider is the error to report.
+                if "provider" in pattern.groupindex:
+                    find_provider(match["provider"])
+                raise
+    raise NotFound("There is no such route.")
+
+
+def _versions(call: Call) -> HttpResponse:
+    span = {"id": f"v{OLDEST}", "min_version": str(OLDEST), "max_version": str(NEWEST)}
+    return call.reply({"versions": [{**span, "status": "CURRENT", "links": [{"rel": "self", "href": ""}]}]})
+
+
+def _caller(request: HttpRequest) -> Actor:
+    """Only a token counts, never a session cookie, which is why no CSRF check is needed."""
+    secret = request.META.get("HTTP_X_AUTH_TOKEN")
+    if not secret or not (actor := identity.of_token(secret)):
+        raise HttpRefusal(401, "Send a valid Moorage API token in X-Auth-Token.", headers={"WWW-Authenticate": "Token"})
+    if actor.role not in (ADMIN, SERVICE):
+        raise Forbidden("Only a token with the admin or service role may use the Placement API.")
+    return actor
+
+
+def _method(request: HttpRequest, handlers: dict[str, Callable[..., HttpResponse]]) -> Callable[..., HttpResponse]:
+    if request.method not in handlers:
+        allowed = ", ".join(handlers)
+        raise HttpRefusal(405, f"This route takes {allowed}.", headers={"Allow": allowed})
+    return handlers[request.method]
+
+
+def _accepts_json(request: HttpRequest) -> bool:
+    return request.META.get("HTTP_ACCEPT", "") in ("", "*/*", JSON) or request.accepts(JSON)
+
+
+def _as_refusal(error: Exception, request_id: str) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.error("%s: the database did not answer: %s", request_id, error)
+        return Unavailable("The database is not answering. Try again shortly.")
+    logger.error("%s failed", request_id, exc_info=error)
+    return HttpRefusal(500, "The server failed on this call. Its log has the cause, under this request id.")
+
+
+def _error_reply(request: HttpRequest, refusal: Refusal, version: Version, request_id: str) -> HttpResponse:
+    status, title = refusal.status, HTTPStatus(refusal.status).phrase
+    headers, fields = (refusal.headers, refusal.fields) if isinstance(refusal, HttpRefusal) else ({}, {})
+    if not _accepts_json(request) and request.accepts("text/html"):
+        page = format_html("<!doctype html><title>{0} {1}</title><h1>{1}</h1><p>{2}", status, title, refusal.message)
+        return HttpResponse(page, status=status, headers=headers)
+    code = CODES.get(refusal.code, DEFAULT_CODE)
+    error = {"status": status, "title": title, "detail": refusal.message, "code": code, "request_id": request_id}
+    body = {"errors": [version.shown("error", {**error, **fields})]}
+    return HttpResponse(orjson.dumps(body), JSON, status, headers=headers)

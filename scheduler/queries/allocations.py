@@ -1,0 +1,60 @@
+"""Claims as the Placement API groups them: by consumer, by provider and by project."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Count, Sum
+
+from scheduler.engine.records import Allocation
+from scheduler.models import Claim, Consumer
+from scheduler.queries.chunks import chunked
+from scheduler.queries.snapshots import consistent_read
+
+_CONSUMER_FIELDS = [f"consumer__{name}" for name in ("kind", "project", "user", "type", "generation", "updated_at")]
+
+
+@dataclass(frozen=True)
+class Held:
+    kind: str
+    project: str
+    user: str
+    type: str | None
+    generation: int
+    allocation: Allocation
+    updated_at: datetime | None = None
+    provider_generations: dict[str, int] = field(default_factory=dict)
+
+
+def of_consumers(ids: Collection[UUID]) -> dict[UUID, Held]:
+    """Those of these consumers that hold something."""
+    return {key: held for some in chunked(ids) for key, held in _grouped(consumer_id__in=some).items()}
+
+
+def on_provider(provider_id: UUID) -> dict[UUID, Held]:
+    """Its consumers, each with its claims on this provider alone."""
+    return _grouped(provider_id=provider_id)
+
+
+def _grouped(**conditions: object) -> dict[UUID, Held]:
+    found: dict[UUID, Held] = {}
+    columns = ("consumer_id", "provider_id", "provider__generation", "resource_class", "amount", *_CONSUMER_FIELDS)
+    for row in Claim.objects.filter(**conditions).values_list(*columns):
+        consumer_id, provider_id, provider_generation, name, amount, kind, project, user, type, generation, time = row
+        held = found.setdefault(consumer_id, Held(kind, project, user, type, generation, {}, time))
+        held.allocation.setdefault(str(provider_id), {})[name] = amount
+        held.provider_generations[str(provider_id)] = provider_generation
+    return found
+
+
+def usage_by_type(project: str, user: str | None) -> dict[str | None, tuple[int, dict[str, int]]]:
+    """For each consumer type, how many consumers there are and how much they hold of each class."""
+    consumers = Consumer.objects.filter(project=project, **({"user": user} if user else {}))
+    claims = Claim.objects.filter(consumer__in=consumers)
+    with consistent_read():
+        counts = consumers.values_list("type").annotate(Count("id"))
+        usage: dict[str | None, tuple[int, dict[str, int]]] = {type: (count, {}) for type, count in counts}
+        for type, name, total in claims.values_list("consumer__type", "resource_class").annotate(Sum("amount")):
+            usage[type][1][name] = total
+    return usage
