@@ -1,0 +1,49 @@
+"""Stores a generated fleet through Moorage's own actions. Reads a pickled list of providers from standard input."""
+
+import os
+import pickle
+import sys
+from uuid import UUID
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+django.setup()
+
+from django.db import connection  # noqa: E402
+
+from benchmarks import fleets  # noqa: E402
+from scheduler.actions import aggregates, claims, ledger, providers  # noqa: E402
+from scheduler.actors import SCHEDULER  # noqa: E402
+from scheduler.engine.records import Inventory  # noqa: E402
+from scheduler.models import Consumer, Provider  # noqa: E402
+from scheduler.queries.chunks import chunked  # noqa: E402
+
+
+def load(fleet: list[fleets.Provider]) -> None:
+    with ledger.write(SCHEDULER) as tx:
+        for each in sorted({each for provider in fleet for each in provider.aggregates}):
+            change = aggregates.AggregateChange(metadata=fleets.aggregate_metadata(each))
+            aggregates.update(tx, aggregates.ensure(tx, UUID(each)), change)
+    rows: dict[str | None, Provider] = {}
+    for some in chunked(fleet, 1000):
+        for each in some:
+            rows[each.id] = providers.new(each.name, id=UUID(each.id), parent=rows.get(each.parent))
+        with ledger.write(SCHEDULER) as tx:
+            with providers.editing_all(tx, [rows[each.id] for each in some]) as edits:
+                for edit, each in zip(edits, some, strict=True):
+                    edit.set_inventories({name: Inventory(total) for name, total in each.inventory.items()})
+                    edit.set_traits(each.traits)
+                    edit.set_aggregates(each.aggregates)
+            owner = {"kind": Consumer.Kind.EXTERNAL, "project": fleets.PROJECT, "user": fleets.USER}
+            held = [
+                claims.Holding(Consumer(id=UUID(consumer), **owner), {each.id: amounts})
+                for each in some
+                for consumer, amounts in each.consumers.items()
+            ]
+            claims.replace(tx, hold=held)
+    connection.cursor().execute("ANALYZE")
+
+
+if __name__ == "__main__":
+    load(pickle.load(sys.stdin.buffer))

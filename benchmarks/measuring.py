@@ -1,0 +1,111 @@
+"""What the benchmarks share: a light HTTP client, figures, and a loaded Moorage."""
+
+import http.client
+import os
+import pickle
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+import psutil
+
+from benchmarks.fleets import Provider
+from tests import parts
+from tests.installation import Installation
+
+
+class Http:
+    """Light, since it shares the cores with what it measures. Only the exchange is timed, not parsing the reply."""
+
+    def __init__(self, url: str, token: str, timeout: float = 300) -> None:
+        self.prefix = urlsplit(url).path
+        self.connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=timeout)
+        self.headers = {
+            "Authorization": f"Bearer {token}",
+            "X-Auth-Token": token,
+            "OpenStack-API-Version": "placement 1.39",
+            "Content-Type": "application/json",
+        }
+        self.seconds = 0.0
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        content = None if body is None else orjson.dumps(body)
+        started = time.perf_counter()
+        self.connection.request(method, self.prefix + path, content, self.headers)
+        response = self.connection.getresponse()
+        reply = response.read()
+        self.seconds = time.perf_counter() - started
+        if response.status >= 300:
+            raise RuntimeError(f"{method} {path}: {response.status} {reply[:300]!r}")
+        return orjson.loads(reply) if reply else None
+
+
+@dataclass
+class Figure:
+    """Seconds per operation, or for a rate the operations per second with their latencies."""
+
+    samples: list[float]
+    per_second: float | None = None
+
+    @property
+    def cost(self) -> float:
+        return 1 / self.per_second if self.per_second else statistics.median(self.samples)
+
+    def __str__(self) -> str:
+        p99 = sorted(self.samples)[int(0.99 * len(self.samples))]
+        main = f"{_rounded(self.per_second)}/s" if self.per_second else f"{_rounded(1000 * self.cost)} ms"
+        return f"{main} (p99 {_rounded(1000 * p99)} ms)"
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 20 else f"{number:.2g}" if number < 1 else f"{number:.1f}"
+
+
+def repeat(measure: Callable[[], float], seconds: float, warm_up: int = 4, least: int = 5) -> Figure:
+    for _ in range(warm_up):
+        measure()
+    samples, deadline = [], time.monotonic() + seconds
+    while len(samples) < least or time.monotonic() < deadline:
+        samples.append(measure())
+    return Figure(samples)
+
+
+def family(pid: int) -> list[psutil.Process]:
+    return [process := psutil.Process(pid), *process.children(recursive=True)]
+
+
+def megabytes(pids: list[int]) -> float:
+    """Proportional set size, so that pages which processes share count once."""
+    return sum(process.memory_full_info().pss for pid in pids for process in family(pid)) / 2**20
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for pid in pids for process in family(pid))
+
+
+def machine() -> str:
+    load = os.getloadavg()[0]
+    return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load average {load:.1f}"
+
+
+@contextmanager
+def moorage(postgres: parts.Postgres, fleet: list[Provider]) -> Iterator[Installation]:
+    """On PostgreSQL and Redis, with the fleet stored and nothing running yet."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        parts.redis() as redis,
+        Installation(folder, DATABASE_URL=postgres.new_database(), REDIS_URL=redis.url) as installation,
+    ):
+        installation.run("token", "admin").check_returncode()
+        loader = [sys.executable, "-m", "benchmarks.load_fleet"]
+        subprocess.run(loader, input=pickle.dumps(fleet), env=installation.env, check=True)
+        yield installation
