@@ -66,7 +66,7 @@ class Agents:
             identity = load_identity(plan.folder, plan.durable)
             guests = Guests(plan.folder, plan.drivers(identity.owner, plan.folder), plan.durable)
             report = await asyncio.to_thread(guests.describe)
-            welcome = await self._patiently(lambda: self._greet(plan, identity, report))
+            welcome = await self._patiently(lambda: self.greet(plan, identity, report))
         log.info("%s: connected to %s as host %s.", welcome.name, self.server.url, welcome.host)
         host = HostLoop(welcome.name, guests, Client(self.server, identity.credential), self.pace, steps)
         host.reported = report
@@ -78,7 +78,7 @@ class Agents:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    def _greet(self, plan: HostPlan, identity: Identity, report: HostReport) -> Welcome:
+    def greet(self, plan: HostPlan, identity: Identity, report: HostReport) -> Welcome:
         path = plan.folder / "identity.json"
         if identity.host:
             try:

@@ -1,6 +1,17 @@
 import pytest
 
 from tests.agent import parts
+from tests.agent.stepped import Clock, Fleet
+
+
+@pytest.fixture
+def fleet(admin, schedule, tmp_path):
+    return Fleet(admin, schedule, tmp_path)
+
+
+@pytest.fixture
+def clock(db, monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture

@@ -2,12 +2,10 @@
 
 import hashlib
 import os
-import shutil
 import subprocess
 import tarfile
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -15,9 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
-import pytest
-
 from scheduler.agent.protocol import Assignment, Image
+from tests.parts import eventually, missing, program
 
 SMALL = {"VCPU": 1, "MEMORY_MB": 64, "DISK_GB": 1}
 BUSYBOX = "localhost/busybox:test"
@@ -34,24 +31,6 @@ _BOOT_CODE = bytes.fromhex(
 BOOT_DISK = ((_BOOT_CODE.ljust(0x40, b"\0") + b"\nboot number0\n\0").ljust(510, b"\0") + b"\x55\xaa").ljust(
     2**20, b"\0"
 )
-
-
-def missing(what):
-    if os.environ.get("CI"):
-        pytest.fail(f"{what} is needed in CI")
-    pytest.skip(f"{what} is not available")
-
-
-def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(name)
-
-
-def eventually(check, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.05)
-    return result
 
 
 def assignment(**changes):

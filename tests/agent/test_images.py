@@ -14,7 +14,8 @@ from scheduler.agent.drivers.base import DriverError
 from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.images import Disk, ImageCache
 from scheduler.agent.protocol import Image
-from tests.agent.parts import BOOT_DISK, assignment, program
+from tests.agent.parts import BOOT_DISK, assignment
+from tests.parts import program
 
 ROOMY = 2**30
 

@@ -8,7 +8,8 @@ from uuid import uuid4
 import pytest
 
 from scheduler.agent.drivers.base import DriverError
-from tests.agent.parts import SMALL, assignment, eventually
+from tests.agent.parts import SMALL, assignment
+from tests.parts import eventually
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 from scheduler.agent.drivers.base import BadGuest
 from scheduler.agent.drivers.podman import PodmanDriver, PodmanOptions
 from scheduler.agent.protocol import Container, check_container
-from tests.agent.parts import BUSYBOX, assignment, eventually
+from tests.agent.parts import BUSYBOX, assignment
+from tests.parts import eventually
 
 
 @pytest.fixture

@@ -1,0 +1,122 @@
+"""A real server, `moorage agent` processes, and real guests."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scheduler.agent import cli
+from tests.agent.parts import BUSYBOX, SMALL
+from tests.installation import MANAGE, Installation
+from tests.parts import eventually, stop
+
+
+class Site(Installation):
+    def agent(self, name, *arguments, token=""):
+        command = [*MANAGE, "agent", "--url", self.url, "--name", name, "--state-dir", self.folder / name, *arguments]
+        with self.log_file.open("a") as log:
+            environment = self.env | {"MOORAGE_TOKEN": token}
+            self.processes.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
+        return self.processes[-1]
+
+    def join_token(self):
+        return self.api.post("join-tokens/", {})["token"]
+
+    def wait_for(self, path, **wanted):
+        try:
+            eventually(lambda: self.api.call("GET", path).json().items() >= wanted.items(), 60)
+        except AssertionError:
+            pytest.fail(f"{wanted} never held: {self.api.call('GET', path).text}\n{self.log()}")
+
+    def wait_for_console(self, request, text):
+        eventually(lambda: text in self.api.get(f"requests/{request}/console/")["text"], 60)
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site(tmp_path) as installation:
+        installation.serve()
+        yield installation
+
+
+def libvirt_options(uri):
+    options = ["--driver=libvirt", "--no-network", "--virt-type=qemu", "--stop-seconds=0"]
+    return [*options, f"--libvirt-uri={uri}", f"--migration-uri={uri}", "--migration-address=127.0.0.1"]
+
+
+def domains(uri):
+    import libvirt
+
+    return {domain.UUIDString(): domain.ID() for domain in libvirt.open(uri).listAllDomains()}
+
+
+def test_one_agent_runs_a_real_vm_and_a_real_container_and_removes_them(site, images, libvirt_uri, podman):
+    api = site.api
+    options = [*libvirt_options(libvirt_uri), "--driver=podman", f"--podman={podman}", "--podman-network=none"]
+    agent = site.agent("a", *options, token=site.run("join-token").stdout.strip())
+    api.post("images/", {"name": "tiny", **dict(images.offer())})
+    vm = api.request("vm", resources=SMALL, image="tiny")["id"]
+    script = {"command": ["/bin/sh", "-c", "echo hello $WHO; sleep 600"], "environment": {"WHO": "ann"}}
+    box = api.request("box", resources={"VCPU": 1, "MEMORY_MB": 32}, kind="container", image=BUSYBOX, **script)["id"]
+    for request, text in ((vm, "boot number1"), (box, "hello ann")):
+        site.wait_for(f"requests/{request}/", status="RUNNING")
+        site.wait_for_console(request, text)
+    assert api.get("hosts/a/")["used"] == {"VCPU": 2, "MEMORY_MB": 96, "DISK_GB": 1}
+
+    before = domains(libvirt_uri)
+    agent.kill()
+    agent.wait()
+    api.delete(f"requests/{box}/", 202)
+    site.agent("a", *options)
+    site.wait_for(f"requests/{box}/", status="DELETED")
+    assert domains(libvirt_uri) == before and vm in before
+
+    api.delete(f"requests/{vm}/", 202)
+    site.wait_for(f"requests/{vm}/", status="DELETED")
+    assert (domains(libvirt_uri), api.all("claims/"), list(site.folder.glob("a/vms/*"))) == ({}, [], [])
+    assert not subprocess.check_output([podman, "ps", "--all", "--quiet", f"--filter=name={box}"])
+
+
+def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(tmp_path):
+    with Site(tmp_path, HOST_DOWN_SECONDS=4) as site:
+        server, api = site.serve(), site.api
+        options = ["--driver=simulated", "--delay=0"]
+        pair = site.agent("pair", *options, "--hosts=2", token=site.join_token())
+        lone = site.agent("lone", *options, token=site.join_token())
+        eventually(lambda: len(api.all("hosts/")) == 3, 60)
+        stop(server)
+        site.serve()
+        api.request("vm", candidate_hosts=["pair-0002"])
+        site.wait_for("requests/vm/", status="RUNNING")
+        site.wait_for_console("vm", "[simulated] vm started")
+        assert api.get("requests/vm/")["address"].startswith("198.1")
+        assert [event for event in api.get("events/?prefix=host/")["results"] if event["type"] == "updated"] == []
+
+        stop(pair)
+        site.wait_for("hosts/pair-0001/", state="down")
+        assert api.get("hosts/lone/")["state"] == "up"
+        api.delete("hosts/lone/agent/")
+        assert lone.wait(30) == 1
+        assert "revoked" in site.log()
+
+
+def test_the_agent_loads_no_django():
+    check = "import sys, scheduler.agent.cli, scheduler.agent.drivers.podman; sys.exit('django' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], cwd=Path(MANAGE[1]).parent).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["--url=moorage.example"], "is not a URL"),
+        (["--driver=libvirt"], "cannot be combined"),
+        (["--hosts=0"], "whole number from 1"),
+        (["--failure-rate=nan"], "from 0 to 1"),
+        (["--inventory=VCPU"], "CLASS=N"),
+    ],
+)
+def test_bad_options_are_explained(capsys, arguments, complaint):
+    with pytest.raises(SystemExit):
+        cli.parse(["--url=http://127.0.0.1:1", "--driver=simulated", *arguments])
+    assert complaint in capsys.readouterr().err
