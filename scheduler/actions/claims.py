@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 
+from scheduler.actions import ownership
 from scheduler.actions.ledger import Write
-from scheduler.engine.records import Allocation, Delta
+from scheduler.engine.records import GUESTS, Allocation, Delta
 from scheduler.models import Claim, Consumer, Provider
+from scheduler.queries import records
 from scheduler.queries.chunks import chunked
 
-_PRESENCE = ("host_id", "guest", "busy", "group_id")
+_CLAIM = ("consumer_id", "provider_id", "resource_class", "amount")
+_PRESENCE = ("host_id", "guest", "busy", "group_id", "ends_at", "lease_id")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Holding:
     consumer: Consumer
     allocation: Allocation
     ends_at: datetime | None = None
+    """A consumer that draws from a lease ends with the lease instead."""
+    adopted: bool = False
+    """It has the machine already, so the machine need not be on offer."""
 
 
 def replace(
@@ -30,24 +36,28 @@ def replace(
     The generation rises on every provider involved, or else on those in `raised`.
     """
     delta, touched = Delta(), set[str]()
+    released: list[ownership.Holder] = []
     for some in chunked(release):
-        held = Claim.objects.filter(consumer_id__in=some)
-        for provider_id, resource_class, amount in held.values_list("provider_id", "resource_class", "amount"):
-            delta.add_use(resource_class, str(provider_id), -amount)
+        held, leaving = Claim.objects.filter(consumer_id__in=some), Consumer.objects.filter(id__in=some)
+        consumers = {consumer.id: consumer for consumer in leaving.only(*_PRESENCE)}
+        for consumer_id, provider_id, name, amount in held.values_list(*_CLAIM):
+            _count_claims(delta, consumers[consumer_id], {str(provider_id): {name: amount}}, -1)
             touched.add(str(provider_id))
-        leaving = Consumer.objects.filter(id__in=some)
-        for consumer in leaving.only(*_PRESENCE):
+            released.append((str(provider_id), consumer_id))
+        for consumer in consumers.values():
             _count_presence(delta, consumer, -1)
         held.delete()
         leaving.delete()
     claims = []
     for holding in hold:
-        holding.consumer.updated_at = tx.now
-        _count_presence(delta, holding.consumer, 1)
-        delta.add_allocation(holding.allocation)
+        consumer = holding.consumer
+        booking = tx.snapshot.calendar.bookings.get(str(consumer.lease_id)) if consumer.lease_id else None
+        consumer.updated_at, consumer.ends_at = tx.now, records.time_of(booking.end) if booking else holding.ends_at
+        _count_presence(delta, consumer, 1)
+        _count_claims(delta, consumer, holding.allocation, 1)
         touched.update(holding.allocation)
         claims += [
-            Claim(None, holding.consumer.id, UUID(provider_id), resource_class, amount, holding.ends_at)
+            Claim(None, consumer.id, UUID(provider_id), resource_class, amount, consumer.ends_at)
             for provider_id, amounts in holding.allocation.items()
             for resource_class, amount in amounts.items()
         ]
@@ -55,6 +65,25 @@ def replace(
     Claim.objects.bulk_create(claims, batch_size=2000)
     for provider_ids in chunked(touched if raised is None else raised):
         Provider.objects.filter(id__in=provider_ids).update(generation=F("generation") + 1, updated_at=tx.now)
+    tx.change(delta)
+    holders = [(provider_id, holding.consumer.id) for holding in hold for provider_id in holding.allocation]
+    ownership.hand_over(tx, released, holders, adopting=any(holding.adopted for holding in hold))
+
+
+def set_end(tx: Write, consumers: QuerySet[Consumer], ends_at: datetime | None) -> None:
+    """Change when these consumers mean to let go."""
+    delta, found = Delta(), consumers.only(*_PRESENCE).in_bulk()
+    for some in chunked(found):
+        held = Claim.objects.filter(consumer_id__in=some)
+        rows = list(held.values_list(*_CLAIM))
+        for sign in (-1, 1):
+            for consumer_id, provider_id, name, amount in rows:
+                _count_claims(delta, found[consumer_id], {str(provider_id): {name: amount}}, sign)
+            for consumer_id in some:
+                _count_presence(delta, found[consumer_id], sign)
+                found[consumer_id].ends_at = ends_at
+        held.update(ends_at=ends_at)
+        Consumer.objects.filter(id__in=some).update(ends_at=ends_at)
     tx.change(delta)
 
 
@@ -69,7 +98,14 @@ def set_presence(tx: Write, consumer_id: UUID, **changes: object) -> None:
     tx.change(delta)
 
 
+def _count_claims(delta: Delta, consumer: Consumer, allocation: Allocation, sign: int) -> None:
+    delta.add_allocation(allocation, sign)
+    delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
+
+
 def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:
     if consumer.host_id:
         group = str(consumer.group_id) if consumer.group_id else None
         delta.add_presence(str(consumer.host_id), guest=consumer.guest, busy=consumer.busy, group=group, sign=sign)
+        guests = {str(consumer.host_id): {GUESTS: int(consumer.guest)}}
+        delta.add_terms(guests, *records.terms(consumer.ends_at, consumer.lease_id), sign)

@@ -5,11 +5,12 @@ from collections import defaultdict
 import numpy as np
 from django.db.models import Q
 
-from scheduler.engine import columns, units
+from scheduler.engine import booking, columns, units
 from scheduler.engine.records import BUSY, GUESTS, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.models import Consumer, Inventory, Request
+from scheduler.queries import records
 from scheduler.queries.chunks import chunked
 
 
@@ -23,11 +24,21 @@ def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
         _check_shrunk_inventories(after, touched)
 
 
+def check_future(before: Snapshot, after: Snapshot, delta: Delta, *, name_hosts: bool) -> None:
+    """Nothing may take what a lease will need."""
+    if after.calendar.bookings and (found := booking.overbooked(before, after, delta)):
+        provider_id, counter, moment = found
+        where = after.topology.provider(provider_id).name if name_hosts else "The host"
+        when = f"from {records.time_of(moment):%Y-%m-%d %H:%M:%S} UTC" if moment else "now"
+        what = "room for guests" if counter == GUESTS else units.noun(counter)
+        raise Conflict(f"{where} has too little {what}: leases have reserved it {when}.", code="leased")
+
+
 def _check_capacity(after: Snapshot, delta: Delta) -> None:
     for resource_class, differences in delta.used.items():
         if resource_class in (GUESTS, BUSY):
             continue
-        free = after.free(resource_class)
+        free = after.unclaimed(resource_class)
         for provider_id, added in differences.items():
             if added > 0 and (left := int(free[after.topology.slots[provider_id]])) < 0:
                 name = after.topology.provider(provider_id).name

@@ -49,6 +49,8 @@ class Write:
         self.began_at_revision = ledger.revision
         self.delta = Delta()
         self.queued_work = False
+        self.time_passed = False
+        """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
         self._snapshot, self._unapplied = before.fork(), Delta()
         self._events: list[Event] = []
         self._audit: list[AuditEntry] = []
@@ -103,6 +105,8 @@ class Write:
         ledger, snapshot = self.ledger, self.snapshot
         if self.delta:
             guards.check(self.before, snapshot, self.delta)
+            if not self.time_passed:
+                guards.check_future(self.before, snapshot, self.delta, name_hosts=self.actor.sees_fleet)
             if ledger.revision == self.began_at_revision:
                 self.next_revision()
             if _may_let_something_fit(self.delta):
@@ -132,8 +136,12 @@ def _verb(before: Mapping | None, after: Mapping | None) -> str:
 
 
 def _may_let_something_fit(delta: Delta) -> bool:
+    if any(count < 0 for counters in delta.endings.values() for row in counters.values() for count in row.values()):
+        return True
     counts = (count for table in (delta.used, delta.members) for row in table.values() for count in row.values())
-    return bool(delta.providers or delta.aggregates or delta.groups) or any(count < 0 for count in counts)
+    return bool(delta.providers or delta.aggregates or delta.groups or delta.bookings) or any(
+        count < 0 for count in counts
+    )
 
 
 _open: ContextVar[Write | None] = ContextVar("write", default=None)

@@ -71,6 +71,7 @@ def _other_end(move: Move) -> list[claims.Holding]:
         type=CONSUMER_TYPE,
         host_id=move.there_id,
         group_id=None if move.in_place else request.group_id,
+        lease_id=request.lease_id,
         guest=not move.in_place,
         busy=move.status == MoveStatus.MOVING,
     )

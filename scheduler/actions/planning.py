@@ -71,6 +71,14 @@ def make_plan(limit: int) -> Plan:
         while request:
             yield request
             request = None if first.batch or first.shape in blocked else next(behind, None)
+        if first.expires_at and not first.batch and first.shape in blocked and snapshot.calendar.bookings:
+            # One that expires sooner may fit the gap before a lease.
+            for request in queue.expiring_before(
+                blocked[first.shape].unit[0], {each.unit[0].id for each in plan.outcomes}
+            ):
+                yield request
+                if blocked[first.shape].unit[0] is request:
+                    break
 
     for request in heapq.merge(new, *map(while_it_fits, waiting), key=lambda request: request.sequence):
         if request.batch and request.batch in batches:

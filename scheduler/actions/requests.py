@@ -14,7 +14,7 @@ from scheduler.engine.explanation import Explanation
 from scheduler.engine.rules import groups
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import Input
-from scheduler.models import Claim, Request, Status
+from scheduler.models import Consumer, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands, snapshots
 from scheduler.queries.chunks import chunked
@@ -102,8 +102,8 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
         quotas.recharge(tx, request.project_id, charged, charge_of(request))
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
-    if request.host_id and before["expires_at"] != after["expires_at"]:
-        Claim.objects.filter(consumer_id__in=[request.id, request.move_id]).update(ends_at=request.expires_at)
+    if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
+        claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.expires_at)
     tx.audit("request", request, before, after)
     if request.status == Status.WAITING and asked != (demands.demand(request), request.wait):
         statuses.change(tx, request, Status.REQUESTED_NEW)

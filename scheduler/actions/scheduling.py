@@ -141,6 +141,7 @@ def consumer_for(request: Request) -> Consumer:
         type=CONSUMER_TYPES[request.kind],
         host_id=request.host_id,
         group_id=request.group_id,
+        lease_id=request.lease_id,
         guest=True,
         busy=True,
     )

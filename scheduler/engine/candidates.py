@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from scheduler.engine import columns, trees
+from scheduler.engine import columns, machines, trees
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.engine.trees import Choice, Part, Query
@@ -32,7 +32,7 @@ def _serving(snapshot: Snapshot, part: Part, amounts: trees.Amounts) -> Mask:
     mask = trees.suited(snapshot.topology, part)
     for name, amount in amounts:
         mask = mask & snapshot.with_room(name, amount)
-    return mask
+    return mask & machines.on_offer(snapshot) if amounts and machines.exist(snapshot.topology) else mask
 
 
 def _in_turn(sources: Iterator[Iterator[Choice]]) -> Iterator[Choice]:

@@ -1,7 +1,7 @@
 """One demand against one snapshot: every hard rule, then scores, then the layout within the best host."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from scheduler.engine import columns, trees, weighers
 from scheduler.engine import explanation as explain
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, Ranked, Step
-from scheduler.engine.records import Allocation, Delta
+from scheduler.engine.records import GUESTS, Allocation, Delta
 from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check
+from scheduler.engine.rules.leases import obstacle, seen_by
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
@@ -44,12 +45,12 @@ def fixed_verdict(topology: Topology, demand: Demand) -> Verdict:
         passing, steps = explain.narrow(hosts, checks)
         return Verdict(checks, steps, passing)
 
-    return topology.memo(demand, compute)
+    return topology.memo(replace(demand, until=None) if demand.until else demand, compute)
 
 
 def verdict(snapshot: Snapshot, demand: Demand) -> Verdict:
     """The hosts that pass every rule. One with children or pools must still pass `layout`."""
-    fixed = fixed_verdict(snapshot.topology, demand)
+    snapshot, fixed = seen_by(snapshot, demand), fixed_verdict(snapshot.topology, demand)
     checks = [check for _, rule in LIVE_RULES for check in rule(snapshot, demand)]
     passing, steps = explain.narrow(fixed.passing, checks)
     return Verdict(fixed.checks + checks, fixed.steps + steps, passing)
@@ -60,10 +61,12 @@ def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) 
     topology, query = snapshot.topology, demand.specs.query
     if len(query.parts) == 1 and columns.standalone(topology)[slot]:
         return {topology.at(slot).id: dict(query.parts[0].resources)}
-    return trees.first_allocation(snapshot, query, slot, budget, pack=bool(weighers.packing(topology)[slot]))
+    pack = bool(weighers.packing(topology)[slot])
+    return trees.first_allocation(seen_by(snapshot, demand), query, slot, budget, pack=pack)
 
 
 def decide(snapshot: Snapshot, demand: Demand) -> Decision:
+    snapshot = seen_by(snapshot, demand)
     topology, found = snapshot.topology, verdict(snapshot, demand)
     budget = trees.Budget()
     best: list[tuple[int, Ranked, Allocation]] = []
@@ -91,6 +94,9 @@ def decide(snapshot: Snapshot, demand: Demand) -> Decision:
         best=[ranked for _, ranked, _ in best],
         nearest_misses=[] if best else explain.nearest_misses(topology, checks),
     )
+    if not best and (cause := obstacle(snapshot, demand)):
+        explanation.update({"reason": f"It cannot be placed yet: {cause}.", "nearest_misses": []})
+        return Decision(explanation, explanation["reason"])
     if not best:
         return Decision(explanation, explain.tenant_reason(explanation))
     return Decision(explanation, host=topology.at(best[0][0]).id, allocation=best[0][2])
@@ -122,10 +128,21 @@ def still_holds(snapshot: Snapshot, demand: Demand, decision: Decision) -> bool:
     return layout(snapshot, demand, slots[decision.host], trees.Budget()) == decision.allocation
 
 
+def add_terms(
+    delta: Delta, snapshot: Snapshot, demand: Demand, host: str, allocation: Allocation, sign: int = 1
+) -> None:
+    """Count when a guest ends and which lease it draws from, beside its claims and presence."""
+    if demand.until or demand.lease:
+        booking = snapshot.calendar.bookings.get(demand.lease or "")
+        for amounts in (allocation, {host: {GUESTS: 1}}):
+            delta.add_terms(amounts, booking.end if booking else demand.until, demand.lease, sign)
+
+
 def take(snapshot: Snapshot, demand: Demand, decision: Decision) -> None:
     """Make the pick count in a private snapshot, for the decisions that follow."""
     assert decision.host
     delta = Delta()
     delta.add_allocation(decision.allocation)
     delta.add_presence(decision.host, guest=True, busy=True, group=demand.group)
+    add_terms(delta, snapshot, demand, decision.host, decision.allocation)
     snapshot.apply(delta)

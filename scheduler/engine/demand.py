@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from scheduler.engine.records import Moment
 from scheduler.engine.specs import Specs
 
 
@@ -36,3 +37,8 @@ class Demand:
     failed_hosts: frozenset[str] = frozenset()
     """Used only when no other host fits."""
     departure: Departure | None = None
+    until: Moment | None = None
+    """When it means to let go, so that it may use the gap before a lease."""
+    lease: str | None = None
+    placed: bool = False
+    """It holds a claim already, so this is a move."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from scheduler.engine.decide import Decision, decide
+from scheduler.engine.decide import Decision, add_terms, decide
 from scheduler.engine.demand import Demand, Departure
 from scheduler.engine.records import Allocation, Delta
 from scheduler.engine.snapshot import Snapshot
@@ -40,6 +40,7 @@ def _decide_in_place(snapshot: Snapshot, mover: Mover) -> Decision:
     vacated, delta = snapshot.fork(), Delta()
     delta.add_allocation(mover.allocation, -1)
     delta.add_presence(mover.host, guest=True, busy=False, group=None, sign=-1)
+    add_terms(delta, snapshot, mover.demand, mover.host, mover.allocation, -1)
     vacated.apply(delta)
     # Staying changes nothing for its group, and needs no image.
     demand = replace(mover.demand, candidate_hosts=frozenset([mover.host]), group=None, has_image=True)
@@ -75,25 +76,27 @@ def excess(allocation: Allocation, over: Allocation) -> Allocation:
 
 def begin(snapshot: Snapshot, mover: Mover, decision: Decision) -> None:
     """Make the move count in a private snapshot as it does while under way: at both ends."""
-    snapshot.apply(_both_ends(mover, decision, 1))
+    snapshot.apply(_both_ends(snapshot, mover, decision, 1))
 
 
 def finish(snapshot: Snapshot, mover: Mover, decision: Decision) -> None:
     """After `begin`, make it count as confirmed."""
     assert decision.host
-    delta = _both_ends(mover, decision, -1)
+    delta = _both_ends(snapshot, mover, decision, -1)
     for host, allocation, sign in ((mover.host, mover.allocation, -1), (decision.host, decision.allocation, 1)):
         delta.add_allocation(allocation, sign)
         delta.add_presence(host, guest=True, busy=False, group=mover.demand.group, sign=sign)
+        add_terms(delta, snapshot, mover.demand, host, allocation, sign)
     snapshot.apply(delta)
 
 
-def _both_ends(mover: Mover, decision: Decision, sign: int) -> Delta:
+def _both_ends(snapshot: Snapshot, mover: Mover, decision: Decision, sign: int) -> Delta:
     assert decision.host
     delta = Delta()
     if decision.host != mover.host:
         delta.add_allocation(decision.allocation, sign)
         delta.add_presence(decision.host, guest=True, busy=True, group=mover.demand.group, sign=sign)
+        add_terms(delta, snapshot, mover.demand, decision.host, decision.allocation, sign)
     elif added := excess(decision.allocation, mover.allocation):
         delta.add_allocation(added, sign)
         delta.add_presence(decision.host, guest=False, busy=True, group=None, sign=sign)

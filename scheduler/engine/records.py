@@ -1,6 +1,7 @@
 """What the engine knows of each ledger row, and the difference that one write makes."""
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 SHARED_POOL_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
@@ -12,6 +13,9 @@ BUSY = "busy"
 
 Allocation = dict[str, dict[str, int]]
 """Provider id → resource class → amount."""
+Moment = int
+"""Microseconds since 1970."""
+Key = TypeVar("Key", str, Moment)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +75,29 @@ class Group:
     max_per_scope: int = 1
 
 
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """Where one instance, or one whole host, of a lease is reserved."""
+
+    host: str
+    allocation: Allocation = field(default_factory=dict)
+    short: bool = False
+    """The host cannot give it, and no other can. It still keeps later claims off."""
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    """A lease that is not over."""
+
+    id: str
+    name: str
+    start: Moment
+    end: Moment
+    active: bool = False
+    whole: bool = False
+    slots: tuple[Slot, ...] = ()
+
+
 @dataclass(slots=True)
 class Delta:
     """Records are given whole, with None for a deletion. Counts are differences."""
@@ -82,9 +109,18 @@ class Delta:
     """Resource class, GUESTS or BUSY → provider id → difference."""
     members: dict[str, dict[str, int]] = field(default_factory=dict)
     """Group id → host id → difference."""
+    bookings: dict[str, Booking | None] = field(default_factory=dict)
+    endings: dict[str, dict[str, dict[Moment, int]]] = field(default_factory=dict)
+    """Provider id → counter → moment → difference in what claims mean to let go then."""
+    drawn: dict[str, Allocation] = field(default_factory=dict)
+    """Lease id → difference in what its requests hold."""
 
     def __bool__(self) -> bool:
-        return bool(self.providers or self.aggregates or self.groups or self.used or self.members)
+        return bool(self.providers or self.aggregates or self.groups or self.used or self.members or self.is_dated)
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.bookings or self.endings or self.drawn)
 
     def add_use(self, counter: str, provider: str, amount: int) -> None:
         _add(self.used, counter, provider, amount)
@@ -103,17 +139,40 @@ class Delta:
         if group:
             self.add_member(group, host, sign)
 
+    def add_terms(self, allocation: Allocation, until: Moment | None, lease: str | None, sign: int = 1) -> None:
+        """Beside `add_allocation`, for claims that have an end or draw from a lease. It takes GUESTS too."""
+        for provider, amounts in allocation.items() if until or lease else ():
+            for counter, amount in amounts.items():
+                if until:
+                    add_nested(self.endings, provider, {counter: {until: sign * amount}})
+                if lease:
+                    add_nested(self.drawn, lease, {provider: {counter: sign * amount}})
+
     def merge(self, later: "Delta") -> None:
         self.providers.update(later.providers)
         self.aggregates.update(later.aggregates)
         self.groups.update(later.groups)
+        self.bookings.update(later.bookings)
+        for provider, endings in later.endings.items():
+            add_nested(self.endings, provider, endings)
+        for lease, drawn in later.drawn.items():
+            add_nested(self.drawn, lease, drawn)
         for mine, theirs in ((self.used, later.used), (self.members, later.members)):
             for outer, counts in theirs.items():
                 for inner, count in counts.items():
                     _add(mine, outer, inner, count)
 
 
-def _add(table: dict[str, dict[str, int]], outer: str, inner: str, amount: int) -> None:
+def add_nested(tables: dict[str, dict[str, dict[Key, int]]], name: str, more: dict[str, dict[Key, int]]) -> None:
+    table = tables.setdefault(name, {})
+    for outer, counts in more.items():
+        for inner, count in counts.items():
+            _add(table, outer, inner, count)
+    if not table:
+        del tables[name]
+
+
+def _add(table: dict[str, dict[Key, int]], outer: str, inner: Key, amount: int) -> None:
     row = table.setdefault(outer, {})
     row[inner] = row.get(inner, 0) + amount
     if not row[inner]:

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from scheduler.engine import columns
+from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import Delta, Group
 from scheduler.engine.topology import Counts, Mask, Topology
 
@@ -18,6 +19,9 @@ class Snapshot:
         self.groups: dict[str, Group] = {}
         self.members: dict[str, dict[str, int]] = {}
         """Group id → host id → members there."""
+        self.calendar = Calendar()
+        self.is_view = False
+        self._leased: dict[str, Counts] = {}
         self._used: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}
         self._owned: set[str] = set()
@@ -27,19 +31,45 @@ class Snapshot:
         fork = copy.copy(self)
         fork._used, fork._free = self._used.copy(), self._free.copy()
         self._owned, fork._owned = set(), set()
+        fork.calendar = self.calendar.fork()
         return fork
 
+    def view(self, leased: dict[str, Counts]) -> "Snapshot":
+        """A fork in which leases hold these amounts, whatever the calendar says."""
+        view = self.fork()
+        view.is_view, view._leased, view._free = True, leased, {}
+        return view
+
     def used(self, counter: str) -> Counts:
+        """What claims hold now."""
         used = self._used.get(counter)
-        if used is None:
-            return self.topology.memo("zeros", lambda: np.zeros(self.topology.size, np.int64))
-        return used
+        return self._zeros() if used is None else used
+
+    def leased(self, counter: str) -> Counts:
+        """What leases add to `used` at the highest point from now on."""
+        leased = self._leased.get(counter)
+        return self._zeros() if leased is None else leased
+
+    def has_leased(self, counter: str) -> bool:
+        return counter in self._leased
+
+    def promised(self, counter: str) -> Counts:
+        """The highest total from now on."""
+        return self.used(counter) + self._leased[counter] if counter in self._leased else self.used(counter)
+
+    def _zeros(self) -> Counts:
+        return self.topology.memo("zeros", lambda: np.zeros(self.topology.size, np.int64))
+
+    def unclaimed(self, resource_class: str) -> Counts:
+        """Leases aside. Negative where a provider is over capacity."""
+        free = self.free(resource_class)
+        return free + self._leased[resource_class] if resource_class in self._leased else free
 
     def free(self, resource_class: str) -> Counts:
-        """Negative where a provider is over capacity."""
+        """What a claim with no end may take: neither claimed nor needed by a lease. It may be negative."""
         if resource_class in self._free:
             return self._free[resource_class]
-        free = columns.capacity(self.topology, resource_class) - self.used(resource_class)
+        free = columns.capacity(self.topology, resource_class) - self.promised(resource_class)
         if resource_class in columns.resource_classes(self.topology):
             self._free[resource_class] = free
         return free
@@ -67,6 +97,18 @@ class Snapshot:
                     free[slot] -= difference
         if delta.members:
             self._apply_members(delta.members)
+        if delta.is_dated or (self.topology is not before and self.calendar.bookings):
+            self._apply_calendar(delta, before)
+
+    def _apply_calendar(self, delta: Delta, before: Topology) -> None:
+        if self.calendar.apply(delta, before, self.topology) and not self.is_view:
+            self._leased, self._free = self.calendar.leased(), {}
+
+    def add_used(self, counter: str, amounts: Counts) -> None:
+        """Claims with no end, on many providers at once."""
+        self._used[counter] = self.used(counter) + amounts
+        self._free.pop(counter, None)
+        self._owned.add(counter)
 
     def _replace_topology(self, topology: Topology) -> None:
         if added := topology.size - self.topology.size:

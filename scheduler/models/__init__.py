@@ -4,7 +4,9 @@ from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, Vigil
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
+from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
+from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.requests import Decision, Request, Status
 
@@ -26,7 +28,9 @@ __all__ = [
     "Image",
     "Inventory",
     "JoinToken",
+    "Lease",
     "Ledger",
+    "Machine",
     "Move",
     "MoveStatus",
     "Project",

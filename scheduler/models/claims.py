@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from scheduler.models.catalog import Group
 from scheduler.models.fleet import Provider
+from scheduler.models.leases import Lease
 
 
 class Consumer(models.Model):
@@ -28,6 +29,11 @@ class Consumer(models.Model):
     group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="consumers")
     guest = models.BooleanField(default=False)
     busy = models.BooleanField(default=False)
+
+    ends_at = models.DateTimeField(null=True, db_index=True)
+    """That of its claims. It is cleared once long overdue, so that no lease counts on it."""
+    lease = models.ForeignKey(Lease, models.PROTECT, null=True, related_name="consumers")
+    """The lease that it draws from."""
 
 
 class Claim(models.Model):

@@ -14,6 +14,10 @@ class Provider(Named):
         UNMANAGED = "unmanaged"
         UP = "up"
         DOWN = "down"
+        # For bare metal alone, which is otherwise unmanaged.
+        CLEANING = "cleaning"
+        CLEAN_FAILED = "clean_failed"
+        WITHHELD = "withheld"
 
     sequence = models.BigIntegerField(db_index=True)
     """The revision that created it."""

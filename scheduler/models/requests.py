@@ -4,6 +4,7 @@ from django.utils import timezone
 from scheduler.models.base import Named
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.fleet import Provider
+from scheduler.models.leases import Lease
 
 
 class Status(models.TextChoices):
@@ -53,6 +54,7 @@ class Request(Named):
     image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="requests")
     boot = models.JSONField(default=dict)
     """Any of ssh_keys and user_data, or of a container's image, command and environment."""
+    lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests")
     candidate_hosts = models.JSONField(null=True)
     expires_at = models.DateTimeField(null=True, db_index=True)
     wait = models.BooleanField(default=True)

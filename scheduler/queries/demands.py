@@ -11,6 +11,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
 from scheduler.models import Flavor, Image, Request
+from scheduler.queries import records
 
 RELATED = ("project", "flavor", "image")
 """Select these with the requests that `demand` is given."""
@@ -66,6 +67,9 @@ def demand(request: Request) -> Demand:
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),
         failed_hosts=frozenset(request.failed_hosts),
+        until=records.moment(request.expires_at) if request.expires_at else None,
+        lease=str(request.lease_id) if request.lease_id else None,
+        placed=bool(request.lease_id and request.host_id),
     )
 
 
@@ -77,11 +81,14 @@ def of_flavor(flavor: Flavor, *, zone: str | None = None) -> Demand:
 
 
 def shape(request: Request) -> str:
-    """Must cover every field that `demand` reads for a hard rule. The members of an atomic batch share one."""
+    """Must cover every field that `demand` reads for a hard rule. The members of an atomic batch share one.
+
+    Of the expiry it says only whether there is one: the scheduler tries those that expire sooner apart.
+    """
     if request.batch:
         return request.batch.hex
     fields = [
-        "image" in request.boot,
+        *("image" in request.boot, request.lease_id, request.expires_at is None),
         *(request.project_id, request.kind, request.zone, request.group_id, request.image_id, request.by_admin),
         *(request.flavor_id, request.flavor_name, request.flavor_resources, request.flavor_specs),
         *(request.own_resources, request.extra_specs, request.scheduled_at is None and request.candidate_hosts),

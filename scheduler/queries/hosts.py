@@ -47,6 +47,8 @@ class HostView(TypedDict):
     capacity: dict[str, int]
     """Over its whole tree, with the ratios in force. Likewise `used`."""
     used: dict[str, int]
+    leased: dict[str, int]
+    """What leases add to `used` at the highest point from now on."""
     over_capacity: bool
     traits: list[str]
     facts: dict[str, str]
@@ -116,12 +118,13 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[HostView]:
 def _view(snapshot: Snapshot, host: Provider) -> HostView:
     topology = snapshot.topology
     record = topology.provider(str(host.id))
-    capacity, used, over = Counter[str](), Counter[str](), False
+    capacity, used, leased, over = Counter[str](), Counter[str](), Counter[str](), False
     for slot in topology.tree(record.id):
         for name in topology.at(slot).inventories:
             capacity[name] += int(columns.capacity(topology, name)[slot])
             used[name] += int(snapshot.used(name)[slot])
-            over |= bool(snapshot.free(name)[slot] < 0)
+            leased[name] += int(snapshot.leased(name)[slot])
+            over |= bool(snapshot.unclaimed(name)[slot] < 0)
     in_force, sources = topology.memo(("metadata_view", record.aggregates), lambda: _metadata(topology, record))
     return HostView(
         id=host.id,
@@ -134,6 +137,7 @@ def _view(snapshot: Snapshot, host: Provider) -> HostView:
         inventory={name: InventoryView(**asdict(each)) for name, each in sorted(record.inventories.items())},  # type: ignore[typeddict-item]
         capacity=dict(sorted(capacity.items())),
         used=dict(sorted(used.items())),
+        leased=dict(sorted(leased.items())),
         over_capacity=over,
         traits=sorted(record.traits),
         facts=record.facts,

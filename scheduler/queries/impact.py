@@ -46,7 +46,7 @@ def between(before: Snapshot, after: Snapshot) -> Impact:
     for name in columns.resource_classes(new):
         if gained := int(columns.capacity(new, name).sum() - columns.capacity(old, name).sum()):
             capacity[name] = gained
-        newly_over |= (after.free(name) < 0) & (before.free(name) >= 0)
+        newly_over |= (after.unclaimed(name) < 0) & (before.unclaimed(name) >= 0)
     mismatches = _mismatches(old, new, hosts)
     broken = (group for group in after.groups.values() if breach(after, group) and not breach(before, group))
     return Impact(

@@ -37,7 +37,7 @@ def claims_stay_within_capacity(snapshot: Snapshot) -> Iterator[str]:
     )
     tolerated = {(str(provider_id), name): used for provider_id, name, used in shrunk}
     for name in sorted(set(snapshot.counters()) - {GUESTS, BUSY}):
-        for slot in (snapshot.free(name) < 0).nonzero()[0].tolist():
+        for slot in (snapshot.unclaimed(name) < 0).nonzero()[0].tolist():
             provider, used = snapshot.topology.at(slot), int(snapshot.used(name)[slot])
             inventory = snapshot.topology.inventory(provider, name)
             if inventory is None:

@@ -1,7 +1,8 @@
 """The pending requests, in the order in which the scheduler takes them."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from uuid import UUID
 
 from django.db.models import Count, Min, QuerySet
 
@@ -41,6 +42,12 @@ def new_requests(limit: int) -> list[Request]:
 def oldest_of_each_waiting_shape() -> list[Request]:
     firsts = Request.objects.filter(status=Status.WAITING).values_list("shape").annotate(Min("sequence"))
     return [row for some in chunked(first for _, first in firsts) for row in rows().filter(sequence__in=some)]
+
+
+def expiring_before(request: Request, decided: Container[UUID]) -> Iterator[Request]:
+    """The waiting requests of the same shape that expire sooner, soonest first."""
+    sooner = rows().filter(status=Status.WAITING, shape=request.shape, expires_at__lt=request.expires_at)
+    return (each for each in sooner.order_by("expires_at", "sequence").iterator(64) if each.id not in decided)
 
 
 def waiting_behind(request: Request) -> Iterator[Request]:

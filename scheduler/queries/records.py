@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import fields
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -11,9 +12,23 @@ from django.db.models import Count, Sum
 
 from scheduler import models
 from scheduler.engine import records
-from scheduler.engine.records import Delta
+from scheduler.engine.records import GUESTS, Delta, Moment
+from scheduler.models.leases import LIVE
 
 INVENTORY_FIELDS = tuple(field.name for field in fields(records.Inventory))
+_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def moment(time: datetime) -> Moment:
+    return (time - _EPOCH) // _TICK
+
+
+def time_of(moment: Moment) -> datetime:
+    return _EPOCH + moment * _TICK
+
+
+def terms(ends_at: datetime | None, lease_id: UUID | None) -> tuple[Moment | None, str | None]:
+    return moment(ends_at) if ends_at else None, str(lease_id) if lease_id else None
 
 
 def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider]:
@@ -61,12 +76,25 @@ def group(row: models.Group) -> records.Group:
     return records.Group(str(row.id), row.name, row.policy, row.scope, row.max_per_scope)
 
 
+def booking(row: models.Lease) -> records.Booking:
+    return records.Booking(
+        id=str(row.id),
+        name=row.name,
+        start=moment(row.start),
+        end=moment(row.end),
+        active=row.status == models.Lease.Status.ACTIVE,
+        whole=row.whole_hosts or row.kind == models.Request.Kind.BAREMETAL,
+        slots=tuple(records.Slot(**slot) for slot in row.slots),
+    )
+
+
 def everything() -> Delta:
     """The change that turns an empty snapshot into the stored state."""
     delta = Delta(
         providers=dict(providers()),
         aggregates={str(row.id): aggregate(row) for row in models.Aggregate.objects.all()},
         groups={str(row.id): group(row) for row in models.Group.objects.all()},
+        bookings={str(row.id): booking(row) for row in models.Lease.objects.filter(status__in=LIVE)},
     )
     for provider_id, name, used in models.Claim.objects.values_list("provider_id", "resource_class").annotate(
         Sum("amount")
@@ -75,4 +103,10 @@ def everything() -> Delta:
     present = models.Consumer.objects.exclude(host=None).values_list("host_id", "guest", "busy", "group_id")
     for host_id, guest, busy, group_id, count in present.annotate(Count("id")):
         delta.add_presence(str(host_id), guest=guest, busy=busy, group=str(group_id) if group_id else None, sign=count)
+    dated = models.Consumer.objects.exclude(ends_at=None, lease=None)
+    for host_id, ends_at, lease_id in dated.filter(guest=True).values_list("host_id", "ends_at", "lease_id"):
+        delta.add_terms({str(host_id): {GUESTS: 1}}, *terms(ends_at, lease_id))
+    columns = ("provider_id", "resource_class", "amount", "ends_at", "consumer__lease_id")
+    for provider_id, name, amount, *held in models.Claim.objects.filter(consumer__in=dated).values_list(*columns):
+        delta.add_terms({str(provider_id): {name: amount}}, *terms(*held))
     return delta

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.engine import columns
+from scheduler.engine import columns, machines
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.rules.registry import Check, fixed_rule
@@ -24,8 +24,15 @@ def kind(topology: Topology, demand: Demand) -> Iterator[Check]:
 
 @fixed_rule(30)
 def in_service(topology: Topology, demand: Demand) -> Iterator[Check]:
-    yield Check("enabled", ~columns.with_trait(topology, DISABLED_TRAIT), "disabled")
+    off = "in maintenance" if demand.kind == machines.BAREMETAL else "disabled"
+    yield Check("enabled", ~columns.with_trait(topology, DISABLED_TRAIT), off)
     yield Check("up", topology.where(lambda state: state != "down", columns.attribute, "state"), "down")
+
+
+@fixed_rule(35)
+def machine_ready(topology: Topology, demand: Demand) -> Iterator[Check]:
+    for state, summary in machines.NOT_READY.items() if demand.kind == machines.BAREMETAL else ():
+        yield Check(state, topology.where(state.__ne__, columns.attribute, "state"), summary)
 
 
 @fixed_rule(40)

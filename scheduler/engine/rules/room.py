@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.engine import columns, units
+from scheduler.engine import columns, machines, units
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS
@@ -21,7 +21,17 @@ def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
         for resource_class, amount in part.resources:
             pieces.setdefault(resource_class, []).append(amount)
     for resource_class, amounts in pieces.items():
-        yield _room(snapshot, resource_class, amounts)
+        room = _room(snapshot, resource_class, amounts)
+        if not snapshot.has_leased(resource_class):
+            yield room
+            continue
+        unleased = _room(snapshot.view({}), resource_class, amounts)
+        yield unleased
+        wanted = f"{units.amount(resource_class, sum(amounts))} wanted"
+        summary = f"its {units.noun(resource_class)} is reserved by leases, {wanted}"
+        if demand.lease and not demand.placed:
+            summary = f"too little {units.noun(resource_class)} left in the lease, {wanted}"
+        yield Check(f"leased:{resource_class}", room.passes | ~unleased.passes, summary, room.detail, room.closeness)
 
 
 def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:
@@ -63,12 +73,11 @@ def _cap(snapshot: Snapshot, key: str, counter: str, summary: str) -> Iterator[C
     topology = snapshot.topology
     limits = topology.numbers(np.inf, columns.metadata_number, key)
     if topology.memo(("capped", key), lambda: np.isfinite(limits).any()):
-        counts = snapshot.used(counter)
+        counts = snapshot.promised(counter)
         yield Check(key, counts < limits, summary, lambda slot: f"{counts[slot]} of {limits[slot]:.0f}")
 
 
 @live_rule(30)
 def whole_machine(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
     if demand.kind == "baremetal":
-        claimed = sum((snapshot.used(counter) for counter in snapshot.counters()), snapshot.used(GUESTS))
-        yield Check("whole_machine", columns.sum_over_trees(snapshot.topology, claimed) == 0, "in use")
+        yield Check("whole_machine", ~machines.claimed(snapshot), "in use")

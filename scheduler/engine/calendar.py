@@ -1,0 +1,187 @@
+"""What each inventory will hold in future: leases start and end, and claims with an end let go.
+
+It knows no clock. The present is the moment NOW, before every real time: there every claim counts, however overdue,
+and so does every active lease. Time moves only when a write starts or ends a lease. Loads are given as the extra over
+today's claims, so a claim with no end and no lease changes nothing here.
+"""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine import columns
+from scheduler.engine.records import GUESTS, Allocation, Booking, Delta, Moment, Slot, add_nested
+from scheduler.engine.topology import Counts, Topology
+
+NOW: Moment = 0
+NEVER: Moment = 2**62
+Steps = list[tuple[Moment, int]]
+"""From each moment on, the load over today's claims. The first moment is NOW."""
+
+
+def amounts(topology: Topology, booking: Booking, slots: Iterable[Slot]) -> Allocation:
+    """What these slots take of each provider. A whole host is all that it has, even after it grows."""
+    total: Allocation = {}
+    for slot in slots:
+        if slot.host not in topology.slots:
+            continue
+        if booking.whole:
+            for provider in map(topology.at, topology.tree(slot.host)):
+                index = topology.slots[provider.id]
+                total[provider.id] = {n: columns.capacity(topology, n).item(index) for n in provider.inventories}
+            continue
+        for provider_id, each in [*slot.allocation.items(), (slot.host, {GUESTS: 1})]:
+            if provider_id in topology.slots:
+                row = total.setdefault(provider_id, {})
+                row.update({name: row.get(name, 0) + amount for name, amount in each.items()})
+    return total
+
+
+def highest(steps: Steps, start: Moment = NOW, end: Moment = NEVER) -> int:
+    ends = [moment for moment, _ in steps[1:]] + [NEVER]
+    return max(extra for (moment, extra), until in zip(steps, ends, strict=True) if moment < end and until > start)
+
+
+class Calendar:
+    """Forked with its snapshot. A fork copies a table when it first changes it, and replaces rows whole."""
+
+    def __init__(self) -> None:
+        self.bookings: dict[str, Booking] = {}
+        self.booked: dict[str, Allocation] = {}
+        """Lease id → what all its slots take."""
+        self.backed: dict[str, Allocation] = {}
+        """The same without the slots that are short."""
+        self.drawn: dict[str, Allocation] = {}
+        """Lease id → what its requests hold."""
+        self.leases_on: dict[str, frozenset[str]] = {}
+        self.endings: dict[str, dict[str, dict[Moment, int]]] = {}
+        """Provider id → counter → moment → the amount that claims mean to let go then."""
+        self.peaks: dict[str, tuple[Counts, Counts]] = {}
+        """Counter → a column per provider of the moments at which its load sets a record, and one of those loads."""
+        self._owned: set[str] = set()
+
+    def fork(self) -> "Calendar":
+        fork = copy.copy(self)
+        self._owned, fork._owned = set(), set()
+        return fork
+
+    def undrawn(self, lease: str, provider: str, counter: str, *, backed: bool = False) -> int:
+        booked = (self.backed if backed else self.booked)[lease].get(provider, {}).get(counter, 0)
+        return max(booked - self.drawn.get(lease, {}).get(provider, {}).get(counter, 0), 0)
+
+    def counters_on(self, provider: str) -> set[str]:
+        booked = {counter for lease in self.leases_on.get(provider, ()) for counter in self.booked[lease][provider]}
+        return booked.union(self.endings.get(provider, ()))
+
+    def steps(
+        self, provider: str, counter: str, *, without: str | None = None, backed: bool = False, overdue: Moment = NOW
+    ) -> Steps:
+        """`without` leaves out a lease's undrawn part. Claims that should have ended by `overdue` are taken to stay."""
+        changes: dict[Moment, int] = defaultdict(int, {NOW: 0})
+        for moment, amount in self.endings.get(provider, {}).get(counter, {}).items():
+            if moment > overdue:
+                changes[moment] -= amount
+        for lease in self.leases_on.get(provider, ()):
+            if lease != without and (amount := self.undrawn(lease, provider, counter, backed=backed)):
+                booking = self.bookings[lease]
+                changes[NOW if booking.active else booking.start] += amount
+                changes[booking.end] -= amount
+        moments = sorted(changes)
+        return list(zip(moments, accumulate(changes[moment] for moment in moments), strict=True))
+
+    def leased(self, until: Moment = NEVER) -> dict[str, Counts]:
+        """How far each provider's load will rise above today's claims before `until`, for the counters booked."""
+        return {
+            counter: (extras if until == NEVER else extras * (moments < until)).max(axis=0)
+            for counter, (moments, extras) in self.peaks.items()
+        }
+
+    def apply(self, delta: Delta, before: Topology, topology: Topology) -> bool:
+        """True if `leased` may have changed."""
+        touched = set(delta.endings)
+        for name, changes in (("endings", delta.endings), ("drawn", delta.drawn)):
+            for key, differences in changes.items():
+                table = self._own(name)
+                table[key] = {outer: dict(row) for outer, row in table.get(key, {}).items()}
+                add_nested(table, key, differences)
+        for providers in delta.drawn.values():
+            touched.update(providers)
+        touched = {provider for provider in touched if provider in self.leases_on}
+        rebooked = dict(delta.bookings)
+        if topology is not before and self.bookings:
+            rebooked = {lease: self.bookings[lease] for lease in self.reached(before, topology)} | rebooked
+        for lease, booking in rebooked.items():
+            touched.update(self._book(topology, lease, booking))
+        old = self.peaks
+        if old and not self.bookings:
+            self.peaks = {}
+        elif self.bookings and (touched or topology.size != before.size):
+            self._record_peaks(before, topology, touched)
+        return self.peaks is not old
+
+    def reached(self, before: Topology, after: Topology) -> set[str]:
+        """The leases on providers whose tree or metadata differs between two topologies."""
+        slots = after.touched_since(before.version) if after is not before else []
+        providers = (each for topology in (before, after) for each in _present(topology, slots))
+        return {lease for provider in providers for lease in self.leases_on.get(provider, ())}
+
+    def _own(self, table: str) -> dict[str, Any]:
+        if table not in self._owned:
+            self._owned.add(table)
+            setattr(self, table, getattr(self, table).copy())
+        return getattr(self, table)
+
+    def _book(self, topology: Topology, lease: str, booking: Booking | None) -> set[str]:
+        bookings, booked, backed, leases_on = map(self._own, ("bookings", "booked", "backed", "leases_on"))
+        old = set(booked.get(lease, ()))
+        for table in (bookings, booked, backed):
+            table.pop(lease, None)
+        if booking:
+            bookings[lease], booked[lease] = booking, amounts(topology, booking, booking.slots)
+            backed[lease] = amounts(topology, booking, (slot for slot in booking.slots if not slot.short))
+        new = set(booked.get(lease, ()))
+        for provider in old - new:
+            if left := leases_on.pop(provider) - {lease}:
+                leases_on[provider] = left
+        for provider in new - old:
+            leases_on[provider] = leases_on.get(provider, frozenset()) | {lease}
+        return old | new
+
+    def _record_peaks(self, before: Topology, topology: Topology, touched: set[str]) -> None:
+        records: dict[str, dict[int, Steps]] = {counter: {} for counter in self.peaks}
+        present = [provider for provider in touched if provider in topology.slots]
+        for provider in present:
+            for counter in {name for each in self.leases_on.get(provider, ()) for name in self.booked[each][provider]}:
+                records.setdefault(counter, {})[topology.slots[provider]] = _rises(self.steps(provider, counter))
+        cleared = [
+            each.slots[provider] for each in (before, topology) for provider in touched if provider in each.slots
+        ]
+        peaks = {}
+        for counter, by_slot in records.items():
+            old = self.peaks.get(counter, np.zeros((2, 1, 0), np.int64))
+            depth, width = old[0].shape
+            both = np.zeros((2, max([depth, *map(len, by_slot.values())]), topology.size), np.int64)
+            both[0, :depth, :width], both[1, :depth, :width] = old
+            both[:, :, cleared] = 0
+            for slot, rises in by_slot.items():
+                for row, (moment, extra) in enumerate(rises):
+                    both[0, row, slot], both[1, row, slot] = moment, extra
+            peaks[counter] = both[0], both[1]
+        self.peaks = peaks
+
+
+def _present(topology: Topology, slots: list[int]) -> list[str]:
+    providers = (topology.providers[slot] for slot in slots if slot < topology.size)
+    return [provider.id for provider in providers if provider]
+
+
+def _rises(steps: Steps) -> Steps:
+    rises: Steps = []
+    for moment, extra in steps:
+        if extra > (rises[-1][1] if rises else 0):
+            rises.append((moment, extra))
+    return rises
