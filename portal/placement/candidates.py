@@ -87,7 +87,7 @@ def _summaries(snapshot: Snapshot, query: Query, slots: list[int], version: Vers
     for slot in set(slots).difference(templates):
         templates[slot] = _summary_template(topology, slot, fields, shown)
     texts, classes = zip(*map(templates.__getitem__, slots), strict=True) if slots else ((), ())
-    used = {name: snapshot.used(name)[slots].tolist() for name in set(chain.from_iterable(set(classes)))}
+    used = {name: snapshot.promised(name)[slots].tolist() for name in set(chain.from_iterable(set(classes)))}
     return ",".join(texts) % tuple([used[name][index] for index, names in enumerate(classes) for name in names])
 
 

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from portal.placement import bodies
 from portal.placement.calls import Call, empty, find_provider
 from scheduler.actions import custom_names, outside_providers
+from scheduler.engine import machines
 from scheduler.engine.records import Inventory
 from scheduler.errors import Conflict, Invalid, NotFound
 
@@ -21,8 +22,8 @@ def records_of(call: Call, given: Mapping[str, bodies.Inventory]) -> dict[str, I
 
 
 def index(call: Call, provider: str) -> HttpResponse:
-    row, record, _ = find_provider(provider)
-    body = {"inventories": record.inventories, "resource_provider_generation": row.generation}
+    row, record, snapshot = find_provider(provider)
+    body = {"inventories": machines.as_shown(snapshot.topology, record), "resource_provider_generation": row.generation}
     return call.reply(body, modified=row.updated_at)
 
 
@@ -53,10 +54,13 @@ def create(call: Call, provider: str) -> HttpResponse:
 
 
 def read(call: Call, provider: str, name: str) -> HttpResponse:
-    row, record, _ = find_provider(provider)
+    row, record, snapshot = find_provider(provider)
     if name not in record.inventories:
         raise NotFound(_absent(name, provider))
-    body = {**asdict(record.inventories[name]), "resource_provider_generation": row.generation}
+    body = {
+        **asdict(machines.as_shown(snapshot.topology, record)[name]),
+        "resource_provider_generation": row.generation,
+    }
     return call.reply(body, modified=row.updated_at)
 
 

@@ -136,5 +136,5 @@ def _show_aggregates(call: Call, row: Provider, aggregates: list[Any]) -> HttpRe
 def read_usages(call: Call, provider: str) -> HttpResponse:
     row, record, snapshot = find_provider(provider)
     slot = snapshot.topology.slots[record.id]
-    usages = {name: snapshot.used(name).item(slot) for name in record.inventories}
+    usages = {name: snapshot.promised(name).item(slot) for name in record.inventories}
     return call.reply({"usages": usages, "resource_provider_generation": row.generation})

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from scheduler.actions import aggregates, custom_names, providers
 from scheduler.actions.ledger import Write
+from scheduler.engine import machines
 from scheduler.engine.records import SHARED_POOL_TRAIT, Inventory
 from scheduler.errors import Conflict, Invalid
 from scheduler.models import Aggregate, Claim, Consumer, Provider
@@ -60,7 +61,7 @@ def set_inventories(tx: Write, row: Provider, inventories: Mapping[str, Inventor
         if inventory.reserved > inventory.total:
             raise Invalid(f"The {name} of {row.name} would reserve {inventory.reserved} of {inventory.total}.")
     with providers.editing(tx, row, raise_generation=True) as edit:
-        edit.set_inventories(inventories)
+        edit.set_inventories(machines.as_meant(tx.snapshot.topology, edit.record, inventories))
 
 
 def set_traits(tx: Write, row: Provider, traits: Collection[str], generation: int | None) -> None:

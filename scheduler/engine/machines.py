@@ -1,9 +1,12 @@
 """Bare metal goes whole to one consumer, and to no one while it is being wiped or is out of service."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from scheduler.engine import columns
-from scheduler.engine.records import DISABLED_TRAIT, GUESTS, Provider
+from scheduler.engine.records import DISABLED_TRAIT, GUESTS, Inventory, Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
@@ -22,6 +25,19 @@ def out_of_pool(topology: Topology, provider: Provider) -> str | None:
     if host.kind != BAREMETAL:
         return None
     return "in maintenance" if DISABLED_TRAIT in host.traits else NOT_READY.get(host.state)
+
+
+def as_shown(topology: Topology, provider: Provider) -> dict[str, Inventory]:
+    """As Ironic does, a machine that is out of the pool shows all of its inventory as reserved."""
+    if not out_of_pool(topology, provider):
+        return provider.inventories
+    return {name: replace(each, reserved=each.total) for name, each in provider.inventories.items()}
+
+
+def as_meant(topology: Topology, provider: Provider, written: Mapping[str, Inventory]) -> dict[str, Inventory]:
+    """A client that writes back what `as_shown` gave does not mean to reserve the machine for good."""
+    shown = as_shown(topology, provider)
+    return {name: provider.inventories[name] if each == shown.get(name) else each for name, each in written.items()}
 
 
 def _on_machine(topology: Topology, provider: Provider) -> bool:

@@ -1,5 +1,6 @@
 """Claims as the Placement API groups them: by consumer, by provider and by project."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,7 +9,8 @@ from uuid import UUID
 from django.db.models import Count, Sum
 
 from scheduler.engine.records import Allocation
-from scheduler.models import Claim, Consumer
+from scheduler.models import Claim, Consumer, Provider
+from scheduler.queries import reservations, snapshots
 from scheduler.queries.chunks import chunked
 from scheduler.queries.snapshots import consistent_read
 
@@ -29,12 +31,27 @@ class Held:
 
 def of_consumers(ids: Collection[UUID]) -> dict[UUID, Held]:
     """Those of these consumers that hold something."""
-    return {key: held for some in chunked(ids) for key, held in _grouped(consumer_id__in=some).items()}
+    stored = {key: held for some in chunked(ids) for key, held in _grouped(consumer_id__in=some).items()}
+    return stored | _reserved([reservations.counterpart(each) for each in ids if each not in stored])
 
 
 def on_provider(provider_id: UUID) -> dict[UUID, Held]:
     """Its consumers, each with its claims on this provider alone."""
-    return _grouped(provider_id=provider_id)
+    return _grouped(provider_id=provider_id) | _reserved([provider_id])
+
+
+def _reserved(provider_ids: Collection[UUID]) -> dict[UUID, Held]:
+    if not provider_ids:
+        return {}
+    snapshot, owner = snapshots.current(), reservations.OWNER
+    amounts = {each: held for each in provider_ids if (held := reservations.on(snapshot, str(each)))}
+    return {
+        reservations.counterpart(row.id): Held(
+            *(Consumer.Kind.LEASE, owner, owner, reservations.TYPE, 1, {str(row.id): amounts[row.id]}),
+            *(row.updated_at, {str(row.id): row.generation}),
+        )
+        for row in Provider.objects.in_bulk(amounts).values()
+    }
 
 
 def _grouped(**conditions: object) -> dict[UUID, Held]:
@@ -57,4 +74,8 @@ def usage_by_type(project: str, user: str | None) -> dict[str | None, tuple[int,
         usage: dict[str | None, tuple[int, dict[str, int]]] = {type: (count, {}) for type, count in counts}
         for type, name, total in claims.values_list("consumer__type", "resource_class").annotate(Sum("amount")):
             usage[type][1][name] = total
+    if project == reservations.OWNER and user in (None, project):
+        snapshot = snapshots.current()
+        if held := [amounts for each in snapshot.calendar.leases_on if (amounts := reservations.on(snapshot, each))]:
+            usage[reservations.TYPE] = len(held), dict(sum(map(Counter, held), Counter()))
     return usage
