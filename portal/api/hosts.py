@@ -10,6 +10,7 @@ from scheduler.actions.ledger import Write
 from scheduler.models import Provider
 from scheduler.queries import agents as agent_queries
 from scheduler.queries import hosts as queries
+from scheduler.queries import provider_trees
 
 
 class Hosts(Resource):
@@ -27,3 +28,8 @@ class Hosts(Resource):
             return Reply(status=204)
 
         return self.change(reference, revoke)
+
+    @action(["get"], detail=True)
+    def providers(self, request: Request, reference: str) -> Response:
+        """The host, its children and the pools that serve it, each with its inventory and use."""
+        return Response({"results": provider_trees.of_host(self.actor, self.find(reference)), "next": None})

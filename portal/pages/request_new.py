@@ -11,7 +11,7 @@ from portal.pages.kit.forms import Values
 from portal.pages.request_forms import RequestForm
 from scheduler.actions import requests as actions
 from scheduler.actions.admission import NewRequest
-from scheduler.actions.forecast import forecast
+from scheduler.actions.forecast import Intention, forecast
 from scheduler.actions.ledger import Write
 from scheduler.errors import Refusal
 from scheduler.inputs import parse
@@ -43,7 +43,8 @@ def _preview(request: PageRequest, form: RequestForm) -> str:
     else:
         values = form.values()
         try:
-            context |= forecast(actor, _one(values), values["count"], atomic=values["atomic"]) | {"values": values}
+            intention = Intention(request=_one(values), count=values["count"], atomic=values["atomic"])
+            context |= {**forecast(actor, intention), "values": values}
             context["size"] = {name: amount for name, amount in context["charge"].items() if name != "requests"}
         except Refusal as refusal:
             context["problem"] = refusal.message

@@ -1,9 +1,13 @@
 """What would become of some equal requests if they were sent now. Stores nothing and takes no lock."""
 
+from typing import Annotated
+
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from scheduler.actions import quotas
 from scheduler.actions.admission import Admission, NewRequest
+from scheduler.actions.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.engine.batches import decide_together
 from scheduler.engine.decide import Decision, decide, take
@@ -11,8 +15,15 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, for_tenant
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
+from scheduler.inputs import Amount, Input
 from scheduler.queries import demands, snapshots
 from scheduler.queries.projects import charge_of
+
+
+class Intention(Input):
+    request: NewRequest
+    count: Annotated[Amount, Field(ge=1, le=MAX_BULK)] = 1
+    atomic: bool = False
 
 
 class Forecast(TypedDict):
@@ -25,11 +36,11 @@ class Forecast(TypedDict):
     quota_problem: str | None
 
 
-def forecast(actor: Actor, data: NewRequest, count: int = 1, *, atomic: bool = False) -> Forecast:
-    snapshot = snapshots.current()
-    request = Admission(actor, snapshot).new(data)
+def forecast(actor: Actor, data: Intention) -> Forecast:
+    snapshot, count = snapshots.current(), data.count
+    request = Admission(actor, snapshot).new(data.request)
     demand = demands.demand(request)
-    if atomic and count > 1:
+    if data.atomic and count > 1:
         names = [f"number {number}" for number in range(1, count + 1)]
         decision = decide_together(snapshot, [demand] * count, names)[0]
         fitting = count if decision.host else 0

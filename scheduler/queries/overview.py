@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from scheduler.actors import Actor
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
+from scheduler.errors import Invalid
 from scheduler.models import Request, Status
 from scheduler.queries import snapshots, usage
 from scheduler.queries.usage import Totals
@@ -103,10 +104,12 @@ def loads(actor: Actor, resource_class: str | None = None) -> list[ZoneLoads]:
     actor.require_fleet_view()
     snapshot = snapshots.current()
     topology, use = snapshot.topology, usage.Usage(snapshot)
+    if resource_class and resource_class not in use.classes:
+        raise Invalid(f"No provider has the class '{resource_class}'.", field="resource_class")
     percent = np.ceil(np.round(100 * use.share(resource_class), 6)).astype(np.int64)
     percent[usage.down(topology) | usage.disabled(topology)] = TAKES_NO_WORK
     zones = usage.hosts_by_zone(topology)
-    if resource_class in use.classes:
+    if resource_class:
         has_class = use.capacity[use.classes.index(resource_class)] > 0
         zones = {zone: hosts[has_class[hosts]] for zone, hosts in zones.items()}
     return [

@@ -1,4 +1,4 @@
-// Row selection in lists, and the editor for key-value pairs.
+// Row selection in lists, the editor for key-value pairs, and fields that depend on another.
 (() => {
   function countPicked(form) {
     const boxes = [...form.querySelectorAll("input[name=picked]")];
@@ -61,5 +61,16 @@
     }
   });
 
-  htmx.onLoad((element) => element.querySelectorAll(".pair:has(input)").forEach(showHelp));
+  function showFieldsThatApply() {
+    for (const field of document.querySelectorAll("[data-when]")) {
+      const [name, value] = field.dataset.when.split("=");
+      field.hidden = field.closest("form").elements[name].value !== value;
+    }
+  }
+  document.addEventListener("change", showFieldsThatApply);
+
+  htmx.onLoad((element) => {
+    element.querySelectorAll(".pair:has(input)").forEach(showHelp);
+    showFieldsThatApply();
+  });
 })();

@@ -1,5 +1,6 @@
 """Form fields for what Django has none: key-value pairs, lists of names, and references into large sets."""
 
+import csv
 import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -92,16 +93,22 @@ class TimeField(forms.DateTimeField):
 
 
 class NamesField(forms.CharField):
-    """A list, typed with commas or line breaks between its items."""
+    """A list, typed with commas or line breaks between its items. An item with a comma goes in quotes."""
 
     def __init__(self, *, rows: int = 2, required: bool = False, **options: Any) -> None:
         super().__init__(required=required, widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
+        if not isinstance(value, list):
+            return value
+        return ", ".join('"{}"'.format(name.replace('"', '""')) if {",", '"'} & set(name) else name for name in value)
 
     def to_python(self, value: Any) -> Any:
-        names = (name.strip() for name in re.split("[,\n]", super().to_python(value) or ""))
+        try:
+            lines = csv.reader(re.split("[\r\n]+", super().to_python(value) or ""), skipinitialspace=True)
+            names = [name.strip() for line in lines for name in line]
+        except csv.Error:
+            raise forms.ValidationError("This is not a list of names. Look for a quote that is not closed.") from None
         return list(dict.fromkeys(filter(None, names)))
 
 

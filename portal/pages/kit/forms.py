@@ -36,6 +36,8 @@ class PageForm(forms.Form):
     side_by_side: Sequence[str] = ()
     advanced: Sequence[str] = ()
     """Folded away until opened."""
+    only_when: Mapping[str, tuple[str, str]] = {}
+    """Field → another field and a value. With any other value the field is hidden, and left out of the values."""
 
     def __init__(self, *args: Any, actor: Actor | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -51,6 +53,13 @@ class PageForm(forms.Form):
 
     def offer(self, field: str, choices: Sequence[tuple[str, str]]) -> None:
         cast(forms.ChoiceField, self.fields[field]).choices = choices
+
+    def clean(self) -> Values:
+        for name, (other, value) in self.only_when.items():
+            if self.cleaned_data.get(other) != value:
+                self.cleaned_data.pop(name, None)
+                self.errors.pop(name, None)
+        return self.cleaned_data
 
     def values(self) -> Values:
         """The action's input."""

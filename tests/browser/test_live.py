@@ -1,0 +1,105 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.conftest import PASSWORD
+from tests.parts import eventually, stop
+
+
+def mark(page):
+    """Returns a check that the page has not been loaded again since."""
+    page.evaluate("window.sameDocument = true")
+    return lambda: page.evaluate("window.sameDocument === true")
+
+
+def test_one_browser_sees_what_another_does(site, visit):
+    site.api.host("berth", inventory={"CUSTOM_BERTH": 1}, enabled=False)
+    site.api.post("flavors/", {"name": "berth", "resources": {"CUSTOM_BERTH": 1}})
+    queue, tenant = visit("admin", "/requests/"), visit("tenant", "/requests/new/?flavor=berth")
+    queue_kept = mark(queue)
+    tenant.get_by_label("Name", exact=True).fill("watched")
+    tenant.keyboard.press("Enter")
+    expect(tenant.locator("h1")).to_contain_text("Waiting")
+    expect(queue.get_by_role("row", name="watched")).to_contain_text("Waiting")
+    tenant_kept = mark(tenant)
+
+    admin = visit("admin", "/open/host/?name=berth")
+    admin.get_by_role("button", name="Enable").click()
+    admin.locator("#dialog").get_by_role("button", name="Enable").click()
+    expect(tenant.locator("h1")).to_contain_text("Scheduled")
+    expect(queue.get_by_role("row", name="watched").get_by_role("link", name="berth")).to_be_visible()
+    assert queue_kept()
+    assert tenant_kept()
+
+
+def test_a_page_says_when_it_is_offline_and_then_catches_up(site, visit):
+    page = visit("admin", "/images/")
+    kept = mark(page)
+    page.context.set_offline(True)
+    expect(page.locator("#connection")).to_have_text("Offline")
+    expect(page.locator("#offline")).to_be_visible()
+    site.api.post("images/", {"name": "made-while-away"})
+    expect(page.locator("main")).not_to_contain_text("made-while-away")
+
+    page.context.set_offline(False)
+    expect(page.locator("main")).to_contain_text("made-while-away")
+    expect(page.locator("#offline")).to_be_hidden()
+    assert kept()
+
+
+def test_a_page_reconnects_after_the_server_restarts(site, visit):
+    page = visit("admin", "/flavors/")
+    kept = mark(page)
+    stop(site.processes[-1])
+    expect(page.locator("#connection")).to_have_text("Offline")
+    site.serve()
+    site.api.post("flavors/", {"name": "after-restart", "resources": {"VCPU": 1}})
+    expect(page.locator("main")).to_contain_text("after-restart")
+    assert kept()
+
+
+def test_a_burst_is_coalesced_and_leaves_a_form_and_ticks_alone(site, visit):
+    site.api.host("big", inventory={"CUSTOM_SLOT": 1000})
+    aggregate = site.api.aggregate("busy", ["big"], {"rack": "1"})
+    page = visit("admin", f"/aggregates/{aggregate['id']}/")
+    page.get_by_label("Select big").check()
+    page.get_by_role("button", name="Edit metadata").click()
+    value = page.locator("#metadata-form").get_by_label("Value")
+    value.fill("half-typ")
+    refreshes = []
+    page.on("request", lambda sent: refreshes.append(sent.url))
+
+    site.api.post("requests/bulk/", {"requests": [{"resources": {"CUSTOM_SLOT": 1}}] * 1000})
+    expect(page.locator("#figures")).to_contain_text("1,000 / 1,000")
+    page.keyboard.type("ed")
+    expect(value).to_have_value("half-typed")
+    expect(page.get_by_label("Select big")).to_be_checked()
+    expect(page.locator(".list-bulk")).to_contain_text("1 selected")
+    # 2,000 events, in five writes.
+    assert len([url for url in refreshes if "/static/" not in url]) <= 10
+
+
+def test_a_ticked_row_keeps_its_tick_when_rows_arrive_above_it(site, visit):
+    site.api.request("tick-old")
+    page = visit("admin", "/requests/?q=tick-")
+    page.get_by_label("Select tick-old").check()
+    new = site.api.request("tick-new")
+    expect(page.get_by_label("Select tick-new")).not_to_be_checked()
+    expect(page.get_by_label("Select tick-old")).to_be_checked()
+    expect(page.get_by_label("Select tick-new")).to_have_value(new["id"])
+
+
+def test_the_dashboard_follows_the_fleet(site, visit):
+    site.api.host("first")
+    page = visit("admin", "/")
+    site.api.host("newcomer")
+    eventually(lambda: "newcomer" in page.locator("heat-map").get_attribute("data-values"))
+    expect(page.locator("heat-map canvas")).to_be_visible()
+    expect(page.locator("time-chart canvas")).to_have_count(3)
+
+
+def test_revoking_a_user_sends_their_open_page_to_the_login(site, visit):
+    site.api.post("users/", {"name": "leaver", "password": PASSWORD, "projects": {"shop": "member"}})
+    page = visit("leaver", "/requests/")
+    site.api.patch("users/leaver/", {"is_active": False})
+    expect(page).to_have_url(re.compile("/login/"))

@@ -1,0 +1,63 @@
+"""A page's number of queries is within its budget, and does not grow with its rows."""
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduler.queries import snapshots
+
+# Four of each budget go to the session, the user, their projects and the ledger's revision.
+BUDGETS = {
+    "/": 19,
+    "/hosts/": 9,
+    "/hosts/?sort=-memory": 9,
+    "/aggregates/": 9,
+    "/requests/": 11,
+    "/claims/": 9,
+    "/metadata/": 6,
+    "/flavors/": 7,
+    "/images/": 7,
+    "/groups/": 9,
+    "/projects/": 7,
+    "/audit/": 7,
+    "/hosts/{hosts}/": 14,
+    "/aggregates/{aggregates}/": 13,
+    "/flavors/{flavors}/": 14,
+    "/projects/{projects}/": 12,
+    "/groups/{groups}/": 13,
+    "/requests/{requests}/": 10,
+}
+
+
+def add_one_of_each(admin, place, number):
+    """Each with its own neighbours, and one more request that shares those of the first."""
+    name, first = f"n{number}", dict.fromkeys(["project", "flavor", "image", "group"], "n0")
+    made = {
+        "hosts": admin.host(name, 100),
+        "aggregates": admin.aggregate(name, [name], {"rack": name}),
+        "flavors": admin.post("flavors/", {"name": name, "resources": {"VCPU": 1}}),
+        "images": admin.post("images/", {"name": name}),
+        "projects": admin.post("projects/", {"name": name}),
+        "groups": admin.post("groups/", {"name": name, "project": name, "policy": "affinity"}),
+        "requests": place(name, **dict.fromkeys(first, name)),
+    }
+    admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
+    place(f"beside-{name}", **first)
+    return {kind: row["id"] for kind, row in made.items()}
+
+
+def test_each_page_keeps_its_query_budget(admin, as_admin, place):
+    def counts():
+        snapshots.current()
+        found = {}
+        for url in BUDGETS:
+            with CaptureQueriesContext(connection) as queries:
+                as_admin.get(url.format(**ids))
+            found[url] = len(queries)
+        return found
+
+    ids = add_one_of_each(admin, place, 0)
+    few = counts()
+    for number in range(1, 5):
+        add_one_of_each(admin, place, number)
+    assert counts() == few
+    assert {url: count for url, count in few.items() if count > BUDGETS[url]} == {}
