@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
-from scheduler.actions import ownership
+from scheduler.actions import ownership, rows
 from scheduler.actions.ledger import Write
 from scheduler.engine.records import GUESTS, Allocation, Delta
 from scheduler.models import Claim, Consumer, Provider
@@ -61,8 +61,8 @@ def replace(
             for provider_id, amounts in holding.allocation.items()
             for resource_class, amount in amounts.items()
         ]
-    Consumer.objects.bulk_create([holding.consumer for holding in hold], batch_size=2000)
-    Claim.objects.bulk_create(claims, batch_size=2000)
+    rows.insert([holding.consumer for holding in hold])
+    rows.insert(claims)
     for provider_ids in chunked(touched if raised is None else raised):
         Provider.objects.filter(id__in=provider_ids).update(generation=F("generation") + 1, updated_at=tx.now)
     tx.change(delta)

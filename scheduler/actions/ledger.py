@@ -21,7 +21,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from scheduler.actions import guards
+from scheduler.actions import guards, rows
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
@@ -115,8 +115,8 @@ class Write:
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
             encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
             Change(ledger.revision, previous, ledger.stamp, encoded).save(force_insert=True)
-        Event.objects.bulk_create(self._events, batch_size=2000)
-        AuditEntry.objects.bulk_create(self._audit, batch_size=2000)
+        rows.insert(self._events)
+        rows.insert(self._audit)
         ledger.save(force_update=True)
 
     def _committed(self) -> None:

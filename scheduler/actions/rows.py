@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import BooleanField, CharField, Model, QuerySet, TextField
 
 from scheduler.errors import Conflict
+
+_STORED_AS_IS = (BooleanField, CharField, TextField)
 
 
 def require_free_name(others: QuerySet, row: Any, noun: str) -> None:
@@ -14,9 +17,37 @@ def require_free_name(others: QuerySet, row: Any, noun: str) -> None:
 
 
 def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
-    """Several times faster than bulk_update, which builds a CASE per field."""
+    """Insert, or else update these fields of the row with the same primary key."""
     if rows:
-        model: Any = type(rows[0])
-        model.objects.bulk_create(
-            rows, batch_size=500, update_conflicts=True, update_fields=fields, unique_fields=["pk"]
+        meta, quote = rows[0]._meta, connections[DEFAULT_DB_ALIAS].ops.quote_name
+        updated = [quote(field.column) for field in meta.concrete_fields if field.name in fields]
+        changes = ", ".join(f"{column} = EXCLUDED.{column}" for column in updated)
+        _execute(rows, meta.concrete_fields, f"ON CONFLICT ({quote(meta.pk.column)}) DO UPDATE SET {changes}")
+
+
+def insert(rows: Sequence[Model]) -> None:
+    """An automatic id is left to the database, and is not read back."""
+    if rows:
+        meta = rows[0]._meta
+        _execute(rows, [field for field in meta.concrete_fields if field is not meta.auto_field])
+
+
+def _execute(rows: Sequence[Model], fields: Sequence[Any], on_conflict: str = "") -> None:
+    """One statement run for each row. bulk_create spends most of its time building SQL anew for every value."""
+    database = connections[DEFAULT_DB_ALIAS]
+    quote = database.ops.quote_name
+    columns, marks = ", ".join(quote(field.column) for field in fields), ", ".join(["%s"] * len(fields))
+    plan = [(field.attname, None if isinstance(field, _STORED_AS_IS) else field.get_db_prep_save) for field in fields]
+    values = (
+        [
+            each if (each := getattr(row, name)) is None or not prepare else prepare(each, database)
+            for name, prepare in plan
+        ]
+        for row in rows
+    )
+    with database.cursor() as cursor:
+        cursor.executemany(
+            f"INSERT INTO {quote(rows[0]._meta.db_table)} ({columns}) VALUES ({marks}) {on_conflict}", values
         )
+    for row in rows:
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
