@@ -146,6 +146,11 @@ AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=5)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "portal.pages.login.locked_out"
+# A failed attempt is stored with the form that was sent.
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "current", "new", "again"]
+AXES_DISABLE_ACCESS_LOG = True
 AXES_VERBOSE = False
 
 _public = urlsplit(PUBLIC_URL)

@@ -4,6 +4,8 @@ import json
 
 from django.test import Client
 
+PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAlUC3UZzMnSiox+5o7lixix4/w+OSYecKA6uj8eODaR laptop"
+
 
 class Api:
     def __init__(self, send):

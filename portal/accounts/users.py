@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import django_filters
+from axes.models import AccessAttempt
 from django.contrib.auth import password_validation
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
@@ -102,6 +103,7 @@ def update(tx: Write, user: User, data: UserChange) -> User:
         user.is_active = data.active
     if data.gives("password"):
         user.password = data.password or make_password(None)
+        AccessAttempt.objects.filter(username=user.name).delete()
     rows.require_free_name(User.objects.all(), user, "user")
     user.save()
     for reference, role in data.projects.items():

@@ -1,9 +1,10 @@
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
-from portal.accounts import tokens, users
+from portal.accounts import passwords, ssh_keys, tokens, users
 from portal.api.resources import Readable, Resource
-from portal.api.writing import Reply, write
+from portal.api.writing import Reply, actor_of, write
 from scheduler.actions.ledger import Write
 from scheduler.inputs import parse
 
@@ -32,3 +33,19 @@ class Tokens(Readable):
             return Reply(status=204)
 
         return self.change(reference, revoke)
+
+
+class SshKeys(Resource):
+    queries, view = ssh_keys, ssh_keys.SshKeyView
+    actions_module, create_input, update_input = ssh_keys, ssh_keys.NewSshKey, ssh_keys.SshKeyChange
+    ordering = ("created_at", "id")
+    admins_only = False
+
+
+class Password(APIView):
+    def post(self, request: Request) -> Response:
+        """Change your own password. Your browser sessions end, and your tokens go on working."""
+        actor_of(request).require_writable()
+        change = passwords.verify(request._request, actor_of(request), parse(passwords.PasswordChange, request.data))
+        # An idempotency record keeps a quick hash of the body, which must not be one of a password.
+        return write(request, lambda tx: Reply(passwords.change(tx, change), 204), body=b"")

@@ -36,6 +36,7 @@ for prefix, routes in {
     "audit": ledger.AuditLog,
     "users": accounts.Users,
     "tokens": accounts.Tokens,
+    "ssh-keys": accounts.SshKeys,
 }.items():
     router.register(prefix, routes, basename=prefix)
 
@@ -49,6 +50,7 @@ urlpatterns = [
     path("metadata/", overview.Metadata.as_view(), name="metadata"),
     path("events/", ledger.Events.as_view(), name="events"),
     path("zones/", ledger.Zones.as_view(), name="zones"),
+    path("password/", accounts.Password.as_view(), name="password"),
     path("import/<str:kind>/", files.Import.as_view(), name="import"),
     path("export/<str:kind>/", files.Export.as_view(), name="export"),
     re_path("", problems.no_such_route, name="no-such-route"),

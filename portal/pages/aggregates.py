@@ -40,7 +40,7 @@ from scheduler.engine import metadata as keys
 from scheduler.errors import NotFound
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Provider
-from scheduler.queries import aggregates, hosts, snapshots, usage
+from scheduler.queries import aggregates, exports, hosts, snapshots, usage
 
 KEY_HELP = {
     key + "*" * (key == keys.PROJECTS_PREFIX): f"{known.help} Takes {known.expects}."
@@ -121,6 +121,7 @@ LISTING = Listing(
         Filter("key", "Metadata key"),
     ],
     bulk=[editor.bulk_delete()],
+    export=partial(exports.table, "aggregates"),
     empty="An aggregate gives a set of hosts a zone, an overcommit ratio, or tags that flavors can ask for.",
     live="*",
 )

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -26,7 +27,7 @@ from scheduler.actions import flavors as actions
 from scheduler.engine import columns, specs
 from scheduler.engine.decide import verdict
 from scheduler.models import Flavor
-from scheduler.queries import demands, filters, flavors, hosts, snapshots, usage
+from scheduler.queries import demands, exports, filters, flavors, hosts, snapshots, usage
 
 SPEC_HELP = {
     specs.METADATA_SCOPE: "Tests a key of the host's aggregate metadata, as a key with no scope does.",
@@ -78,6 +79,7 @@ LISTING = Listing(
         Column("Extra specs", lambda flavor: marks.labels(flavor["extra_specs"], 4)),
     ],
     bulk=[editor.bulk_delete()],
+    export=partial(exports.table, "flavors"),
     empty="A flavor is a named size that requests can ask for. Admins add them.",
 )
 

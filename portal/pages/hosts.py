@@ -37,7 +37,7 @@ from scheduler.actions.ledger import Write
 from scheduler.actors import Actor
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Provider
-from scheduler.queries import aggregates, claims, hosts, lookup, provider_trees, snapshots, usage
+from scheduler.queries import aggregates, claims, exports, hosts, lookup, provider_trees, snapshots, usage
 
 CONSUMERS_SHOWN = 100
 MOST_AT_ONCE = 20_000
@@ -118,6 +118,7 @@ LISTING = Listing(
         Bulk("Disable", partial(set_enabled, enabled=False), "Disabled {}.", DisableForm, most=MOST_AT_ONCE),
         editor.bulk_delete(),
     ],
+    export=partial(exports.table, "hosts"),
     empty="Import a file of hosts, add one by hand, or run an agent on one.",
     live="*",
 )

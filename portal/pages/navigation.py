@@ -6,7 +6,7 @@ from typing import Any
 
 from django.urls import NoReverseMatch, reverse
 
-from portal.pages.kit.access import PageRequest, Who, admins, everyone, fleet_viewers
+from portal.pages.kit.access import PageRequest, Who, account_viewers, everyone, fleet_viewers, members
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ ENTRIES = [
     Entry("Catalog", "Flavors", "flavors", "ruler-2", key="f"),
     Entry("Catalog", "Images", "images", "disc", key="i"),
     Entry("Access", "Projects and quota", "projects", "briefcase", key="p"),
-    Entry("Access", "Users", "users", "users", fleet_viewers, "u"),
+    Entry("Access", "Users", "users", "users", account_viewers, "u"),
     Entry("Access", "API tokens", "tokens", "key", key="t"),
     Entry("Access", "SSH keys", "ssh-keys", "terminal-2", key="s"),
-    Entry("Tools", "Import", "import", "upload", admins),
+    Entry("Tools", "Import", "import", "upload", members),
     Entry("Tools", "Audit log", "audit", "history", fleet_viewers, "l"),
     Entry("Tools", "API reference", "api-docs", "api"),
 ]

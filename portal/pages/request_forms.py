@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 
+from portal.accounts import ssh_keys
 from portal.pages import choices
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, marks
 from portal.pages.kit.forms import Values
@@ -35,6 +36,7 @@ class RequestForm(PageForm):
     zone = _optional()
     group = _optional(help_text="Keeps its members together or apart.")
     expires_at = TimeField(label="Delete at", required=False)
+    ssh_keys = forms.BooleanField(label="Put my SSH keys on it", required=False, initial=True)
     resources = AmountsField(
         label="Custom size",
         initial=dict.fromkeys(marks.COMMON_CLASSES, ""),
@@ -54,6 +56,10 @@ class RequestForm(PageForm):
         named = [(str(each.id), f"{each.name} ({each.project.name}, {each.policy})") for each in own]
         self.offer("group", [("", "None"), *named])
         self.initial.setdefault("flavor", sizes[0][0])
+        self.own_keys = dict(ssh_keys.own(actor).values_list("name", "public_key"))
+        self.fields["ssh_keys"].help_text = ", ".join(self.own_keys)
+        if not self.own_keys:
+            del self.fields["ssh_keys"]
         if not actor.is_admin:
             del self.fields["candidate_hosts"]
 
@@ -61,7 +67,9 @@ class RequestForm(PageForm):
         return super().shows_advanced() or not self["flavor"].value() or bool(self["group"].value())
 
     def values(self) -> Values:
-        return {**self.cleaned_data, "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}
+        typed = self.cleaned_data
+        keys = list(self.own_keys.values()) if typed.get("ssh_keys") and typed["kind"] != Request.Kind.CONTAINER else []
+        return {**typed, "ssh_keys": keys, "candidate_hosts": typed.get("candidate_hosts") or None}
 
 
 class RequestEditForm(PageForm):

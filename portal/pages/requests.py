@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -40,7 +41,7 @@ from scheduler.actors import Actor
 from scheduler.errors import Conflict, NotFound
 from scheduler.inputs import parse
 from scheduler.models import Provider, Request, Status
-from scheduler.queries import events, requests
+from scheduler.queries import events, exports, requests
 
 DELETING = "The guest and its disk are destroyed. This cannot be undone."
 ENDED = (Status.REQUESTED_DELETE, Status.DELETED)
@@ -74,6 +75,7 @@ LISTING = Listing(
         Filter("host", "Host", suggest="host", who=fleet_viewers),
     ],
     bulk=[Bulk("Delete", _delete_all, "Deleting {}.", ForceForm, DELETING, danger=True, who=members)],
+    export=partial(exports.table, "requests"),
     empty="Ask for a VM, a container or a whole machine, and watch it get a host.",
 )
 

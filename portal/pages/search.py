@@ -8,7 +8,9 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.html import format_html_join
 
+from portal.accounts import users
 from portal.pages.kit import PageRequest, everyone, page, url
+from portal.pages.kit.access import account_viewers, require
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, Forbidden, NotFound
 from scheduler.queries import aggregates, flavors, groups, hosts, images, lookup, projects, requests
@@ -21,6 +23,7 @@ NOUNS: dict[str, Any] = {
     "image": images,
     "group": groups,
     "project": projects,
+    "user": users,
 }
 """The queries of each noun that has a page named after it, and a list named after its plural."""
 SHOWN = 8
@@ -38,7 +41,9 @@ def _typed(request: PageRequest, name: str) -> str:
 
 
 def _matching(actor: Actor, noun: str, text: str) -> QuerySet:
-    rows = _source(noun).visible(actor)
+    if noun == "user":
+        require(account_viewers, actor)
+    rows = _source(noun).visible(actor).prefetch_related(None)
     if id := lookup.as_uuid(text):
         return rows.filter(Q(id=id) | Q(name=text))
     return (requests.live(rows) if noun == "request" else rows).filter(name__icontains=text).order_by("name")

@@ -7,11 +7,15 @@ from portal.pages import (
     groups,
     hosts,
     images,
+    imports,
     login,
     metadata,
     projects,
     requests,
     search,
+    ssh_keys,
+    tokens,
+    users,
 )
 
 urlpatterns = [
@@ -28,4 +32,8 @@ urlpatterns = [
     *images.routes,
     *projects.routes,
     *audit.routes,
+    *users.routes,
+    *tokens.routes,
+    *ssh_keys.routes,
+    *imports.routes,
 ]

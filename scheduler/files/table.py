@@ -76,3 +76,10 @@ def shorten(value: object, length: int = 60) -> str:
     text = str(value)
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:length])
     return shown + "..." if len(text) > length else shown
+
+
+def shown(value: object) -> str:
+    """A stored or imported value, for a preview."""
+    if isinstance(value, list):
+        value = ", ".join(value[:5]) + (f" and {len(value) - 5:,} more" if len(value) > 5 else "")
+    return "none" if value in (None, "") else str(value).lower() if isinstance(value, bool) else shorten(value, 200)

@@ -98,16 +98,19 @@ FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
 def visible(actor: Actor, kind: str) -> QuerySet:
     check_kind(kind)
     if kind == "requests":
-        return requests.live(requests.visible(actor)).order_by("sequence")
+        return requests.live(requests.visible(actor))
     queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors}[kind]
-    return queries.visible(actor).order_by("name")
+    return queries.visible(actor)
 
 
-def export(actor: Actor, kind: str, format: str, rows: QuerySet | None = None) -> bytes:
-    """A file that `import_file` reads back. `rows` narrows `visible`, as a filtered list does."""
-    rows = visible(actor, kind) if rows is None else rows
+def export(actor: Actor, kind: str, format: str) -> bytes:
+    return write_table(*table(kind, actor, visible(actor, kind)), format)
+
+
+def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[list[Any]]]:
+    """Columns and cells that an import reads back."""
     with snapshots.consistent_read():
-        found = FIELDS_OF[kind](actor, rows.iterator(2000))
+        found = FIELDS_OF[kind](actor, rows.order_by("sequence" if kind == "requests" else "name").iterator(2000))
     plain = [
         name
         for name in FIELDS[kind]
@@ -119,5 +122,5 @@ def export(actor: Actor, kind: str, format: str, rows: QuerySet | None = None) -
     others = [(group, key) for group in GROUPS[kind] for key in sorted({k for fields in found for k in fields[group]})]
     keyed = list(dict.fromkeys([*amounts, *others]))
     columns = [*plain, *(header_for(group, key) for group, key in keyed)]
-    table = ([*(fields[name] for name in plain), *(fields[group].get(key) for group, key in keyed)] for fields in found)
-    return write_table(columns, table, format)
+    cells = ([*(fields[name] for name in plain), *(fields[group].get(key) for group, key in keyed)] for fields in found)
+    return columns, cells

@@ -4,6 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduler.queries import snapshots
+from tests.clients import PUBLIC_KEY
 
 # Four of each budget go to the session, the user, their projects and the ledger's revision.
 BUDGETS = {
@@ -19,6 +20,9 @@ BUDGETS = {
     "/groups/": 9,
     "/projects/": 7,
     "/audit/": 7,
+    "/users/": 9,
+    "/tokens/": 7,
+    "/ssh-keys/": 7,
     "/hosts/{hosts}/": 14,
     "/aggregates/{aggregates}/": 13,
     "/flavors/{flavors}/": 14,
@@ -40,6 +44,9 @@ def add_one_of_each(admin, place, number):
         "groups": admin.post("groups/", {"name": name, "project": name, "policy": "affinity"}),
         "requests": place(name, **dict.fromkeys(first, name)),
     }
+    admin.post("users/", {"name": name, "projects": {name: "member"}})
+    admin.post("tokens/", {"user": name})
+    admin.post("ssh-keys/", {"user": name, "public_key": PUBLIC_KEY})
     admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
     place(f"beside-{name}", **first)
     return {kind: row["id"] for kind, row in made.items()}

@@ -14,7 +14,7 @@ from portal.management.base import MoorageCommand
 from scheduler.actions import imports, ledger
 from scheduler.actors import COMMAND_LINE
 from scheduler.files import KINDS, BadFile, limits, read_file
-from scheduler.files.table import shorten
+from scheduler.files.table import shorten, shown
 from scheduler.models import Request, Status
 
 POLL_SECONDS = 0.25
@@ -48,8 +48,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
         command.say(f"Note: {note}")
     if dry_run:
         _list_changes(command, result)
-    counts = f"{result['created']:,} created, {result['updated']:,} updated, {result['unchanged']:,} unchanged"
-    command.stdout.write(f"{kind.capitalize()}: {counts}." + " This was a dry run, so nothing changed." * dry_run)
+    command.stdout.write(imports.summary(result) + " This was a dry run, so nothing changed." * dry_run)
     if kind == "requests" and result["created"] and not dry_run and not options["no_wait"]:
         _follow(command, Request.objects.filter(sequence__gt=tx.began_at_revision, sequence__lte=tx.ledger.revision))
 
@@ -70,17 +69,13 @@ def _progress_bar() -> Progress:
 def _list_changes(command: MoorageCommand, result: imports.ImportResult) -> None:
     for change in result["changes"]:
         edits = (
-            f"{each['column']} {_shown(each['before'])} -> {_shown(each['after'])}" for each in change["differences"]
+            f"{each['column']} {shown(each['before'])} -> {shown(each['after'])}" for each in change["differences"]
         )
         name = shorten(change["name"])
         what = f"create {name}" if change["action"] == "created" else f"update {name}: {'; '.join(edits)}"
         command.stdout.write(f"Row {change['row']}: {what}")
     if more := result["created"] + result["updated"] - len(result["changes"]):
         command.stdout.write(f"... and {more:,} more.")
-
-
-def _shown(value: object) -> str:
-    return "none" if value in (None, []) else shorten(",".join(value) if isinstance(value, list) else value)
 
 
 def _follow(command: MoorageCommand, imported: QuerySet[Request]) -> None:

@@ -42,6 +42,10 @@ def fleet_viewers(actor: Actor) -> bool:
     return actor.sees_fleet
 
 
+def account_viewers(actor: Actor) -> bool:
+    return actor.sees_accounts
+
+
 def admins(actor: Actor) -> bool:
     return actor.is_admin
 

@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString
 from portal.pages import audit
 from portal.pages import navigation as entries
 from portal.pages.kit import marks, members
+from scheduler.files.table import shown
 
 register = template.Library()
 
@@ -68,6 +69,7 @@ def funnel(explanation: dict[str, Any]) -> dict[str, Any]:
 
 
 register.filter("may_request", members)
+register.filter("cell", shown)
 
 # In a template `.items` would find a user's key named "items" first.
 register.filter("pairs", lambda mapping: mapping.items())

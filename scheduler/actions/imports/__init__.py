@@ -69,6 +69,11 @@ def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] =
     return _result(file, importer, steps)
 
 
+def summary(result: ImportResult) -> str:
+    counts = f"{result['created']:,} created, {result['updated']:,} updated, {result['unchanged']:,} unchanged"
+    return f"{result['kind'].capitalize()}: {counts}."
+
+
 def _check_guards(tx: Write, steps: list[Step], faults: Faults) -> None:
     """The ledger runs these last anyway. Running them here lets a refusal name the row of the host that it names."""
     try:

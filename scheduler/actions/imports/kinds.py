@@ -211,7 +211,7 @@ class Requests(Importer):
                 with self.for_row(record.row):
                     project_ids[reference] = projects.chosen(self.tx.actor, reference).id
         self.faults.raise_if_any()
-        live = exports.visible(self.tx.actor, self.kind).order_by()
+        live = exports.visible(self.tx.actor, self.kind)
         found = (row for names in chunked({record.name for record in records}) for row in live.filter(name__in=names))
         by_name = {(row.project_id, row.name): row for row in found}
         return [by_name.get((project_ids[record.fields.get("project")], record.name)) for record in records]

@@ -1,0 +1,56 @@
+"""Changing your own password. An admin sets another user's through `users.update`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from django.conf import settings
+from django.contrib.auth import authenticate
+from django.http import HttpRequest
+from pydantic import StringConstraints
+
+from portal.accounts import users
+from portal.accounts.models import User
+from scheduler.actions.ledger import Write
+from scheduler.actors import Actor
+from scheduler.errors import Conflict, Invalid, Refusal
+from scheduler.inputs import Input
+
+LOCKOUT_SECONDS = int(settings.AXES_COOLOFF_TIME.total_seconds())
+LOCKED_OUT = f"Too many wrong passwords. Try again in {LOCKOUT_SECONDS // 60} minutes."
+
+
+class LockedOut(Refusal):
+    status = 429
+    code = "locked_out"
+
+
+class PasswordChange(Input):
+    current: Annotated[str, StringConstraints(max_length=1024)]
+    new: users.HashedPassword
+
+
+@dataclass(frozen=True)
+class VerifiedChange:
+    old_hash: str
+    new_hash: str
+
+
+def verify(request: HttpRequest, actor: Actor, data: PasswordChange) -> VerifiedChange:
+    """Slow on purpose, so call it before the write. A wrong password counts towards the same limit as at login."""
+    user: Any = actor.user_id and authenticate(request, username=actor.name, password=data.current)
+    if getattr(request, "axes_locked_out", False):
+        # The caller shows this refusal, in place of the login page that the middleware would.
+        request.axes_locked_out = False  # type: ignore[attr-defined]
+        raise LockedOut(LOCKED_OUT, field="current")
+    if not user:
+        raise Invalid("This is not your current password.", field="current")
+    return VerifiedChange(user.password, data.new)
+
+
+def change(tx: Write, verified: VerifiedChange) -> None:
+    tx.actor.require_writable()
+    user = users.visible(tx.actor).filter(id=str(tx.actor.user_id), password=verified.old_hash).first()
+    if user is None:
+        raise Conflict("Your password was changed a moment ago.", field="current")
+    User.objects.filter(id=user.id).update(password=verified.new_hash)
+    tx.announce("user", user, {}, {"password": "changed"})
