@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from typing import Any
 
 from portal.management.base import MoorageCommand
-from portal.management.sources import files
+from portal.management.sources import files, placement
 
 # Each adds its kinds as subcommands, with `run(command, options)` as a default.
-SOURCES = [files]
+SOURCES = [files, placement]
 
 
 class Command(MoorageCommand):

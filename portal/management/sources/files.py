@@ -39,7 +39,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
     try:
         file = read_file(kind, _read(options["file"]), options["encoding"])
         command.prepare_database()
-        with _progress_bar() as bar, ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
+        with progress_bar() as bar, ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
             task = bar.add_task(f"{'Checking' if dry_run else 'Importing'} {kind}", total=len(file.records))
             result = imports.import_file(tx, file, lambda rows: bar.advance(task, rows))
     except BadFile as refusal:
@@ -61,7 +61,7 @@ def _read(path: str) -> bytes:
         raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _progress_bar() -> Progress:
+def progress_bar() -> Progress:
     label, bar, *_ = Progress.get_default_columns()
     return Progress(label, bar, MofNCompleteColumn(), TimeElapsedColumn(), console=Console(stderr=True))
 
@@ -82,7 +82,7 @@ def _follow(command: MoorageCommand, imported: QuerySet[Request]) -> None:
     total = left = imported.count()
     give_up_at = time.monotonic() + START_SECONDS
     try:
-        with _progress_bar() as bar:
+        with progress_bar() as bar:
             task = bar.add_task("Placing requests", total=total)
             while left and time.monotonic() < give_up_at:
                 time.sleep(POLL_SECONDS)

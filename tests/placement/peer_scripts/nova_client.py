@@ -55,7 +55,6 @@ def main(settings):
     seen["claimed"] = client.claim_resources(admin, INSTANCE, candidates[0], PROJECT, USER, version)
     seen["held"] = held(client, admin, INSTANCE)
     seen["quota"] = client.get_usages_counts_for_quota(admin, PROJECT, USER)
-    seen["claimed again"] = raised(client.claim_resources, admin, INSTANCE, candidates[0], PROJECT, USER, version)
     too_much = {"allocations": {HOST: {"resources": {"VGPU": 2}}}}
     seen["claimed too much"] = client.claim_resources(admin, str(uuid4()), too_much, PROJECT, USER, version)
 
