@@ -1,18 +1,81 @@
+import logging
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from celery import Celery, beat
+from celery import Celery, Task, beat
 from celery.worker import state
+from django.db import close_old_connections
+
+from portal.operations import logs, outages
+
+logger = logging.getLogger(__name__)
+SHUTDOWN_GRACE_SECONDS = 10
+# Beat sends something every second, so this much silence means that it or Redis is away.
+SILENCE_SECONDS = 3
+
+
+class MoorageTask(Task):
+    idle_since = time.monotonic()
+    """Of this process, counting only tasks that came through the broker. Infinite while one runs."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.request.called_directly:
+            return super().__call__(*args, **kwargs)
+        if self.request.is_eager:
+            return self._run_logged(*args, **kwargs)
+        MoorageTask.idle_since = float("inf")
+        try:
+            return self._run_logged(*args, **kwargs)
+        finally:
+            MoorageTask.idle_since = time.monotonic()
+
+    def _run_logged(self, *args: Any, **kwargs: Any) -> None:
+        token = logs.request_id.set(f"task-{self.request.id}")
+        try:
+            close_old_connections()
+            self.run(*args, **kwargs)
+        except outages.AWAY as error:
+            logger.error("%s is left for its next turn: %s", self.name, error)
+        except Exception:
+            logger.exception("%s failed", self.name)
+        finally:
+            logs.request_id.reset(token)
+
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-
-app = Celery("moorage", include=["scheduler.tasks"])
+app = Celery("moorage", include=["scheduler.tasks", "portal.operations.tasks"], task_cls=MoorageTask)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.set_default()
 
-SHUTDOWN_GRACE_SECONDS = 10
+
+class Sender(beat.Scheduler):
+    """Logs one line for each outage of the broker, where Celery's own logs a stack for each task."""
+
+    _failing = False
+
+    def apply_entry(self, entry: beat.ScheduleEntry, producer: Any = None) -> None:
+        try:
+            self.apply_async(entry, producer=producer, advance=False)
+            self._failing = False
+        except beat.SchedulingError as error:
+            if not self._failing:
+                logger.warning("The workers keep their own time until the broker is back: %s", error)
+            self._failing = True
+
+
+class Standby(beat.Scheduler):
+    """Runs the periodic tasks in the worker itself while the broker brings it nothing."""
+
+    producer = None
+
+    def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
+        # Tasks are unknown until the worker has started.
+        if time.monotonic() - MoorageTask.idle_since > SILENCE_SECONDS and entry.task in self.app.tasks:
+            self.app.tasks[entry.task].apply()
 
 
 @contextmanager
@@ -30,8 +93,8 @@ def worker_thread() -> Iterator[None]:
 
 
 @contextmanager
-def beat_thread() -> Iterator[None]:
-    service = beat.Service(app, max_interval=1, scheduler_cls=beat.Scheduler)
+def beat_thread(scheduler: type[beat.Scheduler] = Sender) -> Iterator[None]:
+    service = beat.Service(app, max_interval=1, scheduler_cls=scheduler)
     threading.Thread(target=service.start, name="beat", daemon=True).start()
     try:
         yield

@@ -18,6 +18,8 @@ Usage: moorage COMMAND [options]
   export      Write them to a file
   token       Print a new API token for a user
   audit       Check the ledger's invariants
+  backup      Write everything to one file, while the server runs
+  restore     Load a backup, into SQLite or PostgreSQL
 
 `moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
 

@@ -22,7 +22,11 @@ def switch_to_demo() -> None:
 
 def private_file(name: str) -> Path:
     path().mkdir(mode=0o700, parents=True, exist_ok=True)
-    file = path() / name
+    return create_private(path() / name)
+
+
+def create_private(name: str | Path) -> Path:
+    file = Path(name)
     if not file.exists():
         file.touch(mode=0o600)
     return file

@@ -2,6 +2,7 @@ from django.db import Error
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
+from portal.operations import outages
 from scheduler.queries import snapshots
 
 
@@ -15,5 +16,5 @@ def ready(request: HttpRequest) -> JsonResponse:
     try:
         snapshots.current()
     except Error:
-        return JsonResponse({"status": "no database"}, status=503, headers={"Retry-After": "2"})
+        return JsonResponse({"status": "no database"}, status=503, headers={"Retry-After": outages.RETRY_AFTER})
     return JsonResponse({"status": "ok"})

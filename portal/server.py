@@ -16,6 +16,7 @@ OPTIONS: dict[str, Any] = {
     "lifespan": "on",
     "log_config": None,
     "access_log": False,
+    "forwarded_allow_ips": settings.TRUSTED_PROXIES,
     "server_header": False,
     "timeout_graceful_shutdown": 10,
     "timeout_keep_alive": 75,

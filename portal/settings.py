@@ -1,7 +1,7 @@
 """Everything is set through MOORAGE_* environment variables; docs/settings.md lists them."""
 
+import sys
 from datetime import timedelta
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,62 +10,53 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from portal import data_folder
-
-env = environ.Env()
-env.prefix = "MOORAGE_"
-
-
-def _whole_number(name: str, default: int) -> int:
-    text = env.str(name, "") or str(default)
-    if not text.isdecimal() or not int(text):
-        raise ImproperlyConfigured(f"MOORAGE_{name} must be a whole number above 0, not '{text}'.")
-    return int(text)
-
-
-def _list(name: str, default: str = "") -> list[str]:
-    return [item.strip() for item in (env.str(name, "") or default).split(",") if item.strip()]
-
-
-def _url(name: str, *schemes: str, driver: str = "") -> str:
-    url = env.str(name, "")
-    if url and urlsplit(url).scheme not in schemes:
-        raise ImproperlyConfigured(f"MOORAGE_{name} must start with {' or '.join(f'{each}://' for each in schemes)}.")
-    if url and driver and not url.startswith("sqlite") and not find_spec(driver):
-        raise ImproperlyConfigured(f"MOORAGE_{name} needs the `production` extra: pip install '.[production]'.")
-    return url
-
+from portal.operations import options
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates and static files inside the package; a checkout has them at its top.
 ASSETS_DIR = PACKAGE_DIR / "bundled" if (PACKAGE_DIR / "bundled").is_dir() else PACKAGE_DIR.parent
 DATA_DIR = data_folder.path()
-DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres", "sqlite", driver="psycopg")
-REDIS_URL = _url("REDIS_URL", "redis", "rediss", driver="channels_redis")
-PUBLIC_URL = _url("PUBLIC_URL", "https", "http").rstrip("/")
-BOOTSTRAP_TOKEN = env.str("BOOTSTRAP_TOKEN", "")
+DATABASE_URL = options.url("DATABASE_URL", "postgresql", "postgres", "sqlite", driver="psycopg")
+REDIS_URL = options.url("REDIS_URL", "redis", "rediss", driver="channels_redis")
+PUBLIC_URL = options.url("PUBLIC_URL", "https", "http").rstrip("/")
+BOOTSTRAP_TOKEN = options.text("BOOTSTRAP_TOKEN")
 try:
-    SECRET_KEY = env.str("SECRET_KEY", "") or data_folder.secret_key()
+    SECRET_KEY = options.text("SECRET_KEY") or data_folder.secret_key()
     SQLITE_FILE = None if DATABASE_URL else data_folder.private_file("moorage.sqlite3")
 except OSError as error:
     raise ImproperlyConfigured(f"Cannot use the data folder {DATA_DIR}: {error.strerror}.") from None
 
 SCHEDULER_BATCH_SIZE = 250
-LOCK_TIMEOUT_SECONDS = 20
-HOST_DOWN_SECONDS = _whole_number("HOST_DOWN_SECONDS", 60)
-DEPLOY_TIMEOUT_SECONDS = _whole_number("DEPLOY_TIMEOUT_SECONDS", 300)
-HTTP_THREADS = _whole_number("HTTP_THREADS", 10)
-TENANT_CALLS_PER_MINUTE = _whole_number("TENANT_CALLS_PER_MINUTE", 6000)
+LOCK_TIMEOUT_SECONDS = options.whole_number("LOCK_TIMEOUT_SECONDS", 20, most=3600)
+HOST_DOWN_SECONDS = options.whole_number("HOST_DOWN_SECONDS", 60)
+DEPLOY_TIMEOUT_SECONDS = options.whole_number("DEPLOY_TIMEOUT_SECONDS", 300)
+HTTP_THREADS = options.whole_number("HTTP_THREADS", 10, most=1000)
+TRUSTED_PROXIES = options.items("TRUSTED_PROXIES", "127.0.0.1,::1")
+TENANT_CALLS_PER_MINUTE = options.whole_number("TENANT_CALLS_PER_MINUTE", 6000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 # A host's form has four boxes for each of up to 256 resource classes, and two for each fact.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000
 RETENTION_DAYS = {
-    "events": _whole_number("KEEP_EVENTS_DAYS", 30),
-    "requests": _whole_number("KEEP_DELETED_REQUESTS_DAYS", 90),
-    "audit": _whole_number("KEEP_AUDIT_DAYS", 365),
+    "events": options.whole_number("KEEP_EVENTS_DAYS", 30, most=36500),
+    "requests": options.whole_number("KEEP_DELETED_REQUESTS_DAYS", 90, most=36500),
+    "audit": options.whole_number("KEEP_AUDIT_DAYS", 365, most=36500),
 }
 
+KEYSTONE_URL = options.url("KEYSTONE_URL", "https", "http").rstrip("/").removesuffix("/v3")
+KEYSTONE_ROLES = options.items("KEYSTONE_ROLES", "admin,service")
+KEYSTONE_CACHE_SECONDS = options.whole_number("KEYSTONE_CACHE_SECONDS", 60)
+OIDC_ISSUER = options.url("OIDC_ISSUER", "https", "http")
+OIDC_CLIENT_ID = options.text("OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = options.text("OIDC_CLIENT_SECRET")
+OIDC_SCOPES = options.text("OIDC_SCOPES", "openid profile email")
+OIDC_NAME_CLAIM = options.text("OIDC_NAME_CLAIM", "preferred_username")
+OIDC_GROUPS_CLAIM = options.text("OIDC_GROUPS_CLAIM", "groups")
+OIDC_GROUPS = options.grants("OIDC_GROUPS")
+if OIDC_ISSUER and not (OIDC_CLIENT_ID and OIDC_GROUPS):
+    raise ImproperlyConfigured("MOORAGE_OIDC_ISSUER needs MOORAGE_OIDC_CLIENT_ID and MOORAGE_OIDC_GROUPS as well.")
+
 # Threads are fixed in number and each keeps its connection, so no pool is needed.
-_database: dict[str, Any] = env.db_url_config(DATABASE_URL or "sqlite://") | {"CONN_MAX_AGE": None}
+_database: dict[str, Any] = environ.Env.db_url_config(DATABASE_URL or "sqlite://") | {"CONN_MAX_AGE": None}
 if "sqlite" in _database["ENGINE"]:
     _database["NAME"] = SQLITE_FILE or _database["NAME"]
     _database["OPTIONS"] = {
@@ -77,8 +68,15 @@ else:
     _database["CONN_HEALTH_CHECKS"] = True
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     # A process that freezes with the lock is cut off before those who wait for it give up.
-    _timeouts = f"-c lock_timeout={LOCK_TIMEOUT_SECONDS}s -c idle_in_transaction_session_timeout=15s"
-    _database["OPTIONS"] = {"connect_timeout": 5, "options": _timeouts} | _database.get("OPTIONS", {})
+    _stall_ms = LOCK_TIMEOUT_SECONDS * 750
+    _timeouts = (
+        f"-c lock_timeout={LOCK_TIMEOUT_SECONDS}s"
+        f" -c idle_in_transaction_session_timeout={_stall_ms} -c tcp_user_timeout={_stall_ms}"
+    )
+    # Without these, a database machine that vanishes would hold a thread for hours.
+    _network = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15000}
+    _given = _database.get("OPTIONS", {})
+    _database["OPTIONS"] = _network | _given | {"options": f"{_timeouts} {_given.get('options', '')}"}
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -98,6 +96,7 @@ INSTALLED_APPS = [
     "scheduler",
     "portal",
     "portal.accounts",
+    "portal.operations",
     "portal.pages",
 ]
 MIDDLEWARE = [
@@ -112,6 +111,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "portal.operations.outages.OutagePage",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
@@ -124,6 +124,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "portal.operations.sign_on.offered",
             ]
         },
     }
@@ -155,7 +156,7 @@ AXES_VERBOSE = False
 
 _public = urlsplit(PUBLIC_URL)
 _public_host = f"[{_public.hostname}]" if ":" in (_public.hostname or "") else _public.hostname
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public_host, *_list("ALLOWED_HOSTS")])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public_host, *options.items("ALLOWED_HOSTS")])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 if _public.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
@@ -195,7 +196,11 @@ if REDIS_URL:
 else:
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
-CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2} if REDIS_URL else {"polling_interval": 0.01}
+CELERY_BROKER_TRANSPORT_OPTIONS = (
+    {"socket_connect_timeout": 2, "socket_timeout": 15, "max_retries": 0} if REDIS_URL else {"polling_interval": 0.01}
+)
+# Celery would open a new database connection for every task.
+CELERY_DB_REUSE_MAX = 100_000
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
@@ -203,17 +208,30 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BEAT_SCHEDULER = "portal.celery:Sender"
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in {"schedule_pending": 1, "keep_time": 1, "prune": 600}.items()
 }
+CELERY_BEAT_SCHEDULE["prune_logins"] = {"task": "portal.operations.tasks.prune_logins", "schedule": 3600}
 
+_log_level = options.choice("LOG_LEVEL", "warning", "debug", "info", "warning", "error").upper()
+_log_format = options.choice("LOG_FORMAT", "text" if sys.stderr.isatty() else "json", "text", "json")
+_secrets = [SECRET_KEY, BOOTSTRAP_TOKEN, OIDC_CLIENT_SECRET, str(_database.get("PASSWORD") or "")]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django": {"handlers": []}, "django.request": {"level": "ERROR"}},
+    "formatters": {
+        "ours": {"()": "portal.operations.logs.Formatter", "as_json": _log_format == "json", "secrets": _secrets}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "ours"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # Libraries stay at WARNING: below it, some write out headers and tokens.
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "portal": {"level": _log_level},
+        "scheduler": {"level": _log_level},
+    },
 }

@@ -1,20 +1,17 @@
 """Every error as an RFC 9457 problem document."""
 
-import logging
 from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
 from typing_extensions import TypedDict
 
 from portal.api.wire import encode
+from portal.operations import outages
 from scheduler.errors import Refusal
-
-logger = logging.getLogger(__name__)
 
 
 class Problem(TypedDict):
@@ -29,11 +26,13 @@ class Problem(TypedDict):
 def respond(status: int, code: str, detail: str, errors: dict[str, list[str]] | None = None) -> HttpResponse:
     title = HTTPStatus(status).phrase
     body = Problem(type="about:blank", title=title, status=status, code=code, detail=detail, errors=errors or {})
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(status)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": outages.RETRY_AFTER}}.get(status)
     return HttpResponse(encode(body), "application/problem+json", status, headers=headers)
 
 
 def handle(error: Exception, context: Any) -> HttpResponse | None:
+    if isinstance(error, outages.DATABASE_AWAY):
+        error = outages.refusal_for(error)
     if isinstance(error, Refusal):
         return respond(error.status, error.code, error.message, error.errors)
     if isinstance(error, APIException):
@@ -45,9 +44,6 @@ def handle(error: Exception, context: Any) -> HttpResponse | None:
         return respond(413, "too_large", "The body is too large.")
     if isinstance(error, SuspiciousOperation):
         return respond(400, "invalid", str(error))
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.error("The database did not answer: %s", error)
-        return respond(503, "unavailable", "The database is not answering. Try again shortly.")
     return None
 
 

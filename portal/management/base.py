@@ -1,11 +1,16 @@
+import os
+import sys
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+from django.db import connection
 
+from portal import data_folder
 from portal.accounts import first_admin
 from portal.management.startup_lock import startup_lock
+from portal.operations import outages, schema
+from portal.operations.models import SharedKey
 from scheduler.errors import Refusal
 
 
@@ -13,24 +18,41 @@ class MoorageCommand(BaseCommand):
     """Works on a database that is up to date, and shows a refusal as one plain line."""
 
     requires_system_checks: list[str] = []
+    unattended = False
+    """What it says usually ends in a log, where no password may go."""
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None
-        except OperationalError as error:
+        except outages.DATABASE_AWAY as error:
             raise CommandError(f"The database did not answer: {error}") from None
 
     def prepare_database(self) -> None:
         """Migrate, and on the very first start make the admin."""
         with startup_lock():
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+            schema.migrate()
+            _share_secret_key()
             if password := first_admin.ensure():
-                self.say(f"Log in as {first_admin.NAME} with the password {password} (shown only this once).")
+                self._hand_over(password)
+
+    def _hand_over(self, password: str) -> None:
+        if self.unattended and not sys.stderr.isatty():
+            file = data_folder.private_file("admin_password")
+            file.write_text(password + "\n")
+            self.say(f"Log in as {first_admin.NAME} with the password in {file}, then delete that file.")
+        else:
+            self.say(f"Log in as {first_admin.NAME} with the password {password} (shown only this once).")
 
     def say(self, text: str) -> None:
         """For people. Standard output is kept for what a command produces."""
         self.stderr.write(text, style_func=str)
+
+
+def _share_secret_key() -> None:
+    """Each machine generates a key of its own, so those that share a database all use the first one's."""
+    if connection.vendor != "sqlite" and not os.environ.get("MOORAGE_SECRET_KEY"):
+        shared, _ = SharedKey.objects.get_or_create(pk=1, defaults={"value": settings.SECRET_KEY})
+        # Web processes that this one starts read it from the environment.
+        settings.SECRET_KEY = os.environ["MOORAGE_SECRET_KEY"] = shared.value

@@ -13,7 +13,10 @@ _ADVISORY_KEY = int.from_bytes(b"moorage")
 def startup_lock() -> Iterator[None]:
     """Processes that start together take turns to migrate."""
     if connection.vendor == "sqlite":
-        with data_folder.private_file("startup.lock").open() as file:
+        database = str(connection.settings_dict["NAME"])
+        # SQLite would make the file readable by all.
+        data_folder.create_private(database)
+        with open(data_folder.create_private(f"{database}.lock")) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
         return

@@ -4,21 +4,20 @@ import logging
 import re
 from collections.abc import Callable
 from http import HTTPStatus
-from uuid import uuid4
 
 import orjson
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 from django.views.decorators.csrf import csrf_exempt
 
 from portal.accounts import identity
+from portal.operations import keystone, logs, outages
 from portal.placement.calls import JSON, Call, find_provider
 from portal.placement.errors import CODES, DEFAULT_CODE, HttpRefusal
 from portal.placement.routes import ROUTES
 from portal.placement.versions import NEWEST, OLDEST, Version, negotiate
 from scheduler.actors import ADMIN, SERVICE, Actor
-from scheduler.errors import Forbidden, Invalid, NotFound, Refusal, Unavailable
+from scheduler.errors import Forbidden, Invalid, NotFound, Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _NOBODY = Actor("", "")
 
 @csrf_exempt
 def serve(request: HttpRequest, path: str = "") -> HttpResponse:
-    request_id, version = f"req-{uuid4()}", None
+    request_id, version = logs.request_id.get() or logs.new_request_id(), None
     try:
         version = negotiate(request.META.get("HTTP_OPENSTACK_API_VERSION", ""))
         response = _answer(request, path, version)
@@ -75,8 +74,10 @@ def _versions(call: Call) -> HttpResponse:
 def _caller(request: HttpRequest) -> Actor:
     """Only a token counts, never a session cookie, which is why no CSRF check is needed."""
     secret = request.META.get("HTTP_X_AUTH_TOKEN")
-    if not secret or not (actor := identity.of_token(secret)):
-        raise HttpRefusal(401, "Send a valid Moorage API token in X-Auth-Token.", headers={"WWW-Authenticate": "Token"})
+    if not secret or not (actor := identity.of_token(secret) or keystone.actor_of(secret)):
+        raise HttpRefusal(
+            401, "Send a valid token in X-Auth-Token.", headers={"WWW-Authenticate": keystone.challenge()}
+        )
     if actor.role not in (ADMIN, SERVICE):
         raise Forbidden("Only a token with the admin or service role may use the Placement API.")
     return actor
@@ -96,9 +97,8 @@ def _accepts_json(request: HttpRequest) -> bool:
 def _as_refusal(error: Exception, request_id: str) -> Refusal:
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.error("%s: the database did not answer: %s", request_id, error)
-        return Unavailable("The database is not answering. Try again shortly.")
+    if isinstance(error, outages.DATABASE_AWAY):
+        return outages.refusal_for(error)
     logger.error("%s failed", request_id, exc_info=error)
     return HttpRefusal(500, "The server failed on this call. Its log has the cause, under this request id.")
 

@@ -11,6 +11,7 @@ from scheduler.actors import SCHEDULER
 from scheduler.engine import decide
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Consumer, Decision, Request, Status
+from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands, queue
 from scheduler.queries.chunks import chunked
@@ -89,6 +90,9 @@ class _Writer:
 
     def add(self, outcome: Outcome) -> None:
         self.changed |= {request.id: request for request in outcome.unit}
+        for request in outcome.unit:
+            if request.status == Status.REQUESTED_NEW:
+                self._count_time_in_queue(request)
         if outcome.failure:
             for request in outcome.unit:
                 self._fail(request, outcome.failure, None)
@@ -112,6 +116,11 @@ class _Writer:
         for request in alike.exclude(tenant_reason=decision.tenant_reason):
             if request.id not in self.changed:
                 self.add(Outcome([request], decisions=[decision]))
+
+    def _count_time_in_queue(self, request: Request) -> None:
+        times, seconds = self.tx.ledger.decision_times, max(0.0, (self.tx.now - request.status_at).total_seconds())
+        bucket = str(next(bound for bound in DECISION_BUCKETS if seconds <= bound))
+        times[bucket], times["sum"] = times.get(bucket, 0) + 1, times.get("sum", 0) + seconds
 
     def _fail(self, request: Request, reason: str | None, tenant_reason: str | None) -> None:
         self.failed.append(request)

@@ -1,6 +1,8 @@
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 
+DECISION_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, float("inf"))
+
 
 class Ledger(models.Model):
     """The one row that every write locks."""
@@ -14,6 +16,8 @@ class Ledger(models.Model):
     """Waiting requests have been tried against everything up to here."""
     replayable_after = models.BigIntegerField(default=0)
     """Events up to here are gone, so a reader that is further behind must list again."""
+    decision_times = models.JSONField(default=dict)
+    """Decisions counted by the bucket of their seconds in the queue, and the `sum` of those. For metrics."""
 
 
 class Change(models.Model):

@@ -10,6 +10,7 @@ from portal.management.base import MoorageCommand
 
 class Command(MoorageCommand):
     help = "Serve pages, REST, Placement and websockets. `moorage worker` and `moorage beat` do the scheduling."
+    unattended = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")

@@ -1,0 +1,66 @@
+"""Reads MOORAGE_* environment variables for portal/settings.py, and refuses a bad one by name."""
+
+import json
+import os
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from scheduler import actors
+
+ROLES_BY_POWER = (actors.TENANT, actors.OPERATOR, actors.SERVICE, actors.ADMIN)
+PROJECT_ROLES_BY_POWER = (actors.READER, actors.MEMBER)
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(f"MOORAGE_{name}", "").strip() or default
+
+
+def whole_number(name: str, default: int, most: int = 10**9) -> int:
+    value = text(name, str(default))
+    if not (value.isdecimal() and len(value) < 12 and 0 < int(value) <= most):
+        raise ImproperlyConfigured(f"MOORAGE_{name} must be a whole number from 1 to {most:,}, not '{value}'.")
+    return int(value)
+
+
+def items(name: str, default: str = "") -> list[str]:
+    return [item.strip() for item in text(name, default).split(",") if item.strip()]
+
+
+def choice(name: str, default: str, *allowed: str) -> str:
+    if (value := text(name, default).lower()) not in allowed:
+        raise ImproperlyConfigured(f"MOORAGE_{name} must be one of {', '.join(allowed)}, not '{value}'.")
+    return value
+
+
+def url(name: str, *schemes: str, driver: str = "") -> str:
+    """A refusal does not quote the value, which may hold a password."""
+    if not (value := text(name)):
+        return value
+    try:
+        parts = urlsplit(value)
+        parts.port  # noqa: B018
+    except ValueError:
+        raise ImproperlyConfigured(f"MOORAGE_{name} is not a URL. Percent-encode any / ? # [ in a password.") from None
+    if parts.scheme not in schemes or (parts.scheme.startswith("http") and not parts.hostname):
+        raise ImproperlyConfigured(f"MOORAGE_{name} must start with {' or '.join(f'{each}://' for each in schemes)}.")
+    if driver and parts.scheme != "sqlite" and not find_spec(driver):
+        raise ImproperlyConfigured(f"MOORAGE_{name} needs the `production` extra: pip install '.[production]'.")
+    return value
+
+
+def grants(name: str) -> dict[str, list[str]]:
+    """Group → what it gives: a role such as `admin`, or a place in a project such as `member:shop`."""
+    try:
+        groups = json.loads(text(name, "{}"))
+        found = {group: [given] if isinstance(given, str) else list(given) for group, given in groups.items()}
+    except (ValueError, TypeError, AttributeError):
+        example = '{"cloud-admins": "admin", "shop-team": ["member:shop"]}'
+        raise ImproperlyConfigured(f"MOORAGE_{name} must be a JSON object such as {example}.") from None
+    for grant in (grant for given in found.values() for grant in given):
+        role, _, project = str(grant).partition(":")
+        if role not in (PROJECT_ROLES_BY_POWER if project else ROLES_BY_POWER):
+            known = ", ".join([*ROLES_BY_POWER, *(f"{each}:PROJECT" for each in PROJECT_ROLES_BY_POWER)])
+            raise ImproperlyConfigured(f"MOORAGE_{name} gives '{grant}', which is not one of {known}.")
+    return found
