@@ -4,13 +4,14 @@ from rest_framework.response import Response
 
 from portal.api.resources import Resource
 from portal.api.writing import Reply
-from scheduler.actions import agents
+from scheduler.actions import agents, evacuations
 from scheduler.actions import hosts as actions
 from scheduler.actions.ledger import Write
+from scheduler.inputs import parse
 from scheduler.models import Provider
 from scheduler.queries import agents as agent_queries
 from scheduler.queries import hosts as queries
-from scheduler.queries import provider_trees
+from scheduler.queries import moves, provider_trees
 
 
 class Hosts(Resource):
@@ -33,3 +34,14 @@ class Hosts(Resource):
     def providers(self, request: Request, reference: str) -> Response:
         """The host, its children and the pools that serve it, each with its inventory and use."""
         return Response({"results": provider_trees.of_host(self.actor, self.find(reference)), "next": None})
+
+    @action(["post"], detail=True)
+    def evacuate(self, request: Request, reference: str) -> Response:
+        """Rebuild elsewhere every guest of a host that is off. `left` names those that stay, and why."""
+        data = parse(evacuations.Evacuation, request.data)
+
+        def start(tx: Write, host: Provider) -> Reply:
+            outcome = evacuations.start(tx, host, data)
+            return Reply({"moves": moves.describe(self.actor, outcome.moves), "left": outcome.left})
+
+        return self.change(reference, start)

@@ -45,7 +45,12 @@ class Moves(Readable):
     def report(self, request: Request, reference: str) -> Response:
         """Say, from a host's side, how far the move has come."""
         data = parse(LegReport, request.data)
-        return self._step(reference, lambda tx, move: move_reports.report(tx, move, data))
+
+        def take(tx: Write, move: Move) -> Reply:
+            move_reports.report(tx, move, data)
+            return Reply({"number": data.number, "step": data.step} if self.actor.host_id else self.show(move))
+
+        return self.change(reference, take)
 
     @action(["get"], detail=True)
     def explanation(self, request: Request, reference: str) -> Response:

@@ -7,7 +7,8 @@ from scheduler.queries import claims
 
 
 def _consumer(claim: claims.ClaimView) -> object:
-    return marks.link(claim["request"], "request", claim["consumer"]) if claim["request"] else claim["consumer"]
+    name = claim["request"]
+    return marks.link(name, claim["consumer_kind"], claim["consumer"]) if name else claim["consumer"]
 
 
 LISTING = Listing(

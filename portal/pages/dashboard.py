@@ -17,7 +17,7 @@ CLASSES_IN_TABLES = 5
 BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
 # Kind → tone, the noun counted, what is wrong, and the filter that lists them.
-CONCERNS = {
+CONCERNS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
     "down": ("red", "host", "down", {"state": "down"}),
     "over_capacity": ("red", "host", "over capacity", {"over_capacity": "true"}),
     "error": ("red", "request", "in error", {"status": "ERROR"}),
@@ -26,6 +26,12 @@ CONCERNS = {
         "request",
         f"waiting over {overview.LONG_WAIT.seconds // 60} minutes",
         {"status": "WAITING", "sort": "since"},
+    ),
+    "long_move": (
+        "amber",
+        "move",
+        f"open over {overview.LONG_WAIT.seconds // 60} minutes",
+        {"status": ["MOVING", "AWAITING_CONFIRM"], "sort": "since"},
     ),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),
 }

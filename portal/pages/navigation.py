@@ -23,6 +23,7 @@ class Entry:
 ENTRIES = [
     Entry("", "Overview", "home", "layout-dashboard", key="o"),
     Entry("Workloads", "Requests", "requests", "list-details", key="r"),
+    Entry("Workloads", "Moves", "moves", "arrows-exchange", key="v"),
     Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),
     Entry("Fleet", "Hosts", "hosts", "server", fleet_viewers, "h"),
     Entry("Fleet", "Aggregates", "aggregates", "stack-2", fleet_viewers, "a"),

@@ -17,7 +17,7 @@ def _optional(**options: Any) -> forms.TypedChoiceField:
     return forms.TypedChoiceField(required=False, empty_value=None, **options)
 
 
-def _flavor_options(actor: Actor) -> choices.Options:
+def flavor_options(actor: Actor) -> choices.Options:
     rows = flavors.visible(actor).values_list("name", "resources")
     by_size = sorted(rows, key=lambda row: ([row[1].get(name, 0) for name in marks.COMMON_CLASSES], row[0]))
     return [*((name, f"{name} ({marks.size(resources)})") for name, resources in by_size), ("", "Custom size")]
@@ -49,7 +49,7 @@ class RequestForm(PageForm):
 
     def adapt(self, actor: Actor) -> None:
         self.offer("project", choices.writable_projects(actor))
-        self.offer("flavor", sizes := _flavor_options(actor))
+        self.offer("flavor", sizes := flavor_options(actor))
         self.offer("image", [("", "None"), *choices.names(images.visible(actor))])
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
         own = groups.visible(actor).order_by("project__name", "name")
@@ -83,7 +83,7 @@ class RequestEditForm(PageForm):
         own = groups.visible(actor).filter(project__name=self.initial["project"])
         self.offer("group", [("", "None"), *choices.names(own)])
         if self.initial["status"] in PENDING:
-            self.offer("flavor", _flavor_options(actor))
+            self.offer("flavor", flavor_options(actor))
             self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
         else:
             del self.fields["flavor"], self.fields["zone"]

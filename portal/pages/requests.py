@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from portal.pages import choices, request_new
+from portal.pages import choices, move_new, request_new
 from portal.pages.kit import (
     Bulk,
     Button,
@@ -131,7 +131,10 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "item": item,
         "row": row,
         "explanation": explanation,
-        "timeline": [event for event in events.history(actor, f"request/{id}") if event["type"] != "guest"],
+        "timeline": [
+            event for event in events.history(actor, f"request/{id}") if event["type"] not in ("guest", "move")
+        ],
+        "moves": move_new.on_request_page(actor, row),
         "editable": writable and row.status not in ENDED,
         "deletable": writable and (row.status not in ENDED or (actor.is_admin and row.host is not None)),
         "reportable": _reportable(actor, row),

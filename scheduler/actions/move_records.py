@@ -51,7 +51,7 @@ def store(
     request.move_id = move.id if status in OPEN else None
     if status not in OPEN:
         quotas.recharge(tx, request.project_id, moves.charge_of(move), {})
-        if move.arrived:
+        if move.arrived and not move.in_place:
             rows.upsert([Decision(request.id, move.created_at, move.explanation)], ["time", "explanation"])
     revision = _announce(tx, move)
     if move._state.adding:

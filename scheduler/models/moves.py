@@ -61,6 +61,9 @@ class Move(models.Model):
             models.UniqueConstraint(fields=["request"], condition=models.Q(status__in=OPEN), name="one_open_move")
         ]
 
+    def __str__(self) -> str:
+        return self.name
+
     @property
     def name(self) -> str:
         return self.request.name

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
-from scheduler.models import Claim, Consumer, Project, Request
+from scheduler.models import Claim, Consumer, Move, Project, Request
 from scheduler.queries.filters import ReferenceFilter
 from scheduler.queries.lookup import as_uuid
 
@@ -41,6 +41,8 @@ def visible(actor: Actor) -> QuerySet[Claim]:
 
 def describe(actor: Actor, claims: Sequence[Claim]) -> list[ClaimView]:
     requests = dict(Request.objects.filter(id__in={claim.consumer_id for claim in claims}).values_list("id", "name"))
+    move_ids = {claim.consumer_id for claim in claims if claim.consumer.kind == Consumer.Kind.MOVE}
+    requests |= Move.objects.filter(id__in=move_ids).values_list("id", "request__name")
     project_ids = {as_uuid(claim.consumer.project) for claim in claims} - {None}
     projects = {str(id): name for id, name in Project.objects.filter(id__in=project_ids).values_list("id", "name")}
     return [

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from uuid import UUID
 
 from scheduler.agent.protocol import Holding, Leg, Role
-from scheduler.models import Move, MoveStatus
+from scheduler.models import Move, MoveStatus, Status
 from scheduler.models.moves import OPEN
 from scheduler.queries import moves
 
@@ -67,6 +67,8 @@ def _size(move: Move, role: Role | None) -> dict[str, int]:
 def left_behind(host_id: UUID, strays: Collection[Holding]) -> set[UUID]:
     """The guests whose leaving this host the ledger can account for. A move that it never saw means a restore."""
     known = Move.objects.filter(moves.touching(host_id), request_id__in=[holding.id for holding in strays])
+    # If the guest is missing where an abandoned move left it, this copy may be the only one.
+    known = known.exclude(status=MoveStatus.FAILED, request__status=Status.ERROR)
     requests = dict(known.values_list("id", "request_id"))
     moved = set(requests.values())
     return {each.id for each in strays if (each.move in requests if each.move else each.id in moved)}

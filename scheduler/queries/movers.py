@@ -12,6 +12,8 @@ from scheduler.models.requests import STARTING
 from scheduler.queries import abilities, demands
 from scheduler.queries.chunks import chunked
 
+STILL_UP = "The host is up, so an evacuated guest would run twice. Migrate instead, or turn the host off."
+
 
 def allocations(consumer_ids: Collection[UUID]) -> dict[UUID, Allocation]:
     held: dict[UUID, Allocation] = defaultdict(dict)
@@ -54,8 +56,7 @@ def why_not(request: Request, kind: str = "migrate") -> str | None:
     if request.move_id:
         return f"{request.name} has a move that is not finished. Confirm or revert that first."
     if kind == "evacuate":
-        is_up = host.state == Provider.State.UP
-        return "The host is up, so the guest would run twice. Migrate it, or turn the host off." if is_up else None
+        return STILL_UP if host.state == Provider.State.UP else None
     if host.state == Provider.State.UNMANAGED:
         return None
     if host.state == Provider.State.DOWN:

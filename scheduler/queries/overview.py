@@ -11,7 +11,8 @@ from scheduler.actors import Actor
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
-from scheduler.models import Request, Status
+from scheduler.models import Move, Request, Status
+from scheduler.models.moves import OPEN
 from scheduler.queries import snapshots, usage
 from scheduler.queries.usage import Totals
 
@@ -27,7 +28,7 @@ class NamedTotals(Totals):
 
 class Concern(TypedDict):
     kind: str
-    """down, over_capacity, conflict, long_wait or error."""
+    """down, over_capacity, conflict, long_wait, long_move or error."""
     count: int
     examples: list[str]
 
@@ -87,6 +88,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         names = rows.order_by("sequence").values_list("name", flat=True)[:EXAMPLES] if count else []
         return Concern(kind=kind, count=count, examples=list(names))
 
+    lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
     concerns = [
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
@@ -94,6 +96,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         of_requests(
             "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)
         ),
+        of_requests("long_move", Request.objects.filter(id__in=lingering.values("request_id"))),
         of_hosts("conflict", usage.with_conflicts(topology)),
     ]
     return [concern for concern in concerns if concern["count"]]

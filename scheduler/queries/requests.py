@@ -4,7 +4,7 @@ from datetime import datetime
 from uuid import UUID
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
@@ -158,7 +158,8 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
 
 
 def explanation(actor: Actor, request: Request) -> Explanation:
-    decision = Decision.objects.filter(request=request).first()
+    unconfirmed = request.moves.filter(id=request.move_id, arrived=True).exclude(source=F("destination"))
+    decision = (request.move_id and unconfirmed.first()) or Decision.objects.filter(request=request).first()
     if decision is None:
         raise NotFound(f"The scheduler has made no decision on {request.name}.", code="not_decided")
     if actor.sees_fleet:
