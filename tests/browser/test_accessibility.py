@@ -21,6 +21,7 @@ def object_pages(site):
     ]
     api.request("failed", 99, project="admin", wait=False)
     eventually(lambda: api.get("requests/failed/")["status"] == "ERROR")
+    made.append(("moves", api.post("requests/placed/move/", {"resources": {"MEMORY_MB": 512}})))
     api.patch("hosts/full/", {"inventory": {"VCPU": 3, "MEMORY_MB": 1024}})
     return [f"/{kind}/{row['id']}/" for kind, row in made]
 

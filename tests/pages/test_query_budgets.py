@@ -28,7 +28,9 @@ BUDGETS = {
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 12,
     "/groups/{groups}/": 13,
-    "/requests/{requests}/": 10,
+    "/requests/{requests}/": 11,
+    "/moves/": 9,
+    "/moves/{moves}/": 8,
 }
 
 
@@ -49,6 +51,7 @@ def add_one_of_each(admin, place, number):
     admin.post("ssh-keys/", {"user": name, "public_key": PUBLIC_KEY})
     admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
     place(f"beside-{name}", **first)
+    made["moves"] = admin.post(f"requests/beside-{name}/move/", {"resources": {"MEMORY_MB": 1}})
     return {kind: row["id"] for kind, row in made.items()}
 
 
