@@ -184,9 +184,21 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["portal.api.wire.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.wire.AlwaysJson",
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "portal.api.openapi.Operations",
     "EXCEPTION_HANDLER": "portal.api.problems.handle",
     "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Moorage REST API",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "DESCRIPTION": (
+        "Send `Authorization: Bearer TOKEN`. A reference is an id, or else a name. Errors are RFC 9457 problem "
+        "documents with a stable `code`, and `errors` by field. For tenants, fields that name hosts are null."
+    ),
+    "DEFAULT_GENERATOR_CLASS": "portal.api.openapi.Generator",
+    "POSTPROCESSING_HOOKS": ["portal.api.openapi.add_components"],
+    "ENABLE_DJANGO_DEPLOY_CHECK": False,
 }
 
 if REDIS_URL:

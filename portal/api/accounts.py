@@ -4,6 +4,7 @@ from rest_framework.views import APIView
 
 from portal.accounts import passwords, ssh_keys, tokens, users
 from portal.api.resources import Readable, Resource
+from portal.api.shapes import shape
 from portal.api.writing import Reply, actor_of, write
 from scheduler.actions.ledger import Write
 from scheduler.inputs import parse
@@ -18,6 +19,7 @@ class Tokens(Readable):
     queries, view = tokens, tokens.TokenView
     ordering = ("created_at", "id")
 
+    @shape(tokens.IssuedToken, takes=tokens.NewToken, status=201)
     def create(self, request: Request) -> Response:
         data = parse(tokens.NewToken, request.data)
 
@@ -43,6 +45,7 @@ class SshKeys(Resource):
 
 
 class Password(APIView):
+    @shape(takes=passwords.PasswordChange, status=204)
     def post(self, request: Request) -> Response:
         """Change your own password. Your browser sessions end, and your tokens go on working."""
         actor_of(request).require_writable()

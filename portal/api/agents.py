@@ -9,6 +9,7 @@ from rest_framework.viewsets import ViewSet
 from portal.accounts import identity
 from portal.api.access import BearerToken
 from portal.api.resources import Readable
+from portal.api.shapes import shape
 from portal.api.writing import Reply, actor_of, flag, write
 from scheduler.actions import agents, guests, heartbeats, join_tokens, ledger
 from scheduler.actions.ledger import Write
@@ -20,10 +21,16 @@ from scheduler.queries import assignments
 from scheduler.queries import join_tokens as queries
 
 
+class IssuedJoinToken(queries.JoinTokenView):
+    token: str | None
+    """Given once."""
+
+
 class JoinTokens(Readable):
     queries, view = queries, queries.JoinTokenView
     create_input = join_tokens.NewJoinToken
 
+    @shape(IssuedJoinToken, takes=join_tokens.NewJoinToken, status=201)
     def create(self, request: Request) -> Response:
         """Make a token with which hosts can enrol. Its secret is given once."""
         data = parse(join_tokens.NewJoinToken, request.data)

@@ -5,6 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.resources import Resource
+from portal.api.shapes import shape
 from portal.api.writing import Reply
 from scheduler.actions import aggregates as actions
 from scheduler.actions.ledger import Write
@@ -21,6 +22,7 @@ class Aggregates(Resource):
         return self.show(row) | ({"impact": impact.between(tx.before, tx.snapshot)} if tx.dry_run else {})
 
     @action(["post"], detail=True)
+    @shape(queries.AggregateView, takes=actions.MembershipChange)
     def hosts(self, request: Request, reference: str) -> Response:
         """Add and remove hosts."""
         self.actor.require_admin("change aggregates")

@@ -1,17 +1,24 @@
+from typing import Literal
+
 from django.http import HttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from portal.api.shapes import File, shape
 from portal.api.writing import Reply, actor_of, write
 from scheduler.actions import imports
 from scheduler.errors import Invalid
-from scheduler.files import CONTENT_TYPES, limits, read_file
+from scheduler.files import CONTENT_TYPES, FORMATS, KINDS, limits, read_file
 from scheduler.files.table import check_limit
 from scheduler.queries import exports
 
+Kind = Literal[KINDS]  # type: ignore[valid-type]
+Format = Literal[FORMATS]  # type: ignore[valid-type]
+
 
 class Import(APIView):
+    @shape(imports.ImportResult, takes=File, parameters={"kind": Kind, "encoding": str})
     def post(self, request: Request, kind: str) -> Response:
         """Create or update rows by name, from a file sent as the body. All rows are stored or none."""
         imports.require_allowed(actor_of(request), kind)
@@ -25,6 +32,7 @@ class Import(APIView):
 
 
 class Export(APIView):
+    @shape(File, parameters={"kind": Kind, "format": Format})
     def get(self, request: Request, kind: str) -> HttpResponse:
         """Every row of this kind that you may see, as a file that imports again."""
         format = request.query_params.get("format", "csv")

@@ -3,6 +3,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.resources import Resource
+from portal.api.shapes import Page, shape
 from portal.api.writing import Reply
 from scheduler.actions import agents, evacuations
 from scheduler.actions import hosts as actions
@@ -19,6 +20,8 @@ class Hosts(Resource):
     actions_module, create_input, update_input = actions, actions.NewHost, actions.HostChange
 
     @action(["get", "delete"], detail=True)
+    @shape(agent_queries.AgentView, method="GET")
+    @shape(method="DELETE", status=204)
     def agent(self, request: Request, reference: str) -> Response:
         """The host's agent and what it can do. DELETE revokes its credential."""
         if request.method != "DELETE":
@@ -31,6 +34,7 @@ class Hosts(Resource):
         return self.change(reference, revoke)
 
     @action(["get"], detail=True)
+    @shape(Page[provider_trees.ProviderView])
     def providers(self, request: Request, reference: str) -> Response:
         """The host, its children and the pools that serve it, each with its inventory and use."""
         return Response({"results": provider_trees.of_host(self.actor, self.find(reference)), "next": None})

@@ -1,12 +1,15 @@
 """Read-only views of the ledger."""
 
+from pydantic import NonNegativeInt
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
+from typing_extensions import TypedDict
 
 from portal.api import paging
 from portal.api.resources import Listed
+from portal.api.shapes import Page, shape
 from portal.api.writing import actor_of
 from scheduler.errors import Gone
 from scheduler.inputs import parse
@@ -23,13 +26,25 @@ class AuditLog(Listed):
     ordering = ("-id",)
 
 
+class Zone(TypedDict):
+    name: str
+
+
+class EventPage(TypedDict):
+    results: list[events.EventView]
+    next: str | None
+    revision: int
+
+
 class Zones(APIView):
+    @shape(Page[Zone])
     def get(self, request: Request) -> Response:
         """The zones that have hosts."""
         return Response({"results": [{"name": name} for name in hosts.zones(actor_of(request))], "next": None})
 
 
 class Events(APIView):
+    @shape(EventPage, parameters={"after": NonNegativeInt, "prefix": str, "limit": paging.Limit})
     def get(self, request: Request) -> Response:
         """Events after a revision, oldest first. `revision` in the reply is where to go on from."""
         actor, limit = actor_of(request), paging.limit(request)

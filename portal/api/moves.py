@@ -6,11 +6,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.resources import Readable
+from portal.api.shapes import shape
 from portal.api.writing import Reply
 from scheduler.actions import move_reports
 from scheduler.actions import moves as actions
 from scheduler.actions.ledger import Write
 from scheduler.agent.protocol import LegReport
+from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
 from scheduler.models import Move
 from scheduler.queries import moves as queries
@@ -27,21 +29,25 @@ class Moves(Readable):
         return self.change(reference, lambda tx, move: Reply(self.show(step(tx, move))))
 
     @action(["post"], detail=True)
+    @shape(queries.MoveView)
     def confirm(self, request: Request, reference: str) -> Response:
         """Keep the new host and size, and free the old."""
         return self._step(reference, actions.confirm)
 
     @action(["post"], detail=True)
+    @shape(queries.MoveView)
     def revert(self, request: Request, reference: str) -> Response:
         """Go back to the old host and size."""
         return self._step(reference, actions.revert)
 
     @action(["post"], detail=True)
+    @shape(queries.MoveView)
     def abandon(self, request: Request, reference: str) -> Response:
         """Give an admin's word that the host which the move waits for is off."""
         return self._step(reference, actions.abandon)
 
     @action(["post"], detail=True)
+    @shape(queries.MoveView, takes=LegReport)
     def report(self, request: Request, reference: str) -> Response:
         """Say, from a host's side, how far the move has come."""
         data = parse(LegReport, request.data)
@@ -53,6 +59,7 @@ class Moves(Readable):
         return self.change(reference, take)
 
     @action(["get"], detail=True)
+    @shape(Explanation)
     def explanation(self, request: Request, reference: str) -> Response:
         """Why the destination was chosen."""
         return Response(queries.explanation(self.actor, self.find(reference)))

@@ -1,7 +1,8 @@
-from typing import Any
+from typing import Annotated, Any
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from pydantic import Field
 from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
@@ -10,6 +11,7 @@ from scheduler.errors import Invalid
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
+Limit = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 PARAMETERS = frozenset(["limit", "cursor"])
 
 

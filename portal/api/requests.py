@@ -7,10 +7,12 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from portal.api.resources import Resource
+from portal.api.shapes import Results, shape
 from portal.api.writing import Reply, actor_of, flag, write
 from scheduler.actions import admission, guests, moves, reports
 from scheduler.actions import requests as actions
 from scheduler.actions.ledger import Write
+from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
 from scheduler.models.requests import PENDING
 from scheduler.queries import guests as guest_queries
@@ -36,11 +38,13 @@ class Requests(Resource):
         foreseen = tx.dry_run and row.status in PENDING
         return self.show(row) | ({"explanation": queries.foresee(self.actor, tx.snapshot, row)} if foreseen else {})
 
+    @shape(queries.RequestView, status=202, parameters={"force": bool})
     def destroy(self, request: Request, reference: str) -> Response:
         force = flag(request, "force")
         return self.change(reference, lambda tx, row: Reply(self.show(actions.delete(tx, row, force=force)), 202))
 
     @action(["post"], detail=False)
+    @shape(Results[queries.RequestView], takes=actions.NewRequests, status=201)
     def bulk(self, request: Request) -> Response:
         """Create up to 1,000 requests. All are stored or none."""
         data = parse(actions.NewRequests, request.data)
@@ -52,6 +56,7 @@ class Requests(Resource):
         return write(request, create)
 
     @action(["post"], detail=True)
+    @shape(queries.RequestView, takes=reports.Report)
     def report(self, request: Request, reference: str) -> Response:
         """Say, from the host's side, what has become of the guest."""
         data = parse(reports.Report, request.data)
@@ -60,6 +65,8 @@ class Requests(Resource):
         return self.change(reference, lambda tx, row: Reply(self.show(reports.report(tx, row, data))))
 
     @action(["get", "post"], detail=True)
+    @shape(guest_queries.GuestView, method="GET")
+    @shape(guest_queries.GuestView, method="POST", takes=guests.PowerChange, status=202)
     def power(self, request: Request, reference: str) -> Response:
         """POST asks the host to start, stop or reboot the guest. Both give the outcome so far, and what is refused."""
         if request.method != "POST":
@@ -71,11 +78,13 @@ class Requests(Resource):
         )
 
     @action(["get"], detail=True)
+    @shape(guest_queries.ConsoleView)
     def console(self, request: Request, reference: str) -> Response:
         """The end of the guest's serial console, or of a container's output, as its host last sent it."""
         return Response(guest_queries.console(self.actor, self.find(reference)))
 
     @action(["post"], detail=True)
+    @shape(move_queries.MoveView, takes=moves.NewMove, status=201)
     def move(self, request: Request, reference: str) -> Response:
         """Migrate, resize or evacuate it. Both ends are held until the move is confirmed or reverted."""
         data = parse(moves.NewMove, request.data)
@@ -88,17 +97,20 @@ class Requests(Resource):
         return self.change(reference, start)
 
     @action(["post"], detail=True, url_path="explain-move")
+    @shape(Explanation, takes=moves.NewMove, writes=False)
     def explain_move(self, request: Request, reference: str) -> Response:
         """Where this move would go now, or why nowhere. Nothing is stored."""
         return Response(moves.explain(self.actor, self.find(reference), parse(moves.NewMove, request.data)))
 
     @action(["get"], detail=True)
+    @shape(Explanation)
     def explanation(self, request: Request, reference: str) -> Response:
         """The scheduler's latest decision."""
         return Response(queries.explanation(self.actor, self.find(reference)))
 
 
 class Explain(APIView):
+    @shape(Explanation, takes=admission.NewRequest, writes=False)
     def post(self, request: Request) -> Response:
         """What the scheduler would decide for this request now. Nothing is stored."""
         return Response(actions.explain(actor_of(request), parse(admission.NewRequest, request.data)))

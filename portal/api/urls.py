@@ -12,6 +12,7 @@ from portal.api import (
     images,
     ledger,
     moves,
+    openapi,
     overview,
     problems,
     projects,
@@ -53,5 +54,6 @@ urlpatterns = [
     path("password/", accounts.Password.as_view(), name="password"),
     path("import/<str:kind>/", files.Import.as_view(), name="import"),
     path("export/<str:kind>/", files.Export.as_view(), name="export"),
+    path("schema/", openapi.schema, name="schema"),
     re_path("", problems.no_such_route, name="no-such-route"),
 ]

@@ -1,5 +1,6 @@
 from portal.pages import (
     aggregates,
+    api_docs,
     audit,
     claims,
     dashboard,
@@ -34,6 +35,7 @@ urlpatterns = [
     *images.routes,
     *projects.routes,
     *audit.routes,
+    *api_docs.routes,
     *users.routes,
     *tokens.routes,
     *ssh_keys.routes,

@@ -1,0 +1,34 @@
+import pytest
+from django.test import Client
+from drf_spectacular.validation import validate_schema
+
+
+@pytest.fixture(scope="module")
+def schema():
+    return Client().get("/api/v1/schema/").json()
+
+
+def test_the_schema_is_valid_openapi(schema):
+    validate_schema(schema)
+
+
+def test_every_route_says_what_it_takes_and_gives(schema):
+    operations = [(method, path, each) for path, item in schema["paths"].items() for method, each in item.items()]
+    assert len(operations) > 50
+    vague = [f"{method} {path}" for method, path, each in operations if "2XX" in each["responses"]]
+    assert vague == [], "put @shape(...) from portal/api/shapes.py on these handlers"
+
+
+def test_types_filters_and_field_notes_come_from_the_code(schema):
+    hosts, components = schema["paths"]["/api/v1/hosts/"], schema["components"]["schemas"]
+    assert hosts["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"].endswith("/NewHost")
+    assert components["NewHost"]["required"] == ["name"]
+    assert "whole tree" in components["HostView"]["properties"]["capacity"]["description"]
+    state = next(each for each in hosts["get"]["parameters"] if each["name"] == "state")
+    assert {"unmanaged", "up", "down"} <= set(state["schema"]["enum"])
+
+
+def test_an_edit_has_no_defaults_for_a_generated_client_to_send(schema):
+    assert [
+        each for each in schema["components"]["schemas"]["HostChange"]["properties"].values() if "default" in each
+    ] == []
