@@ -10,7 +10,7 @@ from django.urls import path
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from portal.pages import choices, impact
+from portal.pages import agents, choices, impact
 from portal.pages.host_forms import AggregateChoice, DisableForm, HostForm
 from portal.pages.kit import (
     Bulk,
@@ -126,7 +126,8 @@ LISTING = Listing(
 
 @page(fleet_viewers)
 def host_list(request: PageRequest) -> HttpResponse:
-    return list_view(request, LISTING, buttons=editor.buttons(request.actor, importable=True))
+    enrol = [marks.Button("Enrol hosts", url("join-token-new"), "plug-connected")] if request.actor.is_admin else []
+    return list_view(request, LISTING, buttons=[*enrol, *editor.buttons(request.actor, importable=True)])
 
 
 @page(fleet_viewers)
@@ -137,6 +138,7 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "live": "*",
         "host": host,
         "states": states(host),
+        "agent": agents.panel(row),
         "providers": provider_trees.of_host(request.actor, row),
         **_consumers(request.actor, row),
     }

@@ -33,6 +33,7 @@ ENTRIES = [
     Entry("Catalog", "Images", "images", "disc", key="i"),
     Entry("Access", "Projects and quota", "projects", "briefcase", key="p"),
     Entry("Access", "Users", "users", "users", account_viewers, "u"),
+    Entry("Access", "Join tokens", "join-tokens", "plug-connected", admins),
     Entry("Access", "API tokens", "tokens", "key", key="t"),
     Entry("Access", "SSH keys", "ssh-keys", "terminal-2", key="s"),
     Entry("Tools", "Import", "import", "upload", members),

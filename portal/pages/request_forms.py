@@ -4,6 +4,7 @@ from django import forms
 
 from portal.accounts import ssh_keys
 from portal.pages import choices
+from portal.pages.boot_fields import BootFields
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, marks
 from portal.pages.kit.forms import Values
 from scheduler.actions.requests import MAX_BULK
@@ -23,9 +24,10 @@ def flavor_options(actor: Actor) -> choices.Options:
     return [*((name, f"{name} ({marks.size(resources)})") for name, resources in by_size), ("", "Custom size")]
 
 
-class RequestForm(PageForm):
-    side_by_side = ("name", "count", "project", "kind", "image", "zone", "group", "expires_at")
-    advanced = ("group", "expires_at", "resources", "extra_specs", "candidate_hosts", "wait", "atomic")
+class RequestForm(BootFields):
+    side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "expires_at")
+    field_order = ("name", "count", "project", "kind", "flavor", "image", "reference", "zone", "command", "environment")
+    advanced = ("more_keys", "user_data", "group", "expires_at", "resources", "extra_specs", "candidate_hosts", "wait", "atomic")
 
     name = forms.CharField(required=False, help_text="Made up if left empty. Several get -1, -2 and so on.")
     count = forms.IntegerField(label="How many", initial=1, min_value=1, max_value=MAX_BULK)
@@ -36,7 +38,6 @@ class RequestForm(PageForm):
     zone = _optional()
     group = _optional(help_text="Keeps its members together or apart.")
     expires_at = TimeField(label="Delete at", required=False)
-    ssh_keys = forms.BooleanField(label="Put my SSH keys on it", required=False, initial=True)
     resources = AmountsField(
         label="Custom size",
         initial=dict.fromkeys(marks.COMMON_CLASSES, ""),
@@ -48,6 +49,7 @@ class RequestForm(PageForm):
     atomic = forms.BooleanField(label="Place all of them together, or none until all fit", required=False)
 
     def adapt(self, actor: Actor) -> None:
+        super().adapt(actor)
         self.offer("project", choices.writable_projects(actor))
         self.offer("flavor", sizes := flavor_options(actor))
         self.offer("image", [("", "None"), *choices.names(images.visible(actor))])
@@ -56,10 +58,6 @@ class RequestForm(PageForm):
         named = [(str(each.id), f"{each.name} ({each.project.name}, {each.policy})") for each in own]
         self.offer("group", [("", "None"), *named])
         self.initial.setdefault("flavor", sizes[0][0])
-        self.own_keys = dict(ssh_keys.own(actor).values_list("name", "public_key"))
-        self.fields["ssh_keys"].help_text = ", ".join(self.own_keys)
-        if not self.own_keys:
-            del self.fields["ssh_keys"]
         if not actor.is_admin:
             del self.fields["candidate_hosts"]
 
@@ -67,9 +65,7 @@ class RequestForm(PageForm):
         return super().shows_advanced() or not self["flavor"].value() or bool(self["group"].value())
 
     def values(self) -> Values:
-        typed = self.cleaned_data
-        keys = list(self.own_keys.values()) if typed.get("ssh_keys") and typed["kind"] != Request.Kind.CONTAINER else []
-        return {**typed, "ssh_keys": keys, "candidate_hosts": typed.get("candidate_hosts") or None}
+        return {**super().values(), "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}
 
 
 class RequestEditForm(PageForm):

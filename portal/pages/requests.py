@@ -10,6 +10,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from portal.pages import choices, move_new, request_new
+from portal.pages import choices, guests, request_new
 from portal.pages.kit import (
     Bulk,
     Button,
@@ -130,6 +131,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "live": f"request/{id}",
         "item": item,
         "row": row,
+        "guest": guests.panel(actor, row),
         "explanation": explanation,
         "timeline": [
             event for event in events.history(actor, f"request/{id}") if event["type"] not in ("guest", "move")

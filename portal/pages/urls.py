@@ -1,4 +1,5 @@
 from portal.pages import (
+    agents,
     aggregates,
     api_docs,
     audit,
@@ -6,6 +7,7 @@ from portal.pages import (
     dashboard,
     flavors,
     groups,
+    guests,
     hosts,
     images,
     imports,
@@ -27,7 +29,9 @@ urlpatterns = [
     *requests.routes,
     *moves.routes,
     *groups.routes,
+    *guests.routes,
     *hosts.routes,
+    *agents.routes,
     *aggregates.routes,
     *metadata.routes,
     *claims.routes,

@@ -124,7 +124,7 @@ def test_an_image_larger_than_the_disk_is_refused(driver, images, tmp_path):
         driver.create(assignment(image=images.offer((tmp_path / "big").read_bytes())))
 
 
-def test_a_running_guest_migrates_with_its_memory_and_disk_and_back(driver, other, vm):
+def test_a_running_guest_migrates_with_its_memory_and_disk(driver, other, vm):
     driver.send(vm.id, other.expect(vm))
     other.settle(vm.id)
     assert driver.observe() == {}
@@ -133,10 +133,6 @@ def test_a_running_guest_migrates_with_its_memory_and_disk_and_back(driver, othe
     assert b"boot" not in other.console(vm.id)
     other.reboot(vm.id)
     wait_for_boot(other, vm, 2)
-
-    other.send(vm.id, driver.expect(vm))
-    driver.reboot(vm.id)
-    wait_for_boot(driver, vm, 3)
 
 
 def test_a_stopped_guest_migrates_and_stays_stopped(driver, other, vm):

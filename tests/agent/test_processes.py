@@ -1,5 +1,6 @@
 """A real server, `moorage agent` processes, and real guests."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -29,8 +30,8 @@ class Site(Installation):
         except AssertionError:
             pytest.fail(f"{wanted} never held: {self.api.call('GET', path).text}\n{self.log()}")
 
-    def wait_for_console(self, request, text):
-        eventually(lambda: text in self.api.get(f"requests/{request}/console/")["text"], 60)
+    def wait_for_console(self, request, pattern):
+        eventually(lambda: re.search(pattern, self.api.get(f"requests/{request}/console/")["text"]), 60)
 
 
 @pytest.fixture
@@ -78,6 +79,35 @@ def test_one_agent_runs_a_real_vm_and_a_real_container_and_removes_them(site, im
     assert not subprocess.check_output([podman, "ps", "--all", "--quiet", f"--filter=name={box}"])
 
 
+def test_a_real_vm_is_resized_onto_another_daemon_and_reverted_with_its_disk(
+    site, images, libvirt_uri, other_libvirt_uri
+):
+    api, token = site.api, site.join_token()
+    for name, uri in (("a", libvirt_uri), ("b", other_libvirt_uri)):
+        site.agent(name, *libvirt_options(uri), token=token)
+    eventually(lambda: len(api.all("hosts/")) == 2, 60)
+    api.post("images/", {"name": "tiny", **dict(images.offer())})
+    vm = api.request("vm", resources=SMALL | {"DISK_GB": 2}, image="tiny", candidate_hosts=["a"])["id"]
+    site.wait_for_console(vm, "boot number1")
+    assert "cannot shrink" in api.post("requests/vm/move/", {"resources": {"DISK_GB": 1}}, 409)["detail"]
+
+    move = api.post("requests/vm/move/", {"host": "b", "resources": {"MEMORY_MB": 96, "DISK_GB": 3}})["id"]
+    site.wait_for(f"moves/{move}/", status="AWAITING_CONFIRM")
+    site.wait_for_console(vm, "boot number2")
+    assert (list(domains(libvirt_uri)), list(domains(other_libvirt_uri))) == ([], [vm])
+
+    api.post(f"moves/{move}/revert/", {}, 200)
+    site.wait_for(f"moves/{move}/", status="REVERTED")
+    # It restarted at its old size before it travelled, and that boot may or may not have been counted by now.
+    api.post("requests/vm/power/", {"action": "reboot"}, 202)
+    site.wait_for_console(vm, "boot number[34]")
+    assert (list(domains(libvirt_uri)), list(domains(other_libvirt_uri))) == ([vm], [])
+    assert [api.get(f"hosts/{name}/")["used"]["MEMORY_MB"] for name in "ab"] == [64, 0]
+    eventually(lambda: not list(site.folder.glob("b/vms/*")))
+    api.delete("requests/vm/", 202)
+    site.wait_for(f"requests/{vm}/", status="DELETED")
+
+
 def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(tmp_path):
     with Site(tmp_path, HOST_DOWN_SECONDS=4) as site:
         server, api = site.serve(), site.api
@@ -89,7 +119,7 @@ def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(
         site.serve()
         api.request("vm", candidate_hosts=["pair-0002"])
         site.wait_for("requests/vm/", status="RUNNING")
-        site.wait_for_console("vm", "[simulated] vm started")
+        site.wait_for_console("vm", r"\[simulated\] vm started")
         assert api.get("requests/vm/")["address"].startswith("198.1")
         assert [event for event in api.get("events/?prefix=host/")["results"] if event["type"] == "updated"] == []
 

@@ -100,3 +100,39 @@ def test_a_dead_host_that_returns_removes_what_was_deleted_meanwhile(fleet, admi
     assert (fleet.states(), fleet.used("a")) == ({"a": "down"}, 1)
     agent.start().settle()
     assert (fleet.states(), fleet.used("a"), agent.has()) == ({"a": "up"}, 0, {})
+
+
+@pytest.fixture
+def dead(fleet, clock):
+    """A host that died with two VMs, beside one that lives."""
+    dead, alive = fleet.add("dead"), fleet.add("alive")
+    fleet.run("one", on="dead"), fleet.run("two", on="dead")
+    clock.run(70, [alive])
+    return dead
+
+
+def evacuate(fleet, name):
+    move = fleet.admin.post(f"requests/{name}/move/", {"evacuate": True})
+    fleet.settle(fleet.agents[1])
+    return move["id"]
+
+
+def test_a_dead_host_can_be_deleted_once_its_vms_are_evacuated(fleet, admin, dead):
+    moves = [evacuate(fleet, name) for name in ("one", "two")]
+    admin.delete("hosts/dead/", 409)
+    for move in moves:
+        admin.post(f"moves/{move}/confirm/", {}, 200)
+    admin.delete("hosts/dead/")
+    assert (fleet.agents[1].has(), fleet.used("alive")) == ({"one": True, "two": True}, 2)
+    assert admin.get("projects/admin/")["used"]["VCPU"] == 2
+    dead.api.post("agent/sync/", {}, 401)
+
+
+def test_a_dead_host_rejoins_empty_after_one_vm_was_evacuated_and_one_deleted(fleet, admin, dead):
+    move = evacuate(fleet, "one")
+    admin.delete("requests/two/", 202)
+    dead.start().settle()
+    assert (dead.has(), fleet.agents[1].has()) == ({"one": False}, {"one": True})
+    admin.post(f"moves/{move}/confirm/", {}, 200)
+    fleet.settle()
+    assert (dead.has(), fleet.used("dead"), fleet.used("alive"), fleet.states()["dead"]) == ({}, 0, 1, "up")
