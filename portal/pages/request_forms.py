@@ -2,7 +2,6 @@ from typing import Any
 
 from django import forms
 
-from portal.accounts import ssh_keys
 from portal.pages import choices
 from portal.pages.boot_fields import BootFields
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, marks
@@ -27,7 +26,17 @@ def flavor_options(actor: Actor) -> choices.Options:
 class RequestForm(BootFields):
     side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "expires_at")
     field_order = ("name", "count", "project", "kind", "flavor", "image", "reference", "zone", "command", "environment")
-    advanced = ("more_keys", "user_data", "group", "expires_at", "resources", "extra_specs", "candidate_hosts", "wait", "atomic")
+    advanced = (
+        "more_keys",
+        "user_data",
+        "group",
+        "expires_at",
+        "resources",
+        "extra_specs",
+        "candidate_hosts",
+        "wait",
+        "atomic",
+    )
 
     name = forms.CharField(required=False, help_text="Made up if left empty. Several get -1, -2 and so on.")
     count = forms.IntegerField(label="How many", initial=1, min_value=1, max_value=MAX_BULK)
