@@ -6,7 +6,7 @@ from typing import Any
 
 from django.urls import NoReverseMatch, reverse
 
-from portal.pages.kit.access import PageRequest, Who, account_viewers, everyone, fleet_viewers, members
+from portal.pages.kit.access import PageRequest, Who, account_viewers, admins, everyone, fleet_viewers, members
 
 
 @dataclass(frozen=True)

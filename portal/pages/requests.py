@@ -9,8 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from portal.pages import choices, move_new, request_new
-from portal.pages import choices, guests, request_new
+from portal.pages import choices, guests, move_new, request_new
 from portal.pages.kit import (
     Bulk,
     Button,

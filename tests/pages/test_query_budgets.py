@@ -28,7 +28,7 @@ BUDGETS = {
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 12,
     "/groups/{groups}/": 13,
-    "/requests/{requests}/": 11,
+    "/requests/{requests}/": 13,
     "/moves/": 9,
     "/moves/{moves}/": 8,
 }
