@@ -94,11 +94,7 @@ class Admission:
         boot.apply(request, data, request.image.name if request.image else reference)
 
     def _zone(self, zone: str) -> str:
-        known = self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology))
-        if zone not in known:
-            message = f"There is no zone '{zone}'. The zones are {', '.join(known[:20])}."
-            raise Invalid(message, code="unknown_reference", field="zone")
-        return zone
+        return lookup.known_zone(self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology)), zone)
 
     def _host_ids(self, references: list[str]) -> list[str]:
         if not self.actor.is_admin:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import orjson
@@ -10,7 +11,7 @@ from scheduler.engine import specs
 from scheduler.engine.demand import Demand
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
-from scheduler.models import Flavor, Image, Request
+from scheduler.models import Flavor, Image, Project, Request
 from scheduler.queries import records
 
 RELATED = ("project", "flavor", "image")
@@ -58,7 +59,7 @@ def demand(request: Request) -> Demand:
         kind=request.kind,
         zone=request.zone,
         group=str(request.group_id) if request.group_id else None,
-        project=frozenset([str(project.id), project.id.hex, project.name]),
+        project=_names(project),
         flavor=frozenset([str(request.flavor_id), flavor_name] if flavor_name else []),
         image=frozenset([str(image.id), image.name] if image else []),
         image_properties=tuple(sorted(image.properties.items() - image_traits(image).items())) if image else (),
@@ -73,11 +74,16 @@ def demand(request: Request) -> Demand:
     )
 
 
-def of_flavor(flavor: Flavor, *, zone: str | None = None) -> Demand:
-    """A plain VM of the flavor, from a project that no host is kept for."""
+def of_flavor(flavor: Flavor, *, zone: str | None = None, project: Project | None = None) -> Demand:
+    """A plain VM of the flavor; by default from a project that no host is kept for."""
     parsed = parse(flavor.resources, flavor.extra_specs)
     names = frozenset([str(flavor.id), flavor.name])
-    return Demand(parsed, zone=zone, flavor=names, entitled_traits=parsed.required_traits)
+    plain = Demand(parsed, zone=zone, flavor=names, entitled_traits=parsed.required_traits)
+    return replace(plain, project=_names(project), confined=project.confined) if project else plain
+
+
+def _names(project: Project) -> frozenset[str]:
+    return frozenset([str(project.id), project.id.hex, project.name])
 
 
 def shape(request: Request) -> str:

@@ -50,3 +50,10 @@ def resolve_all(rows: QuerySet[Row], references: Iterable[str], noun: str, field
         more = f" (and {len(missing) - 5:,} more)" if len(missing) > 5 else ""
         raise Invalid(f"There is no {noun} {', '.join(missing[:5])}{more}.", code="unknown_reference", field=field)
     return list({row.pk: row for row in found.values() if row}.values())
+
+
+def known_zone(zones: list[str], zone: str) -> str:
+    if zone not in zones:
+        message = f"There is no zone '{zone}'. The zones are {', '.join(zones[:20])}."
+        raise Invalid(message, code="unknown_reference", field="zone")
+    return zone

@@ -1,0 +1,209 @@
+"""How many copies of one demand the scheduler would place, worked out for all hosts at once.
+
+Amounts give each host an upper bound. The rules themselves then say how much of it is allowed, so a new rule counts
+here with no change. Where the result depends on the order of picks, the picks are really made on a fork.
+"""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scheduler.engine import columns, trees, weighers
+from scheduler.engine.decide import decide, fixed_verdict, layout, take, verdict
+from scheduler.engine.demand import Demand
+from scheduler.engine.records import BUSY, GUESTS, Delta
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Counts, Mask
+
+MAX_LAYOUTS = 20_000
+MAX_DECISIONS = 3000
+# Keeps products and sums over a fleet inside 64 bits.
+MAX_PER_PROVIDER = 2**31
+LAYOUT_LIMIT = ("layout", "no set of its devices has the amounts and traits together")
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    copies: Counts
+    """For each host. Hosts that share a pool may split its room in another way."""
+    usable: Mask
+    """The hosts that the demand may use, however full they are."""
+    limits: Counter[tuple[str, str]]
+    """Rule and summary → the hosts on which it stops the next copy. A host may count for several."""
+    exact: bool
+    """False when the work ran out, so that at least this many fit."""
+
+    @property
+    def total(self) -> int:
+        return int(self.copies.sum())
+
+
+def fill(snapshot: Snapshot, demand: Demand, within: Mask | None = None, *, deploying: bool = True) -> Fill:
+    """For a demand in no group. With `deploying` false, each deploy ends before the next begins."""
+    assert demand.group is None
+    if not deploying:
+        snapshot = snapshot.fork()
+        snapshot.add_used(BUSY, -snapshot.used(BUSY))
+    usable = fixed_verdict(snapshot.topology, demand).passing
+    return _Filler(snapshot, demand, usable if within is None else usable & within, deploying).fill()
+
+
+def stranded(snapshot: Snapshot, demand: Demand, found: Fill) -> dict[str, int]:
+    """What would still be free on the usable hosts after the last copy."""
+    topology, wanted, left = snapshot.topology, demand.specs.query.totals(), {}
+    for name in columns.resource_classes(topology):
+        free = columns.sum_over_trees(topology, np.maximum(snapshot.free(name), 0))
+        if amount := int(np.maximum(free - found.copies * wanted.get(name, 0), 0)[found.usable].sum()):
+            left[name] = amount
+    return left
+
+
+class _Filler:
+    def __init__(self, snapshot: Snapshot, demand: Demand, usable: Mask, deploying: bool) -> None:
+        self.snapshot, self.demand, self.usable, self.deploying = snapshot, demand, usable, deploying
+        self.topology, self.query = snapshot.topology, demand.specs.query
+        self.pieces = trees.cut(self.query)
+        self.room = [self._copies_on_each_provider(piece) for piece in self.pieces]
+        self.pooled = [
+            (index, pool, served)
+            for index, room in enumerate(self.room)
+            for pool, served in columns.pools(self.topology).items()
+            if room[pool] and (served & usable).any()
+        ]
+        self.exact = True
+
+    def fill(self) -> Fill:
+        own = [columns.sum_over_trees(self.topology, room) for room in self.room]
+        in_reach = own.copy()
+        for index, pool, served in self.pooled:
+            in_reach[index] = in_reach[index] + served * self.room[index][pool]
+        on_root = trees.with_traits(self.topology, self.query.root_required, self.query.root_forbidden)
+        copies = self._allowed_by_rules(np.minimum.reduce(in_reach) * (self.usable & on_root))
+        tangled = self._tangled() & (copies > 0)
+        if self.pooled and (tangled.any() or self._order_decides(own, copies)):
+            copies, full = self._one_by_one()
+        else:
+            self._lay_out(copies, tangled)
+            self._share_pools(own, copies)
+            full = self._filled(copies)
+        return Fill(copies, self.usable, self._limits(full), self.exact)
+
+    def _copies_on_each_provider(self, piece: trees.Piece) -> Counts:
+        copies = trees.suited(self.topology, piece.part) * MAX_PER_PROVIDER
+        for name, amount in piece.amounts:
+            fitting = self.snapshot.free(name) // amount * self.snapshot.with_room(name, amount)
+            copies = np.minimum(copies, fitting)
+        return copies
+
+    def _holding(self, copies: Counts) -> Snapshot:
+        """With the copies counted as guests on every host, and as claims on those that are one provider."""
+        trial, alone = self.snapshot.fork(), copies * columns.standalone(self.topology)
+        for name, amount in self.query.totals().items():
+            trial.add_used(name, alone * amount)
+        trial.add_used(GUESTS, copies)
+        trial.add_used(BUSY, copies * self.deploying)
+        return trial
+
+    def _allowed_by_rules(self, most: Counts) -> Counts:
+        """Bisects on all hosts together. It tries the top first, since amounts are usually the only limit."""
+        least, tried = np.zeros_like(most), most
+        while (unsettled := least < most).any():
+            passes = verdict(self._holding(np.maximum(tried - 1, 0)), self.demand).passing
+            least = np.where(unsettled & passes, tried, least)
+            most = np.where(unsettled & ~passes, tried - 1, most)
+            tried = (least + most + 1) // 2
+        return least
+
+    def _tangled(self) -> Mask:
+        """The hosts on which the providers chosen for one piece bear on those open to another."""
+        topology = self.topology
+        if any(piece.contested or piece.isolated for piece in self.pieces):
+            return self.usable
+        tangled = np.zeros(topology.size, np.bool_)
+        plain = [room for piece, room in zip(self.pieces, self.room, strict=True) if not piece.part.suffix]
+        for choices in self.pieces[0].part.required if plain else ():
+            lacking = ~trees.with_traits(topology, [choices])
+            tangled |= np.logical_and.reduce([columns.any_in_reach(topology, lacking & (room > 0)) for room in plain])
+        return tangled
+
+    def _order_decides(self, own: list[Counts], copies: Counts) -> bool:
+        """Whether a pool can run out while the hosts that it serves have a choice of where to draw from."""
+        short = [each for each in self.pooled if copies[each[2]].sum() > self.room[each[0]][each[1]]]
+        for index, pool, served in short:
+            served = served & (copies > 0)
+            others = (also for at, other, also in self.pooled if (at, other) != (index, pool))
+            if own[index][served].any() or any((served & also).any() for also in others):
+                return True
+        return False
+
+    def _share_pools(self, own: list[Counts], copies: Counts) -> None:
+        for index, pool, served in self.pooled:
+            slots = np.flatnonzero(served & self.usable & (own[index] == 0))
+            earlier = np.cumsum(copies[slots]) - copies[slots]
+            if copies[served].sum() > self.room[index][pool]:
+                copies[slots] = np.clip(self.room[index][pool] - earlier, 0, copies[slots])
+
+    def _lay_out(self, copies: Counts, tangled: Mask) -> None:
+        """Lower each tangled host's count to what its layouts reach, trying each distinct host once."""
+        topology, packs = self.topology, weighers.packing(self.topology)
+        tied = (piece for piece in self.pieces if piece.contested or piece.isolated or piece.part.required)
+        frees = {name: self.snapshot.free(name).tolist() for piece in tied for name, _ in piece.amounts}
+        trial, left, known = self.snapshot.fork(), MAX_LAYOUTS, dict[Hashable, int]()
+
+        def look(slot: int) -> Hashable:
+            provider = topology.at(slot)
+            return provider.traits, *((free[slot], provider.inventories.get(name)) for name, free in frees.items())
+
+        for slot in np.flatnonzero(tangled).tolist():
+            most = copies.item(slot)
+            alike = (most, packs.item(slot), *map(look, topology.tree(topology.at(slot).id)))
+            if alike not in known:
+                count = 0
+                while count < min(most, left) and (allocation := layout(trial, self.demand, slot, trees.Budget())):
+                    delta = Delta()
+                    delta.add_allocation(allocation)
+                    trial.apply(delta)
+                    count += 1
+                self.exact &= count == most or count < left
+                known[alike], left = count, max(left - count - 1, 0)
+            copies[slot] = known[alike]
+
+    def _one_by_one(self) -> tuple[Counts, Snapshot]:
+        topology, trial, copies = self.topology, self.snapshot.fork(), np.zeros(self.topology.size, np.int64)
+        named = frozenset(topology.at(slot).id for slot in np.flatnonzero(self.usable).tolist())
+        demand = replace(self.demand, candidate_hosts=named)
+        for _ in range(MAX_DECISIONS):
+            if not (decision := decide(trial, demand)).host:
+                return copies, trial
+            take(trial, demand, decision)
+            copies[topology.slots[decision.host]] += 1
+            if not self.deploying:
+                trial.apply(Delta(used={BUSY: {decision.host: -1}}))
+        self.exact = False
+        return copies, trial
+
+    def _filled(self, copies: Counts) -> Snapshot:
+        """Good for naming limits only: in a tree it uses up each piece's providers in order."""
+        full, topology = self._holding(copies), self.topology
+        in_trees = copies * ~columns.standalone(topology)
+        if not in_trees.any():
+            return full
+        children, roots = columns.children(topology)
+        for piece, room in zip(self.pieces, self.room, strict=True):
+            spent = columns.sum_over_trees(topology, room) <= in_trees
+            spent[children] = spent[roots]
+            for pool, served in columns.pools(topology).items():
+                spent[pool] = in_trees[served].sum() >= room[pool]
+            for name, amount in piece.amounts:
+                full.add_used(name, room * spent * amount)
+        return full
+
+    def _limits(self, full: Snapshot) -> Counter[tuple[str, str]]:
+        found, limits = verdict(full, self.demand), Counter[tuple[str, str]]()
+        for check in found.checks:
+            limits[check.rule, check.summary] += int(np.count_nonzero(self.usable & ~check.passes))
+        if self.exact:
+            limits[LAYOUT_LIMIT] = int(np.count_nonzero(self.usable & found.passing))
+        return +limits
