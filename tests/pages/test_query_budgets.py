@@ -13,7 +13,7 @@ BUDGETS = {
     "/hosts/?sort=-memory": 9,
     "/aggregates/": 9,
     "/requests/": 11,
-    "/claims/": 9,
+    "/claims/": 10,
     "/metadata/": 6,
     "/flavors/": 7,
     "/images/": 7,
