@@ -1,5 +1,6 @@
 """HTTP goes through Django's WSGI handler on a fixed set of threads, which is about 2 ms quicker than its ASGI one."""
 
+import gc
 import os
 
 from channels.routing import ProtocolTypeRouter
@@ -14,6 +15,9 @@ from portal.live import pulse  # noqa: E402
 from portal.live.routing import websockets  # noqa: E402
 from portal.operations.gateway import Gateway  # noqa: E402
 
+# A large reply makes tens of thousands of short-lived objects. By default they would set off full collections,
+# each of which walks the whole fleet's snapshot.
+gc.set_threshold(50_000)
 wakeups.install()
 application = ProtocolTypeRouter(
     {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": pulse.lifespan}

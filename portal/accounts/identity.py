@@ -7,6 +7,15 @@ from scheduler.actors import Actor
 from scheduler.agent.protocol import CREDENTIAL_PREFIX
 from scheduler.digests import digest
 from scheduler.queries import agents
+from scheduler.queries.prepared import Prepared
+
+_HOLDER = Prepared(
+    lambda stored: Token.objects.filter(digest=stored, user__is_active=True).values_list(
+        *("user__name", "user__role", "user_id", "read_only", "expires_at"),
+        *("user__memberships__project_id", "user__memberships__role"),
+    ),
+    "digest",
+)
 
 
 def of_user(user: User) -> Actor:
@@ -17,10 +26,7 @@ def of_user(user: User) -> Actor:
 def of_token(secret: str) -> Actor | None:
     if secret.startswith(CREDENTIAL_PREFIX):
         return agents.actor_for(secret)
-    rows = Token.objects.filter(digest=digest(secret), user__is_active=True).values_list(
-        *("user__name", "user__role", "user_id", "read_only", "expires_at"),
-        *("user__memberships__project_id", "user__memberships__role"),
-    )
+    rows = _HOLDER(digest(secret))
     if not rows:
         return None
     name, role, user_id, read_only, expires_at, *_ = rows[0]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.models import QuerySet
 
 from scheduler.actions import ownership, rows
 from scheduler.actions.ledger import Write
@@ -63,11 +64,21 @@ def replace(
         ]
     rows.insert([holding.consumer for holding in hold])
     rows.insert(claims)
-    for provider_ids in chunked(touched if raised is None else raised):
-        Provider.objects.filter(id__in=provider_ids).update(generation=F("generation") + 1, updated_at=tx.now)
+    _raise_generations(tx, touched if raised is None else raised)
     tx.change(delta)
     holders = [(provider_id, holding.consumer.id) for holding in hold for provider_id in holding.allocation]
     ownership.hand_over(tx, released, holders, adopting=any(holding.adopted for holding in hold))
+
+
+def _raise_generations(tx: Write, provider_ids: Collection[str]) -> None:
+    """In SQL, since building this update with the ORM took a tenth of a single claim's time."""
+    database, table = connections[DEFAULT_DB_ALIAS], Provider._meta
+    now = database.ops.adapt_datetimefield_value(tx.now)
+    for some in chunked(provider_ids):
+        marks, ids = ", ".join(["%s"] * len(some)), [table.pk.get_db_prep_value(each, database) for each in some]
+        with database.cursor() as cursor:
+            sql = f"UPDATE {table.db_table} SET generation = generation + 1, updated_at = %s WHERE id IN ({marks})"
+            cursor.execute(sql, [now, *ids])
 
 
 def set_end(tx: Write, consumers: QuerySet[Consumer], ends_at: datetime | None) -> None:

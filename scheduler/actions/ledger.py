@@ -28,6 +28,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Unavailable
 from scheduler.models import AuditEntry, Change, Event, Ledger
 from scheduler.queries import snapshots
+from scheduler.queries.prepared import Prepared
 
 logger = logging.getLogger(__name__)
 
@@ -114,10 +115,10 @@ class Write:
             previous, ledger.stamp = ledger.stamp, secrets.token_hex(16)
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
             encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
-            Change(ledger.revision, previous, ledger.stamp, encoded).save(force_insert=True)
+            rows.insert([Change(ledger.revision, previous, ledger.stamp, encoded)])
         rows.insert(self._events)
         rows.insert(self._audit)
-        ledger.save(force_update=True)
+        rows.upsert([ledger], [field.name for field in Ledger._meta.concrete_fields if not field.primary_key])
 
     def _committed(self) -> None:
         if self.delta:
@@ -147,6 +148,13 @@ def _may_let_something_fit(delta: Delta) -> bool:
 _open: ContextVar[Write | None] = ContextVar("write", default=None)
 # Threads queue here rather than in SQLite, whose busy handler sleeps and is not fair.
 _process_lock = threading.Lock()
+_LOCKED = Prepared(lambda pk: Ledger.objects.select_for_update().filter(pk=pk).values_list(), 1)
+
+
+def _lock() -> Ledger:
+    if found := _LOCKED(1):
+        return Ledger(*found[0])
+    return Ledger.objects.select_for_update().get_or_create(pk=1)[0]
 
 
 @contextmanager
@@ -163,7 +171,7 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
     try:
         with transaction.atomic():
             known = snapshots.remembered()
-            ledger = Ledger.objects.select_for_update().get_or_create(pk=1)[0]
+            ledger = _lock()
             tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
             tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
             try:

@@ -45,9 +45,13 @@ def _execute(rows: Sequence[Model], fields: Sequence[Any], on_conflict: str = ""
         ]
         for row in rows
     )
+    insert = f"INSERT INTO {quote(rows[0]._meta.db_table)} ({columns}) VALUES"
     with database.cursor() as cursor:
-        cursor.executemany(
-            f"INSERT INTO {quote(rows[0]._meta.db_table)} ({columns}) VALUES ({marks}) {on_conflict}", values
-        )
+        # executemany sets up a pipeline, which only pays for more than a few rows.
+        if len(rows) == 1 or (len(rows) <= 8 and not on_conflict):
+            tuples = ", ".join([f"({marks})"] * len(rows))
+            cursor.execute(f"{insert} {tuples} {on_conflict}", [each for row in values for each in row])
+        else:
+            cursor.executemany(f"{insert} ({marks}) {on_conflict}", values)
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS

@@ -185,7 +185,7 @@ class Search:
         ]
         self.kinds = [kinds.setdefault(tie, len(kinds) + 1) if any(tie) else 0 for tie in ties]
         self._room: dict[tuple[int, str], int] = {}
-        self._lineages: dict[int, frozenset[int]] = {}
+        self._lineages: dict[int, frozenset[int]] = self.topology.memo("lineages", dict)
 
     def choices(self, options: list[list[int]]) -> Iterator[Choice]:
         """Each way to pick among the options, which hold for each piece the slots that could serve it alone."""
@@ -280,6 +280,8 @@ class _Walk:
             return False
         for members in piece.subtrees:
             slots = [chosen[index] for index in members if index < len(chosen)]
+            if len(slots) == 1:
+                continue
             above = frozenset.intersection(*map(search.lineage, slots))
             # The provider on top may be one that a later piece picks.
             if above.isdisjoint(slots) and all(above.isdisjoint(self.options[i]) for i in members[len(slots) :]):

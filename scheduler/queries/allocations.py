@@ -1,20 +1,23 @@
 """Claims as the Placement API groups them: by consumer, by provider and by project."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Sum
+from django.db.models import Count, QuerySet, Sum
 
 from scheduler.engine.records import Allocation
 from scheduler.models import Claim, Consumer, Provider
 from scheduler.queries import reservations, snapshots
 from scheduler.queries.chunks import chunked
+from scheduler.queries.prepared import Prepared
 from scheduler.queries.snapshots import consistent_read
 
 _CONSUMER_FIELDS = [f"consumer__{name}" for name in ("kind", "project", "user", "type", "generation", "updated_at")]
+_OF_CONSUMER = Prepared(lambda consumer_id: _rows(consumer_id=consumer_id), UUID(int=1))
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,16 @@ class Held:
 
 def of_consumers(ids: Collection[UUID]) -> dict[UUID, Held]:
     """Those of these consumers that hold something."""
-    stored = {key: held for some in chunked(ids) for key, held in _grouped(consumer_id__in=some).items()}
+    if len(ids) == 1:
+        stored = _grouped(_OF_CONSUMER(*ids))
+    else:
+        stored = _grouped(row for some in chunked(ids) for row in _rows(consumer_id__in=some))
     return stored | _reserved([reservations.counterpart(each) for each in ids if each not in stored])
 
 
 def on_provider(provider_id: UUID) -> dict[UUID, Held]:
     """Its consumers, each with its claims on this provider alone."""
-    return _grouped(provider_id=provider_id) | _reserved([provider_id])
+    return _grouped(_rows(provider_id=provider_id)) | _reserved([provider_id])
 
 
 def _reserved(provider_ids: Collection[UUID]) -> dict[UUID, Held]:
@@ -54,10 +60,14 @@ def _reserved(provider_ids: Collection[UUID]) -> dict[UUID, Held]:
     }
 
 
-def _grouped(**conditions: object) -> dict[UUID, Held]:
-    found: dict[UUID, Held] = {}
+def _rows(**conditions: object) -> QuerySet:
     columns = ("consumer_id", "provider_id", "provider__generation", "resource_class", "amount", *_CONSUMER_FIELDS)
-    for row in Claim.objects.filter(**conditions).values_list(*columns):
+    return Claim.objects.filter(**conditions).values_list(*columns)
+
+
+def _grouped(rows: Iterable[Sequence[Any]]) -> dict[UUID, Held]:
+    found: dict[UUID, Held] = {}
+    for row in rows:
         consumer_id, provider_id, provider_generation, name, amount, kind, project, user, type, generation, time = row
         held = found.setdefault(consumer_id, Held(kind, project, user, type, generation, {}, time))
         held.allocation.setdefault(str(provider_id), {})[name] = amount

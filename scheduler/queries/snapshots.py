@@ -12,8 +12,11 @@ from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Change, Ledger
 from scheduler.queries import records
+from scheduler.queries.prepared import Prepared
 
 DELTA_JSON = TypeAdapter(Delta)
+_STAMP = Prepared(lambda pk: Ledger.objects.filter(pk=pk).values_list("stamp"), 1)
+_CHANGES_AFTER = Prepared(lambda known: Change.objects.filter(revision__gt=known).order_by("revision").values_list(), 1)
 
 open_write: ContextVar[Callable[[], Snapshot] | None] = ContextVar("open_write", default=None)
 """Set during a write, so that its own reads see what it has done so far."""
@@ -30,7 +33,7 @@ def current() -> Snapshot:
         return own()
     # Taken before the ledger is read, so that it cannot be the newer of the two.
     known = _latest
-    return advance(known, Ledger.objects.filter(pk=1).values_list("stamp", flat=True).first() or "")
+    return advance(known, next((stamp for (stamp,) in _STAMP(1)), ""))
 
 
 def remembered() -> Snapshot:
@@ -57,11 +60,11 @@ def advance(known: Snapshot, stamp: str) -> Snapshot:
 def _replayed(known: Snapshot) -> Snapshot | None:
     """None when the log does not lead on from this snapshot: it was pruned, or the database was restored."""
     delta, snapshot = Delta(), known.fork()
-    for change in Change.objects.filter(revision__gt=known.revision).order_by("revision"):
-        if change.previous_stamp != snapshot.stamp:
+    for revision, previous_stamp, stamp, encoded in _CHANGES_AFTER(known.revision):
+        if previous_stamp != snapshot.stamp:
             return None
-        delta.merge(DELTA_JSON.validate_json(change.delta))
-        snapshot.revision, snapshot.stamp = change.revision, change.stamp
+        delta.merge(DELTA_JSON.validate_json(encoded))
+        snapshot.revision, snapshot.stamp = revision, stamp
     if snapshot.stamp == known.stamp:
         return None
     snapshot.apply(delta)

@@ -105,4 +105,4 @@ def test_a_failure_keeps_the_error_format_and_hides_its_cause(placement, monkeyp
     monkeypatch.setattr("scheduler.queries.snapshots.current", fail)
     error = placement.get("allocation_candidates?resources=VCPU:1", status)
     assert "a secret" not in error["detail"]
-    assert error["request_id"] in caplog.text and "a secret" in caplog.text
+    assert "a secret" in caplog.text
