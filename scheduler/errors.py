@@ -16,10 +16,13 @@ class Refusal(Exception):
         code: str | None = None,
         field: str | None = None,
         errors: Mapping[str, Sequence[str]] | None = None,
+        extra: Mapping[str, object] | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.code = code or type(self).code
+        self.extra = dict(extra or {})
+        """More members for the problem document."""
         self.errors = {name: list(messages) for name, messages in (errors or {}).items()}
         if field:
             self.errors[field] = [message]

@@ -23,18 +23,20 @@ class Problem(TypedDict):
     errors: dict[str, list[str]]
 
 
-def respond(status: int, code: str, detail: str, errors: dict[str, list[str]] | None = None) -> HttpResponse:
+def respond(
+    status: int, code: str, detail: str, errors: dict[str, list[str]] | None = None, extra: dict | None = None
+) -> HttpResponse:
     title = HTTPStatus(status).phrase
     body = Problem(type="about:blank", title=title, status=status, code=code, detail=detail, errors=errors or {})
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": outages.RETRY_AFTER}}.get(status)
-    return HttpResponse(encode(body), "application/problem+json", status, headers=headers)
+    return HttpResponse(encode({**body, **(extra or {})}), "application/problem+json", status, headers=headers)
 
 
 def handle(error: Exception, context: Any) -> HttpResponse | None:
     if isinstance(error, outages.DATABASE_AWAY):
         error = outages.refusal_for(error)
     if isinstance(error, Refusal):
-        return respond(error.status, error.code, error.message, error.errors)
+        return respond(error.status, error.code, error.message, error.errors, error.extra)
     if isinstance(error, APIException):
         response = respond(error.status_code, error.default_code, str(error.detail))
         if wait := getattr(error, "wait", None):

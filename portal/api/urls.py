@@ -11,6 +11,7 @@ from portal.api import (
     groups,
     hosts,
     images,
+    leases,
     ledger,
     moves,
     openapi,
@@ -26,6 +27,7 @@ router = SimpleRouter()
 for prefix, routes in {
     "requests": requests.Requests,
     "moves": moves.Moves,
+    "leases": leases.Leases,
     "hosts": hosts.Hosts,
     "join-tokens": agents.JoinTokens,
     "agent": agents.AgentCalls,

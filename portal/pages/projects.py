@@ -27,7 +27,12 @@ from scheduler.queries import projects
 class ProjectForm(PageForm):
     name = forms.CharField()
     quota = AmountsField(
-        known=dict.fromkeys(sorted(projects.COUNTED_THINGS), "") | {"requests": "Waiting requests count too."},
+        known={
+            "requests": "Waiting requests count too.",
+            "leases": "Pending and active leases.",
+            projects.LEASED_HOSTS: "Whole hosts reserved at one time.",
+            projects.LEASE_HOURS: "How long one lease may last.",
+        },
         initial=dict.fromkeys(["requests", *marks.COMMON_CLASSES], ""),
         help_text="What has no amount has no limit.",
     )

@@ -9,12 +9,13 @@ from pydantic import Field
 
 from scheduler.actions import boot, vocabulary
 from scheduler.actors import Actor
-from scheduler.engine import columns, specs
+from scheduler.engine import columns, specs, units
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Forbidden, Invalid
+from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
 from scheduler.inputs import Amounts, Name, Pairs, Reference, Time
-from scheduler.models import Flavor, Image, Provider, Request
-from scheduler.queries import demands, lookup, projects
+from scheduler.models import Flavor, Image, Lease, Provider, Request
+from scheduler.models.leases import LIVE
+from scheduler.queries import demands, leases, lookup, projects
 
 
 class RequestChange(boot.BootInput):
@@ -27,6 +28,8 @@ class RequestChange(boot.BootInput):
     group: Reference | None = None
     image: Reference | None = None
     """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
+    lease: Reference | None = None
+    """With no size of its own, a new request takes the lease's."""
     expires_at: Time | None = None
     wait: bool = True
     candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
@@ -44,7 +47,10 @@ SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image"])
 class Admission:
     """Builds and checks rows without storing them. One instance serves many, and looks each reference up once."""
 
-    def __init__(self, actor: Actor, snapshot: Snapshot, now: datetime | None = None) -> None:
+    def __init__(
+        self, actor: Actor, snapshot: Snapshot, now: datetime | None = None, *, needs_size: bool = True
+    ) -> None:
+        self.needs_size = needs_size
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
 
@@ -57,6 +63,9 @@ class Admission:
         return request
 
     def apply(self, request: Request, data: RequestChange) -> None:
+        if data.gives("lease"):
+            request.lease = self._lease(request, data.lease)
+        inherits = request._state.adding and _inherit_size(request, data)
         data.copy_to(request, "name", "kind", "wait")
         if data.gives("expires_at"):
             if data.expires_at and data.expires_at <= self.now:
@@ -69,8 +78,14 @@ class Admission:
         self._image_and_boot(request, data)
         if data.gives("candidate_hosts"):
             request.candidate_hosts = data.candidate_hosts and self._host_ids(data.candidate_hosts)
-        if request._state.adding or SIZE_FIELDS & data.model_fields_set:
+        if inherits and data.extra_specs:
+            self._size(request, RequestChange(extra_specs=request.extra_specs | data.extra_specs))
+        elif inherits:
+            self._total(request)
+        elif request._state.adding or SIZE_FIELDS & data.model_fields_set:
             self._size(request, data)
+        if request.lease and not request.host_id and data.model_fields_set & {"lease", "kind", *SIZE_FIELDS}:
+            _require_within(request.lease, request)
 
     def _once(self, key: tuple, find: Callable[[], Any]) -> Any:
         if key not in self._found:
@@ -93,6 +108,18 @@ class Admission:
                 request.image = None
         boot.apply(request, data, request.image.name if request.image else reference)
 
+    def _lease(self, request: Request, reference: str | None) -> Lease | None:
+        if reference is None:
+            return None
+        try:
+            own = leases.rows().filter(project_id=request.project_id)
+            lease = self._once(("lease", reference, request.project_id), lambda: leases.find_among(own, reference))
+        except NotFound as missing:
+            raise Invalid(missing.message, code="unknown_reference", field="lease") from None
+        if lease.id != request.lease_id and (lease.status not in LIVE or lease.end <= self.now):
+            raise Conflict(f"Lease {lease.name} is over.", code="lease_ended", field="lease")
+        return lease
+
     def _zone(self, zone: str) -> str:
         return lookup.known_zone(self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology)), zone)
 
@@ -114,14 +141,42 @@ class Admission:
             request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
         if not self.actor.is_admin:
             _require_flavor_intact(request)
+        self._total(request)
+
+    def _total(self, request: Request) -> None:
         for key, wish in demands.image_traits(request.image).items():
             if demands.effective_specs(request).get(key, wish) != wish:
                 raise Invalid(f"The image has {key}={wish}, and the specs say the opposite.", field="image")
         parsed = demands.specs_of(request)
         vocabulary.check_specs(request.own_resources, parsed)
         request.resources = parsed.query.totals()
-        if not request.resources:
+        if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def _inherit_size(request: Request, data: RequestChange) -> bool:
+    """A request that asks for its lease's flavor, or for no size, gets the size and specs as they were reserved."""
+    lease = request.lease
+    if lease is None:
+        return False
+    request.kind = lease.kind
+    if data.resources or data.flavor not in (None, lease.flavor_name, str(lease.flavor_id)):
+        return False
+    for field in leases.SIZE_FIELDS:
+        setattr(request, field, getattr(lease, field))
+    return True
+
+
+def _require_within(lease: Lease, request: Request) -> None:
+    """What the lease could never give is refused now, rather than left to wait."""
+    if (lease.kind == Request.Kind.BAREMETAL) != (request.kind == Request.Kind.BAREMETAL):
+        has = "machines" if lease.kind == Request.Kind.BAREMETAL else "room for VMs and containers"
+        raise Conflict(f"Lease {lease.name} reserves {has}.", code="outside_lease", field="kind")
+    for name, amount in () if lease.whole_hosts else request.resources.items():
+        if amount > (reserved := lease.charge.get(name, 0)):
+            amounts = f"{units.amount(name, amount)} wanted, {units.amount(name, reserved)} reserved in all"
+            message = f"Lease {lease.name} has too little {units.noun(name)}: {amounts}."
+            raise Conflict(message, code="outside_lease", field="lease")
 
 
 def _require_flavor_intact(request: Request) -> None:

@@ -11,7 +11,7 @@ from scheduler.engine import metadata as keys
 from scheduler.engine.records import Delta
 from scheduler.errors import Invalid
 from scheduler.inputs import MAX_KEYS, Input, Name, Reference, Value
-from scheduler.models import Aggregate, Provider, Request, Status
+from scheduler.models import Aggregate, Lease, Provider, Request, Status
 from scheduler.queries import lookup, records
 
 Hosts = Annotated[list[Reference], Field(max_length=100_000)]
@@ -115,6 +115,7 @@ def _follow_zone_rename(tx: Write, aggregate: Aggregate, new: str | None) -> Non
             request.zone = new
             statuses.announce(tx, request, "updated")
         statuses.store(following)
+        Lease.objects.filter(zone=old).update(zone=new)
 
 
 def _save(tx: Write, aggregate: Aggregate, before: dict[str, Any] | None) -> None:

@@ -48,6 +48,7 @@ def update(tx: Write, flavor: Flavor, data: FlavorChange) -> Flavor:
 def delete(tx: Write, flavor: Flavor) -> None:
     tx.actor.require_admin("delete flavors")
     tx.announce("flavor", flavor, _audited(flavor), None, project_id=EVERYONE)
+    tx.recheck_leases(flavor.leases.all())
     Flavor.objects.filter(id=flavor.id).delete()
 
 

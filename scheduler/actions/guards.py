@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from django.db.models import Q
 
-from scheduler.engine import booking, columns, units
+from scheduler.engine import columns, guarantees, units
 from scheduler.engine.records import BUSY, GUESTS, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
@@ -26,7 +26,7 @@ def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
 
 def check_future(before: Snapshot, after: Snapshot, delta: Delta, *, name_hosts: bool) -> None:
     """Nothing may take what a lease will need."""
-    if after.calendar.bookings and (found := booking.overbooked(before, after, delta)):
+    if after.calendar.bookings and (found := guarantees.overbooked(before, after, delta)):
         provider_id, counter, moment = found
         where = after.topology.provider(provider_id).name if name_hosts else "The host"
         when = f"from {records.time_of(moment):%Y-%m-%d %H:%M:%S} UTC" if moment else "now"

@@ -9,6 +9,7 @@ from scheduler.engine.metadata import IMAGES
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input, Name, Pairs
 from scheduler.models import Image, Status
+from scheduler.models.leases import LIVE
 from scheduler.queries import demands
 from scheduler.queries.events import EVERYONE
 
@@ -56,6 +57,7 @@ def update(tx: Write, image: Image, data: ImageChange) -> Image:
     if before and before != _audited(image):
         aggregates.follow_rename(tx, IMAGES, before["name"], image.name)
         tx.retry_waiting()
+        tx.recheck_leases(image.leases.all())
     return image
 
 
@@ -63,6 +65,8 @@ def delete(tx: Write, image: Image) -> None:
     tx.actor.require_admin("delete images")
     if users := image.requests.exclude(status=Status.DELETED).count():
         raise Conflict(f"Image {image.name} is used by {users:,} request{'s' * (users > 1)}.", code="image_in_use")
+    if users := image.leases.filter(status__in=LIVE).count():
+        raise Conflict(f"Image {image.name} is named by {users:,} lease{'s' * (users > 1)}.", code="image_in_use")
     tx.announce("image", image, _audited(image), None, project_id=EVERYONE)
     Image.objects.filter(id=image.id).delete()
 

@@ -19,14 +19,15 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from scheduler.actions import guards, rows
+from scheduler.actions import guards, lease_repair, rows
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Unavailable
-from scheduler.models import AuditEntry, Change, Event, Ledger
+from scheduler.models import AuditEntry, Change, Event, Lease, Ledger
 from scheduler.queries import snapshots
 from scheduler.queries.prepared import Prepared
 
@@ -50,6 +51,8 @@ class Write:
         self.began_at_revision = ledger.revision
         self.delta = Delta()
         self.queued_work = False
+        self.leases_in_doubt: set[str] = set()
+        """To be checked at the end, beside those on the providers that this write changes."""
         self.time_passed = False
         """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
         self._snapshot, self._unapplied = before.fork(), Delta()
@@ -72,6 +75,10 @@ class Write:
     def retry_waiting(self) -> None:
         """For a change that may let a request fit. Changes to the snapshot need not call it."""
         self.ledger.opened_revision = self.next_revision()
+
+    def recheck_leases(self, leases: QuerySet[Lease]) -> None:
+        """For a change outside the snapshot that bears on which hosts these leases may use."""
+        self.leases_in_doubt.update(map(str, leases.filter(due_at__isnull=False).values_list("id", flat=True)))
 
     def next_revision(self) -> int:
         self.ledger.revision += 1
@@ -108,6 +115,10 @@ class Write:
             guards.check(self.before, snapshot, self.delta)
             if not self.time_passed:
                 guards.check_future(self.before, snapshot, self.delta, name_hosts=self.actor.sees_fleet)
+        if self.delta or self.leases_in_doubt:
+            lease_repair.mend_touched(self)
+        if self.delta:
+            snapshot = self.snapshot
             if ledger.revision == self.began_at_revision:
                 self.next_revision()
             if _may_let_something_fit(self.delta):

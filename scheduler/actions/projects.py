@@ -8,6 +8,7 @@ from scheduler.engine.metadata import PROJECTS_PREFIX
 from scheduler.errors import Conflict
 from scheduler.inputs import MAX_KEYS, Input, Name
 from scheduler.models import Project, Status
+from scheduler.models.leases import LIVE
 from scheduler.queries.projects import COUNTED_THINGS
 
 Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
@@ -41,6 +42,7 @@ def update(tx: Write, project: Project, data: ProjectChange) -> Project:
     if before and before != _audited(project):
         aggregates.follow_rename(tx, PROJECTS_PREFIX, before["name"], project.name)
         tx.retry_waiting()
+        tx.recheck_leases(project.leases.all())
     return project
 
 
@@ -48,9 +50,12 @@ def delete(tx: Write, project: Project) -> None:
     tx.actor.require_admin("delete projects")
     if live := project.requests.exclude(status=Status.DELETED).count():
         raise Conflict(f"Project {project.name} still has {live:,} request{'s' * (live > 1)}.", code="project_in_use")
+    if live := project.leases.filter(status__in=LIVE).count():
+        raise Conflict(f"Project {project.name} still has {live:,} lease{'s' * (live > 1)}.", code="project_in_use")
     for group in project.groups.all():
         groups.delete(tx, group)
     project.requests.all().delete()
+    project.leases.all().delete()
     tx.announce("project", project, _audited(project), None, project_id=project.id)
     Project.objects.filter(id=project.id).delete()
 

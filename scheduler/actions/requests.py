@@ -172,6 +172,7 @@ def _audited(request: Request) -> dict[str, Any]:
         "group": request.group.name if request.group else None,
         "image": request.image.name if request.image else request.boot.get("image"),
         **boot.audited(request),
+        "lease": request.lease.name if request.lease else None,
         "expires_at": request.expires_at,
         "wait": request.wait,
         "candidate_hosts": request.candidate_hosts,

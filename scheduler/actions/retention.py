@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from scheduler.actions import ledger
 from scheduler.actors import SCHEDULER
-from scheduler.models import AuditEntry, Change, Event, IdempotentReply, Request, Status
+from scheduler.models import AuditEntry, Change, Event, IdempotentReply, Lease, Request, Status
 
 CHANGES_KEPT = 10_000
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
@@ -34,6 +34,7 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     yield Change.objects.filter(revision__lte=max(spare, default=0)).order_by("revision")
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
+    yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])
 
 
 def _leading(log: QuerySet, before: datetime) -> QuerySet:

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from scheduler.actions import claims, ledger, quotas, rows, statuses
+from scheduler.actions import claims, lease_clock, ledger, quotas, rows, statuses
 from scheduler.actions.ledger import Write
 from scheduler.actions.planning import Outcome, Plan, decide_unit, make_plan
 from scheduler.actors import SCHEDULER
@@ -26,6 +26,7 @@ def schedule_pending() -> None:
 
 def schedule_batch() -> bool:
     """One pass. True if another might find more to do."""
+    lease_clock.advance()
     plan = make_plan(settings.SCHEDULER_BATCH_SIZE)
     if plan.outcomes or plan.new_reasons or plan.tried_all_waiting:
         with ledger.write(SCHEDULER) as tx:

@@ -12,7 +12,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
-from scheduler.queries import movers, moves, snapshots
+from scheduler.queries import booking_checks, leases, movers, moves, snapshots
 from scheduler.queries.projects import charge_of, counts_against_quota
 
 Check = Callable[[Snapshot], Iterator[str]]
@@ -27,7 +27,7 @@ def check(function: Check) -> Check:
 def breaches() -> list[str]:
     with snapshots.consistent_read():
         snapshot = snapshots.load()
-        return [breach for each in CHECKS for breach in each(snapshot)]
+        return [breach for each in [*CHECKS, *booking_checks.CHECKS] for breach in each(snapshot)]
 
 
 @check
@@ -112,12 +112,15 @@ def moves_hold_both_ends(snapshot: Snapshot) -> Iterator[str]:
 @check
 def quota_totals_match(snapshot: Snapshot) -> Iterator[str]:
     totals: dict[UUID, Counter[str]] = defaultdict(Counter)
-    live = Request.objects.exclude(status=Status.DELETED).only("project_id", "status", "host_id", "resources")
+    live = Request.objects.exclude(status=Status.DELETED).only(
+        "project_id", "status", "host_id", "resources", "lease_id"
+    )
     for request in filter(counts_against_quota, live.iterator()):
         totals[request.project_id].update(charge_of(request))
     for move in Move.objects.filter(status__in=OPEN).select_related("request"):
         totals[move.request.project_id].update(moves.charge_of(move))
     for project in Project.objects.all():
+        totals[project.id].update(leases.charged(project.id))
         if project.used != dict(totals[project.id]):
             yield f"Project {project.name} records {project.used} as used, but holds {dict(totals[project.id])}."
 

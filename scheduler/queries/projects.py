@@ -11,8 +11,9 @@ from scheduler.models import Project, Request, Status
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 
-COUNTED_THINGS = {"requests"}
-"""Quota keys other than resource classes."""
+LEASED_HOSTS, LEASE_HOURS = "leased_hosts", "lease_hours"
+COUNTED_THINGS = {"requests", "leases", LEASED_HOSTS, LEASE_HOURS}
+"""Quota keys other than resource classes. The last bounds the length of each lease, and so is never used up."""
 
 
 class ProjectView(TypedDict):
@@ -67,4 +68,5 @@ def counts_against_quota(request: Request) -> bool:
 
 
 def charge_of(request: Request) -> dict[str, int]:
-    return {"requests": 1, **request.resources}
+    """What it draws from a lease is charged to the lease already."""
+    return {"requests": 1, **({} if request.lease_id else request.resources)}

@@ -45,6 +45,7 @@ class RequestView(TypedDict):
     address: str | None
     power_action: str | None
     """What the host has been asked to do, until it has done it."""
+    lease: str | None
     expires_at: datetime | None
     wait: bool
     candidate_hosts: list[str] | None
@@ -68,6 +69,7 @@ class Filters(NamedFilters):
     flavor = ReferenceFilter()
     group = ReferenceFilter()
     image = ReferenceFilter()
+    lease = ReferenceFilter()
     zone = django_filters.CharFilter()
 
 
@@ -81,7 +83,7 @@ def filters_for(actor: Actor) -> type[Filters]:
 
 
 def visible(actor: Actor) -> QuerySet[Request]:
-    requests = Request.objects.select_related(*demands.RELATED, "group", "host")
+    requests = Request.objects.select_related(*demands.RELATED, "group", "lease", "host")
     if actor.host_id:
         return requests.filter(host_id=actor.host_id)
     return requests if actor.sees_fleet else requests.filter(project_id__in=list(actor.projects))
@@ -138,6 +140,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             environment=guests.secret(actor, request, "environment", {}),
             address=reported[request.id].address if request.id in reported else None,
             power_action=guests.pending_action(request, reported.get(request.id)),
+            lease=request.lease.name if request.lease else None,
             expires_at=request.expires_at,
             wait=request.wait,
             candidate_hosts=[names.get(id, id) for id in request.candidate_hosts]
