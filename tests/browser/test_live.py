@@ -101,5 +101,5 @@ def test_the_dashboard_follows_the_fleet(site, visit):
 def test_revoking_a_user_sends_their_open_page_to_the_login(site, visit):
     site.api.post("users/", {"name": "leaver", "password": PASSWORD, "projects": {"shop": "member"}})
     page = visit("leaver", "/requests/")
-    site.api.patch("users/leaver/", {"is_active": False})
+    site.api.patch("users/leaver/", {"active": False})
     expect(page).to_have_url(re.compile("/login/"))
