@@ -71,7 +71,7 @@ def fill(site: Installation, requests: int) -> None:
         api.post("flavors/", {"name": f"size{number}", "resources": resources, "extra_specs": {"disk": "ssd"}})
     api.post("flavors/", {"name": "too-large", "resources": {"VCPU": 9999}})
     for number in range(PROJECTS):
-        api.post("projects/", {"name": f"project{number}", "quota": {"VCPU": 10**6}})
+        api.post("projects/", {"name": f"project{number}", "quota": {"VCPU": 10**9}})
         api.post("groups/", {"name": "spread", "project": f"project{number}", "policy": "soft-anti-affinity"})
     api.patch("users/admin/", {"password": PASSWORD})
     api.post("users/", {"name": "tenant", "password": PASSWORD, "projects": {"project0": "member"}})

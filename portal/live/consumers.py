@@ -146,6 +146,10 @@ class ChangeStream(Follower):
     MAX_KEYS = 50
     PAUSE_SECONDS = 0.2
 
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        # A script cannot see the protocol's pings, so a page asks in this way whether the line is still alive.
+        await self.send_json({"keys": []})
+
     async def deliver(self, found: list[Event]) -> None:
         keys = {event.key for event in found}
         if self.actor.sees_fleet:

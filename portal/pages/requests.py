@@ -92,8 +92,7 @@ def _new_button(**initial: object) -> Button:
 
 @page(everyone)
 def request_list(request: PageRequest) -> HttpResponse:
-    buttons = import_buttons(request.actor, "requests")
-    buttons += [_new_button()] if members(request.actor) else []
+    buttons = [*import_buttons("requests"), _new_button()] if members(request.actor) else []
     return list_view(request, LISTING, rows=_listed(request), buttons=buttons)
 
 

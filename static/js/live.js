@@ -6,15 +6,18 @@
   const indicator = document.getElementById("connection");
   if (!indicator) return;
 
-  const REVOKED = 4401;
+  const ACCESS_CHANGED = 4401;
   const SHORTEST_PAUSE_MS = 400;
   const LONGEST_RETRY_MS = 10000;
+  const PING_MS = 15000;
   const stale = new Set();
   let revision = Number(document.body.dataset.revision);
   let socket = null;
   let retryMs = 500;
   let retryTimer = 0;
   let refreshing = false;
+  let answered = true;
+  let leaving = false;
 
   const regions = () => [...document.querySelectorAll("[data-live]")];
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -46,18 +49,24 @@
     beforeAttributeUpdated: (name) => name !== "open",
   };
 
+  // A delete made from this page announces itself just as the page is being sent elsewhere.
+  function reloadUnlessLeaving() {
+    if (!leaving && !document.querySelector("form.htmx-request")) location.reload();
+  }
+
   async function fetchAndMorph(ids) {
     const address = location.href;
     const response = await fetch(address, { headers: { "HX-Request": "true" }, cache: "no-store" });
     if (response.headers.has("HX-Redirect")) return location.assign(response.headers.get("HX-Redirect"));
     // The object was deleted, or the user's role changed. The full page says which.
-    if (response.status === 403 || response.status === 404) return location.reload();
+    if (response.status === 403 || response.status === 404) return reloadUnlessLeaving();
     if (response.status >= 500) throw new Error(response.statusText);
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (address !== location.href) throw new Error("The filters changed meanwhile");
     for (const id of ids) {
       const [old, next] = [document.getElementById(id), fresh.getElementById(id)];
-      if (!old || !next) continue;
+      if (!old) continue;
+      if (!next) return reloadUnlessLeaving();
       Idiomorph.morph(old, next, { callbacks: keepWhatTheUserDid });
       htmx.process(document.getElementById(id));
     }
@@ -89,15 +98,21 @@
     socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/changes/?after=${revision}`);
     socket.onopen = () => {
       retryMs = 500;
+      answered = true;
       showOnline(true);
       refresh();
     };
     socket.onmessage = ({ data }) => {
       const change = JSON.parse(data);
-      revision = change.revision;
+      revision = change.revision ?? revision;
+      answered = true;
       markStale(change.keys);
     };
-    socket.onclose = ({ code }) => (code === REVOKED ? location.reload() : drop());
+    socket.onclose = ({ code }) => {
+      drop();
+      // Access may have ended or only changed. Asking, rather than reloading, spares a form that is being filled.
+      if (code === ACCESS_CHANGED) fetchAndMorph(regions().map((region) => region.id)).catch(() => markStale([""]));
+    };
   }
 
   function drop() {
@@ -115,6 +130,14 @@
   addEventListener("offline", drop);
   addEventListener("online", connect);
   document.addEventListener("visibilitychange", refresh);
+  addEventListener("beforeunload", () => (leaving = true));
+  // A connection that dies in silence never closes by itself.
+  setInterval(() => {
+    if (socket?.readyState !== WebSocket.OPEN) return;
+    if (!answered) return drop();
+    answered = false;
+    socket.send("ping");
+  }, PING_MS);
   // Charts and ages move with the clock, which sends no event.
   setInterval(() => markStale(["clock"]), 30000);
   connect();

@@ -47,6 +47,26 @@ def test_a_page_says_when_it_is_offline_and_then_catches_up(site, visit):
     assert kept()
 
 
+def test_a_connection_that_dies_in_silence_is_noticed(site, visit):
+    page, lines = visit("admin"), []
+    # The first socket leads nowhere, and never closes.
+    page.route_web_socket(re.compile("/ws/"), lambda line: line.connect_to_server() if lines else lines.append(line))
+    page.clock.install()
+    page.goto("/projects/")
+    expect(page.locator("#connection")).to_have_text("Live")
+    site.api.post("projects/", {"name": "unheard-of"})
+    page.clock.run_for(31_000)
+    expect(page.locator("main")).to_contain_text("unheard-of")
+
+
+def test_deleting_an_object_from_its_own_page_leads_to_the_list(site, visit):
+    page = visit("admin", f"/hosts/{site.api.host('doomed')['id']}/")
+    page.get_by_role("button", name="Delete").click()
+    page.locator("#dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator(".toasts")).to_contain_text("Deleted doomed.")
+    expect(page.locator("h1")).to_have_text("Hosts")
+
+
 def test_a_page_reconnects_after_the_server_restarts(site, visit):
     page = visit("admin", "/flavors/")
     kept = mark(page)
@@ -98,8 +118,13 @@ def test_the_dashboard_follows_the_fleet(site, visit):
     expect(page.locator("time-chart canvas")).to_have_count(3)
 
 
-def test_revoking_a_user_sends_their_open_page_to_the_login(site, visit):
+def test_new_access_spares_a_form_and_revoked_access_leads_to_the_login(site, visit):
     site.api.post("users/", {"name": "leaver", "password": PASSWORD, "projects": {"shop": "member"}})
-    page = visit("leaver", "/requests/")
+    page = visit("leaver", "/groups/new/")
+    page.get_by_label("Name", exact=True).fill("half-typed")
+    with page.expect_websocket():
+        site.api.patch("users/leaver/", {"projects": {"admin": "reader"}})
+    expect(page.get_by_label("Name", exact=True)).to_have_value("half-typed")
+
     site.api.patch("users/leaver/", {"active": False})
     expect(page).to_have_url(re.compile("/login/"))

@@ -26,8 +26,8 @@ def described(source: Any, actor: Actor, id: UUID) -> tuple[Any, Any]:
     raise NotFound(f"{row} was deleted a moment ago.")
 
 
-def import_buttons(actor: Actor, kind: str) -> list[Button]:
-    return [Button("Import", f"/import/?kind={kind}", "upload")] if actor.is_admin else []
+def import_buttons(kind: str) -> list[Button]:
+    return [Button("Import", url("import", kind=kind), "upload")]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Editor:
 
     def buttons(self, actor: Actor, *, importable: bool = False) -> list[Button]:
         add = Button(f"New {self.noun}", url(f"{self.noun}-new"), "plus", "btn-primary", key="n")
-        return [*(import_buttons(actor, f"{self.noun}s") if importable else []), add] if self.who(actor) else []
+        return [*(import_buttons(f"{self.noun}s") if importable else []), add] if self.who(actor) else []
 
     def bulk_delete(self) -> Bulk:
         def run(tx: Write, rows: list[Any], values: Values) -> None:

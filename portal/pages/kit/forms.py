@@ -54,7 +54,7 @@ class PageForm(forms.Form):
     def offer(self, field: str, choices: Sequence[tuple[str, str]]) -> None:
         cast(forms.ChoiceField, self.fields[field]).choices = choices
 
-    def clean(self) -> Values:
+    def clean(self) -> Values | None:
         for name, (other, value) in self.only_when.items():
             if self.cleaned_data.get(other) != value:
                 self.cleaned_data.pop(name, None)

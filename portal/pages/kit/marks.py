@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import conditional_escape, format_html, format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 NOTHING = mark_safe('<span class="text-secondary">&ndash;</span>')
@@ -80,7 +80,7 @@ def text(value: object) -> SafeString:
         return mark_safe(number(value))
     if isinstance(value, Mapping | list):
         return labels(value)
-    return NOTHING if value is None or value == "" else conditional_escape(value)
+    return NOTHING if value is None or value == "" else format_html("{}", value)
 
 
 def number(value: float) -> str:
