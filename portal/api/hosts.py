@@ -1,6 +1,9 @@
+from typing import Any
+
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from typing_extensions import TypedDict
 
 from portal.api.resources import Resource
 from portal.api.shapes import Page, shape
@@ -13,6 +16,12 @@ from scheduler.models import Provider
 from scheduler.queries import agents as agent_queries
 from scheduler.queries import hosts as queries
 from scheduler.queries import moves, provider_trees
+
+
+class Evacuated(TypedDict):
+    moves: list[moves.MoveView]
+    left: list[dict[str, Any]]
+    """The `id`, `name` and `reason` of each request that stays."""
 
 
 class Hosts(Resource):
@@ -40,6 +49,7 @@ class Hosts(Resource):
         return Response({"results": provider_trees.of_host(self.actor, self.find(reference)), "next": None})
 
     @action(["post"], detail=True)
+    @shape(Evacuated, takes=evacuations.Evacuation)
     def evacuate(self, request: Request, reference: str) -> Response:
         """Rebuild elsewhere every guest of a host that is off. `left` names those that stay, and why."""
         data = parse(evacuations.Evacuation, request.data)

@@ -6,6 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from typing_extensions import TypedDict
 
+from scheduler.inputs import Input
+
 Item = TypeVar("Item")
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -42,3 +44,8 @@ def shape(gives: Any = None, *, method: str = "", **fields: Any) -> Callable[[Ha
         return handler
 
     return decorate
+
+
+def fields_of(model: type[Input]) -> dict[str, Any]:
+    """The `parameters` of a route that parses its query with this model."""
+    return {name + "!" * each.is_required(): each.rebuild_annotation() for name, each in model.model_fields.items()}

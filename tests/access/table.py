@@ -1,0 +1,204 @@
+"""Who may use each route. A new route needs one line here; {placeholders} are the ids that world.py keeps.
+
+A REST line is "METHOD path": who, or (who, body). A page's line covers its GET, and a POST of the form that it shows.
+"""
+
+from tests.access.world import AGENT_REPORT, PASSWORD
+from tests.clients import PUBLIC_KEY
+
+# The member and the reader are in the project that owns the objects below. The outsider is a member of another.
+ADMIN = {"admin"}
+ADMIN_VIEW = ADMIN | {"read-only admin"}
+STAFF = ADMIN_VIEW | {"operator"}
+FLEET = STAFF | {"service"}
+HOST_SIDE = ADMIN | {"service"}
+AGENT = {"agent"}
+OWNER = ADMIN | {"member"}
+MEMBERS = OWNER | {"outsider"}
+PROJECT = FLEET | {"member", "reader"}
+USERS = PROJECT | {"outsider"}
+WRITERS = USERS - {"read-only admin"}
+KNOWN = USERS | AGENT
+ANYONE = KNOWN | {"anonymous"}
+
+SMALL = {"flavor": "small"}
+IN_SHOP = {"name": "new", "project": "zzshop", **SMALL}
+NEW_GROUP = {"name": "new", "project": "zzshop", "policy": "affinity"}
+NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
+RENAME = {"name": "renamed"}
+
+
+def collection(path, placeholder, new, *, listing, read, write=ADMIN):
+    one = f"{path}/{{{placeholder}}}/"
+    reads = {f"GET {path}/": listing, f"GET {one}": read}
+    return reads | {f"POST {path}/": (write, new), f"PATCH {one}": (write, RENAME), f"DELETE {one}": write}
+
+
+def pages(path, placeholder, *, listing, read, write=ADMIN, new=ADMIN):
+    one = f"/{path}/{{{placeholder}}}/"
+    return {f"/{path}/": listing, f"/{path}/new/": new, one: read, f"{one}edit/": write, f"{one}delete/": write}
+
+
+REST = {
+    "GET /healthz": ANYONE,
+    "GET /readyz": ANYONE,
+    "GET /metrics": FLEET,
+    "GET schema/": ANYONE,
+    # Requests
+    **collection("requests", "request", IN_SHOP, listing=KNOWN, read=PROJECT, write=OWNER),
+    "GET requests/?host=zzfleet-1": FLEET | AGENT,
+    "GET requests/{waiting}/": PROJECT,
+    "POST requests/?dry_run=true": (OWNER, IN_SHOP),
+    "POST requests/?dry_run=1": (ADMIN, IN_SHOP | {"candidate_hosts": ["zzfleet-1"]}),
+    "DELETE requests/{request}/?force=true": ADMIN,
+    "POST requests/bulk/": (OWNER, {"requests": [IN_SHOP]}),
+    "GET requests/{request}/explanation/": PROJECT,
+    "GET requests/{waiting}/explanation/": PROJECT,
+    "GET requests/{kept_apart}/explanation/": PROJECT,
+    "POST requests/{request}/report/": (HOST_SIDE, {"status": "STOPPED", "attempt": 1}),
+    "GET requests/{request}/power/": PROJECT,
+    "POST requests/{request}/power/": (OWNER, {"action": "stop"}),
+    "GET requests/{request}/console/": ADMIN_VIEW | HOST_SIDE | OWNER,
+    "POST explain/": (PROJECT, IN_SHOP),
+    "POST forecast/": (PROJECT, {"request": IN_SHOP, "count": 2}),
+    **collection("groups", "group", NEW_GROUP, listing=KNOWN, read=PROJECT, write=OWNER),
+    # Moves
+    "POST requests/{request}/move/": (OWNER, {}),
+    "POST requests/{request}/move/?dry_run=true": (ADMIN, {"host": "zzfleet-2"}),
+    "POST requests/{request}/explain-move/": (PROJECT, {"resources": {"MEMORY_MB": 5_000_000}}),
+    "GET moves/": KNOWN,
+    "GET moves/{move}/": PROJECT,
+    "GET moves/{move}/explanation/": PROJECT,
+    "POST moves/{move}/confirm/": HOST_SIDE,
+    "POST moves/{move}/revert/": HOST_SIDE,
+    "POST moves/{move}/abandon/": HOST_SIDE,
+    "POST moves/{move}/report/": (HOST_SIDE, {"number": 1, "step": "arrived"}),
+    "POST hosts/{host}/evacuate/": (ADMIN, {"is_off": True}),
+    # The fleet
+    **collection("hosts", "host", {"name": "new"}, listing=FLEET | AGENT, read=FLEET),
+    "GET hosts/{host}/providers/": FLEET,
+    **collection("aggregates", "aggregate", {"name": "new"}, listing=FLEET, read=FLEET),
+    "POST aggregates/{aggregate}/hosts/": (ADMIN, {"add": ["zzfleet-3"]}),
+    "GET capacity/?flavor=small": FLEET,
+    "GET capacity/table/": FLEET,
+    "GET claims/": FLEET,
+    "GET metadata/": FLEET,
+    "GET overview/": FLEET,
+    "GET overview/loads/": FLEET,
+    "GET overview/activity/": FLEET,
+    "GET zones/": KNOWN,
+    "GET events/?limit=1000": KNOWN,
+    "GET audit/": FLEET,
+    # Agents
+    "GET hosts/{managed_host}/agent/": FLEET | AGENT,
+    "DELETE hosts/{managed_host}/agent/": ADMIN,
+    "GET join-tokens/": ADMIN_VIEW,
+    "POST join-tokens/": (ADMIN, {"name": "new"}),
+    "GET join-tokens/{join_token}/": ADMIN_VIEW,
+    "DELETE join-tokens/{join_token}/": ADMIN,
+    "POST agent/enrol/": (ADMIN, {"name": "new", "credential": "moorage_host_" + "b" * 43, "report": AGENT_REPORT}),
+    "PUT agent/host/": (AGENT, AGENT_REPORT),
+    "POST agent/heartbeat/": AGENT,
+    "POST agent/sync/": (AGENT, {}),
+    "POST agent/guests/{request}/": (set(), {"attempt": 1, "console": "not this host's guest"}),
+    # The catalog
+    **collection("flavors", "flavor", {"name": "new", "resources": {"VCPU": 1}}, listing=KNOWN, read=KNOWN),
+    **collection("images", "image", {"name": "new"}, listing=KNOWN, read=KNOWN),
+    # Accounts
+    **collection("projects", "project", {"name": "new"}, listing=KNOWN, read=PROJECT),
+    **collection("users", "user", {"name": "new"}, listing=KNOWN, read=STAFF | OWNER),
+    "GET tokens/": KNOWN,
+    "POST tokens/": (WRITERS, {}),
+    "POST tokens/?dry_run=true": (OWNER, {"user": "zzshop-member"}),
+    "GET tokens/{token}/": STAFF | OWNER,
+    "DELETE tokens/{token}/": OWNER,
+    **collection("ssh-keys", "ssh_key", NEW_KEY, listing=KNOWN, read=STAFF | OWNER, write=OWNER),
+    "POST password/": (WRITERS, {"current": PASSWORD, "new": "another-password"}),
+    # Files
+    "POST import/hosts/": (ADMIN, [{"name": "new"}]),
+    "POST import/aggregates/": (ADMIN, [{"name": "new"}]),
+    "POST import/flavors/": (ADMIN, [{"name": "new", "vcpus": 1}]),
+    "POST import/requests/": (OWNER, [IN_SHOP]),
+    "POST import/requests/?dry_run=true": (OWNER, [{"name": "zzshop-waiting", "project": "zzshop", "vcpus": 1}]),
+    "GET export/hosts/": FLEET | AGENT,
+    "GET export/aggregates/": FLEET,
+    "GET export/flavors/": KNOWN,
+    "GET export/requests/": KNOWN,
+}
+
+PAGES = {
+    "/": USERS,
+    "/login/": ANYONE,
+    "/password/": USERS,
+    "/search/?q=zz": USERS,
+    "/suggest/request/?q=zz": USERS,
+    "/suggest/host/?q=zz": FLEET,
+    "/suggest/user/?q=zz": STAFF,
+    "/open/host/?name=zzfleet-1": FLEET,
+    "/open/request/?name=zzshop-request": PROJECT,
+    "/api/docs/": USERS,
+    "/import/": MEMBERS,
+    # Requests
+    **pages("requests", "request", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
+    "/requests/{waiting}/": PROJECT,
+    "/requests/{kept_apart}/": PROJECT,
+    "/requests/{failed}/": PROJECT,
+    "/requests/{moving}/": PROJECT,
+    "/requests/{request}/report/": ADMIN,
+    **pages("groups", "group", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
+    # Moves
+    "/moves/": USERS,
+    "/moves/{move}/": PROJECT,
+    "/moves/{move}/confirm/": ADMIN,
+    "/moves/{move}/revert/": ADMIN,
+    "/moves/{move}/abandon/": ADMIN,
+    "/requests/{request}/migrate/": OWNER,
+    "/requests/{request}/resize/": OWNER,
+    "/requests/{request}/evacuate/": ADMIN,
+    "/hosts/{host}/evacuate/": ADMIN,
+    # The fleet
+    **pages("hosts", "host", listing=FLEET, read=FLEET),
+    "/hosts/{host}/enable/": ADMIN,
+    "/hosts/{host}/disable/": ADMIN,
+    **pages("aggregates", "aggregate", listing=FLEET, read=FLEET),
+    "/aggregates/{aggregate}/metadata/": ADMIN,
+    "/aggregates/{aggregate}/add/": ADMIN,
+    "/aggregates/{aggregate}/paste/": ADMIN,
+    "/metadata/": FLEET,
+    "/claims/": FLEET,
+    "/audit/": FLEET,
+    # Agents
+    "/join-tokens/": ADMIN,
+    "/join-tokens/new/": ADMIN,
+    "/hosts/{managed_host}/revoke/": ADMIN,
+    "/requests/{request}/console/": HOST_SIDE | OWNER,
+    **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot")},
+    # The catalog
+    **pages("flavors", "flavor", listing=USERS, read=USERS),
+    **pages("images", "image", listing=USERS, read=USERS),
+    # Accounts
+    **pages("projects", "project", listing=USERS, read=PROJECT),
+    "/projects/{project}/members/new/": ADMIN,
+    **pages("users", "user", listing=STAFF, read=STAFF),
+    "/users/{user}/projects/": ADMIN,
+    "/users/{user}/projects/{project}/leave/": ADMIN,
+    "/tokens/": USERS,
+    "/tokens/new/": USERS,
+    "/tokens/{token}/revoke/": OWNER,
+    "/ssh-keys/": USERS,
+    "/ssh-keys/new/": USERS,
+    "/ssh-keys/{ssh_key}/delete/": OWNER,
+}
+
+PLACEMENT = {"GET": HOST_SIDE | ADMIN_VIEW, "other methods": HOST_SIDE}
+
+SOCKETS = {"ws/events/": KNOWN, "ws/changes/": KNOWN}
+
+ELSEWHERE = {
+    "api:no-such-route": "It gives 404 to all.",
+    "placement": "Its own routes are tried with PLACEMENT.",
+    "logout": "It ends the caller's own session: tests/pages/test_accounts.py.",
+    "sign-on": "It comes before any role: tests/operations.",
+    "sign-on-callback": "It comes before any role: tests/operations.",
+}
+"""The names of routes that have no line, and why."""

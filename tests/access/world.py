@@ -1,0 +1,100 @@
+"""A small installation in which every name says whose it is, so that a leak shows as a word in a reply."""
+
+import re
+from dataclasses import dataclass, field
+
+from tests.clients import PUBLIC_KEY
+from tests.parts import eventually
+
+PASSWORD = "a-password-for-tests"
+AGENT_CREDENTIAL = "moorage_host_" + "a" * 43
+# Each host's vCPUs and memory, so that no capacity, free amount or total can turn up by chance.
+HOST_SIZE = 731_170
+FLEET_FIGURE = r"(?<![\w.-])(731,?1|1,?462,?3|2,?193,?[45])\d\d(?!\w)"
+AGENT_REPORT = {"inventory": {"DISK_GB": {"total": HOST_SIZE}}, "abilities": {"vm": {"driver": "none", "actions": []}}}
+USERS = {
+    "operator": {"name": "zzfleet-operator", "role": "operator"},
+    "service": {"name": "zzfleet-service", "role": "service"},
+    "member": {"name": "zzshop-member", "projects": {"zzshop": "member"}},
+    "reader": {"name": "zzshop-reader", "projects": {"zzshop": "reader"}},
+    "outsider": {"name": "zzother-member", "projects": {"zzother": "member"}},
+}
+_HIDDEN_FROM = {
+    "member": ("zzfleet", "zzother"),
+    "reader": ("zzfleet", "zzother"),
+    "outsider": ("zzfleet", "zzshop"),
+    "anonymous": ("zzfleet", "zzshop", "zzother"),
+}
+
+
+@dataclass
+class World:
+    ids: dict = field(default_factory=dict)
+    """By placeholder. Those of tenants' objects are the shop's."""
+    names: dict = field(default_factory=dict)
+    """By id."""
+    tokens: dict = field(default_factory=dict)
+    """By role."""
+
+    def keep(self, placeholder, made, name=None):
+        self.ids[placeholder], self.names[made["id"]] = made["id"], name or made["name"]
+        return made
+
+    def leaks(self, role, reply, sent=""):
+        """What the reply tells that this role must not know. Repeating what the caller sent tells nothing."""
+        if role not in _HIDDEN_FROM:
+            return []
+        owners = _HIDDEN_FROM[role]
+        ids = [id for id, name in self.names.items() if name.startswith(owners)]
+        pattern = "|".join([*(rf"{owner}[\w-]*" for owner in owners), *ids, FLEET_FIGURE])
+        return sorted({match[0] for match in re.finditer(pattern, reply, re.IGNORECASE) if match[0] not in sent})
+
+
+def build(admin, schedule=lambda: None):
+    """`admin` is a REST client. Without a running worker, `schedule` does its work."""
+    world = World(tokens={"admin": admin.token, "agent": AGENT_CREDENTIAL})
+    world.tokens["read-only admin"] = admin.post("tokens/", {"name": "zzfleet-token", "read_only": True})["token"]
+    _add_fleet(admin, world)
+    # The shop comes last, so that its objects keep the placeholders.
+    for project in ("zzother", "zzshop"):
+        world.keep("project", admin.post("projects/", {"name": project, "quota": {"requests": 50}}))
+        _add_work(admin, world, project, schedule)
+    for role in ("operator", "service", "outsider", "reader", "member"):
+        name = world.keep("user", admin.post("users/", USERS[role] | {"password": PASSWORD}))["name"]
+        world.tokens[role] = world.keep("token", admin.post("tokens/", {"name": name, "user": name}))["token"]
+        world.keep("ssh_key", admin.post("ssh-keys/", {"name": name, "user": name, "public_key": PUBLIC_KEY}))
+    return world
+
+
+def _add_fleet(admin, world):
+    for name in ("zzfleet-2", "zzfleet-1"):
+        world.keep("host", admin.host(name, HOST_SIZE, HOST_SIZE, facts={"serial": "zzfleet-serial"}))
+    welcome = admin.post(
+        "agent/enrol/", {"name": "zzfleet-3", "credential": AGENT_CREDENTIAL, "report": AGENT_REPORT}, 200
+    )
+    world.keep("managed_host", {"id": welcome["host"], "name": welcome["name"]})
+    metadata = {"availability_zone": "east", "rack": "zzfleet-rack"}
+    world.keep("aggregate", admin.aggregate("zzfleet-aggregate", ["zzfleet-1", "zzfleet-2"], metadata))
+    world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
+    world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
+    world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
+
+
+def _add_work(admin, world, project, schedule):
+    group = {"name": f"{project}-group", "project": project, "policy": "anti-affinity", "scope": "rack"}
+    world.keep("group", admin.post("groups/", group))
+    for placeholder, fields in {
+        "request": {"flavor": "small", "group": group["name"], "image": "debian", "zone": "east"},
+        "moving": {"flavor": "small", "candidate_hosts": ["zzfleet-1"]},
+        "failed": {"flavor": "small"},
+        "waiting": {"resources": {"VCPU": 5_000_000}},
+        "kept_apart": {"flavor": "small", "group": group["name"]},
+    }.items():
+        world.keep(placeholder, admin.request(f"{project}-{placeholder}", project=project, **fields))
+    schedule()
+    eventually(lambda: not admin.all("requests/?status=REQUESTED_NEW"))
+    for placeholder in ("request", "moving", "failed"):
+        admin.report(world.ids[placeholder], "RUNNING")
+    error = {"status": "ERROR", "attempt": 1, "reason": "zzfleet-1 lost a disk"}
+    admin.post(f"requests/{world.ids['failed']}/report/", error, 200)
+    world.keep("move", admin.post(f"requests/{world.ids['moving']}/move/", {}), f"{project}-move")
