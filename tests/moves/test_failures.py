@@ -1,17 +1,20 @@
 """Faults that users of other schedulers have met in moves."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from django.db import connection
 from django.utils.module_loading import import_string
 
+from tests.clients import Api
 from tests.moves.calls import cpus, used
-from tests.parts import eventually
 
+pytestmark = pytest.mark.both_databases
 GB = 1024
 
 
-@pytest.mark.both_databases
 def test_a_resize_in_place_holds_the_larger_of_old_and_new(admin, place, schedule):
     admin.host("only", 4, inventory={"DISK_GB": 100})
     admin.post("flavors/", {"name": "two", "resources": {"VCPU": 2, "DISK_GB": 80}})
@@ -33,7 +36,6 @@ def test_a_resize_in_place_holds_the_larger_of_old_and_new(admin, place, schedul
 
 
 @pytest.mark.parametrize(("ending", "keeper", "freed"), [("confirm", "new", "old"), ("revert", "old", "new")])
-@pytest.mark.both_databases
 def test_both_hosts_stay_claimed_through_every_periodic_task(admin, place, schedule, settings, ending, keeper, freed):
     admin.host("old", memory_mb=16 * GB)
     place("vm", resources={"MEMORY_MB": 12 * GB})
@@ -54,7 +56,6 @@ def test_both_hosts_stay_claimed_through_every_periodic_task(admin, place, sched
     assert place("next", resources={"MEMORY_MB": 8 * GB})["host"] == freed
 
 
-@pytest.mark.both_databases
 def test_after_two_evacuations_each_vm_counts_once_and_the_host_can_go(admin, place, schedule):
     admin.host("dead")
     for name in ("a", "b"):
@@ -73,20 +74,22 @@ def test_after_two_evacuations_each_vm_counts_once_and_the_host_can_go(admin, pl
     assert [move["source"] for move in admin.all("moves/")] == ["dead", "dead"]
 
 
-@pytest.mark.parametrize("kind", ["embedded", "production"])
-def test_of_anti_affine_vms_that_move_at_once_one_gets_the_only_host(request, kind):
-    site = request.getfixturevalue(kind)
-    site.serve() if kind == "embedded" else site.serve_apart(web=2, workers=1)
-    api, names = site.api, [f"vm{number}" for number in range(6)]
-    api.post("groups/", {"name": "apart", "policy": "anti-affinity"})
+def test_of_anti_affine_vms_that_move_at_once_one_gets_the_only_host(transactional_db, admin, running):
+    names = [f"vm{number}" for number in range(6)]
+    admin.post("groups/", {"name": "apart", "policy": "anti-affinity"})
     for name in names:
-        api.host(f"under-{name}", 1)
-        api.request(name, group="apart")
-    eventually(lambda: len(api.all("requests/?status=SCHEDULED_DEPLOY")) == len(names))
-    api.host("roomy", 64)
+        admin.host(f"under-{name}", 1)
+        running(name, group="apart")
+    admin.host("roomy", 64)
+    together = threading.Barrier(len(names))
+
+    def move(name):
+        together.wait()
+        with closing(connection):
+            return Api.in_process(admin.token).call("POST", f"requests/{name}/move/", {})
 
     with ThreadPoolExecutor(len(names)) as pool:
-        replies = list(pool.map(lambda name: site.client(site.token).call("POST", f"requests/{name}/move/", {}), names))
+        replies = list(pool.map(move, names))
     assert sorted(reply.status_code for reply in replies) == [201, 409, 409, 409, 409, 409]
     assert all("group apart" in reply.json()["detail"] for reply in replies if reply.status_code == 409)
-    assert cpus(api)["roomy"] == 1
+    assert cpus(admin)["roomy"] == 1
