@@ -14,7 +14,7 @@ Usage: moorage COMMAND [options]
   beat        Send the periodic tasks
   agent       Run on a host and carry out its work
   join-token  Print a token with which hosts can enrol
-  import      Load hosts, aggregates, flavors or requests from a file
+  import      Load hosts, aggregates, flavors or requests from a file, or Ironic's nodes
   export      Write them to a file
   token       Print a new API token for a user
   audit       Check the ledger's invariants

@@ -17,16 +17,20 @@ Kind = Literal[KINDS]  # type: ignore[valid-type]
 Format = Literal[FORMATS]  # type: ignore[valid-type]
 
 
+def file_body(request: Request) -> bytes:
+    if request.content_type.startswith("multipart/"):
+        raise Invalid("Send the file itself as the body, not a form. With curl, use --data-binary @FILE.")
+    declared = request.META.get("CONTENT_LENGTH", "")
+    check_limit(int(declared) if declared.isdecimal() else 0, limits.MAX_BYTES, "bytes")
+    return request._request.read(limits.MAX_BYTES + 1)
+
+
 class Import(APIView):
     @shape(imports.ImportResult, takes=File, parameters={"kind": Kind, "encoding": str})
     def post(self, request: Request, kind: str) -> Response:
         """Create or update rows by name, from a file sent as the body. All rows are stored or none."""
         imports.require_allowed(actor_of(request), kind)
-        if request.content_type.startswith("multipart/"):
-            raise Invalid("Send the file itself as the body, not a form. With curl, use --data-binary @FILE.")
-        declared = request.META.get("CONTENT_LENGTH", "")
-        check_limit(int(declared) if declared.isdecimal() else 0, limits.MAX_BYTES, "bytes")
-        body = request._request.read(limits.MAX_BYTES + 1)
+        body = file_body(request)
         file = read_file(kind, body, request.query_params.get("encoding"))
         return write(request, lambda tx: Reply(imports.import_file(tx, file)), body=body)
 

@@ -11,7 +11,7 @@ from scheduler.engine.records import DISABLED_TRAIT, MAX_AMOUNT, SHARED_POOL_TRA
 from scheduler.engine.rules.drivers import AGENT_FACTS
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import MAX_KEYS, Amount, Input, Line, Name, Number, Pairs, Reference, Symbol
-from scheduler.models import Aggregate, Provider
+from scheduler.models import Aggregate, Claim, Provider
 from scheduler.queries import lookup
 
 Positive = Annotated[Amount, Field(ge=1)]
@@ -83,6 +83,8 @@ def apply(tx: Write, edit: providers.Edit, data: HostChange) -> None:
     host = edit.row
     if data.gives("kind") and data.kind != host.kind and not host._state.adding and host.requests.exists():
         raise Conflict(f"{host.name} holds requests, so its kind cannot change.", code="host_in_use", field="kind")
+    if data.gives("kind") and data.kind != host.kind and not host._state.adding:
+        _require_free_to_change_kind(host)
     drivers = {name: value for name, value in host.facts.items() if name in AGENT_FACTS}
     data.copy_to(host, "name", "facts", "kind", "opted_in", "disabled_reason")
     if host.state != Provider.State.UNMANAGED:
@@ -103,6 +105,15 @@ def apply(tx: Write, edit: providers.Edit, data: HostChange) -> None:
     edit.set_traits(traits)
     if DISABLED_TRAIT not in edit.record.traits:
         host.disabled_reason = ""
+
+
+def _require_free_to_change_kind(host: Provider) -> None:
+    owners = Claim.objects.filter(provider__root_id=host.id).values("consumer_id").distinct().count()
+    if owners > (host.kind == Provider.Kind.HYPERVISOR):
+        raise Conflict(f"{host.name} holds claims, so its kind cannot change.", code="host_in_use", field="kind")
+    if host.state != Provider.State.UNMANAGED:
+        cause = "has an agent" if host.kind == Provider.Kind.HYPERVISOR else f"is {host.state}"
+        raise Conflict(f"{host.name} {cause}, so its kind cannot change.", code="host_in_use", field="kind")
 
 
 def _aggregate_ids(tx: Write, references: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from scheduler.actions import providers
+from scheduler.actions import providers, rows
 from scheduler.actions.ledger import Write
 from scheduler.engine import machines
 from scheduler.errors import Conflict
@@ -41,16 +41,22 @@ def hand_over(tx: Write, released: Collection[Holder], held: Collection[Holder],
         set_state(tx, list(Provider.objects.filter(id__in=vacated)), Provider.State.CLEANING)
 
 
-def set_state(tx: Write, hosts: Sequence[Provider], state: Provider.State, reason: str = "") -> None:
-    """Becoming `cleaning` asks for a new wipe. The generation rises, since Placement shows `reserved` by the state."""
+def set_state(
+    tx: Write, hosts: Sequence[Provider], state: Provider.State, reason: str = "", *, announce: bool = True
+) -> None:
+    """To announce `cleaning` is to ask for a wipe. The generation rises, as Placement shows `reserved` by the state."""
     with providers.editing_all(tx, hosts, raise_generation=True):
         for host in hosts:
             host.state = state
+    known = Machine.objects.in_bulk([host.id for host in hosts])
     for host in hosts:
-        machine = Machine.objects.filter(host=host).first() or Machine(host=host)
+        machine = known.setdefault(host.id, Machine(host=host))
         if state == Provider.State.CLEANING:
-            machine.wipe, machine.wipe_asked_at = machine.wipe + 1, tx.now
+            machine.wipe, machine.wipe_asked_at = machine.wipe + 1, tx.now if announce else None
+        elif state != Provider.State.CLEAN_FAILED:
+            machine.wipe_asked_at = None
         machine.reason = reason
-        machine.save()
-        event = "ready" if state == Provider.State.UNMANAGED else str(state)
-        tx.emit(f"host/{host.id}", event, {"id": host.id, "name": host.name, "wipe": machine.wipe}, host_id=host.id)
+        if announce:
+            event = "ready" if state == Provider.State.UNMANAGED else str(state)
+            tx.emit(f"host/{host.id}", event, {"id": host.id, "name": host.name, "wipe": machine.wipe})
+    rows.upsert(list(known.values()), ["wipe", "wipe_asked_at", "reason"])

@@ -12,4 +12,4 @@ class Machine(models.Model):
     wipe_asked_at = models.DateTimeField(null=True)
     reason = models.CharField(max_length=2000, default="")
     """The provisioning tool's words on why it is not ready."""
-    imported = models.BooleanField(default=False)
+    ironic_node = models.UUIDField(null=True)

@@ -2,10 +2,10 @@ from argparse import ArgumentParser
 from typing import Any
 
 from portal.management.base import MoorageCommand
-from portal.management.sources import files, placement
+from portal.management.sources import files, ironic, placement
 
 # Each adds its kinds as subcommands, with `run(command, options)` as a default.
-SOURCES = [files, placement]
+SOURCES = [files, placement, ironic]
 
 
 class Command(MoorageCommand):

@@ -37,7 +37,7 @@ def add_parsers(kinds: Any) -> None:
 def run(command: MoorageCommand, options: dict[str, Any]) -> None:
     kind, dry_run = options["kind"], options["dry_run"]
     try:
-        file = read_file(kind, _read(options["file"]), options["encoding"])
+        file = read_file(kind, read_bytes(options["file"]), options["encoding"])
         command.prepare_database()
         with progress_bar() as bar, ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
             task = bar.add_task(f"{'Checking' if dry_run else 'Importing'} {kind}", total=len(file.records))
@@ -53,7 +53,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
         _follow(command, Request.objects.filter(sequence__gt=tx.began_at_revision, sequence__lte=tx.ledger.revision))
 
 
-def _read(path: str) -> bytes:
+def read_bytes(path: str) -> bytes:
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb") as source:
             return source.read(limits.MAX_BYTES + 1)

@@ -1,0 +1,37 @@
+"""`moorage import ironic FILE`."""
+
+from typing import Any
+
+from django.core.management import CommandError
+
+from portal.management.base import MoorageCommand
+from portal.management.sources.files import read_bytes
+from scheduler.actions import ironic, ledger
+from scheduler.actors import COMMAND_LINE
+from scheduler.errors import Refusal
+
+
+def add_parsers(kinds: Any) -> None:
+    parser = kinds.add_parser("ironic", help="machines from `openstack baremetal node list --long -f json`")
+    parser.add_argument("file", metavar="FILE", help="- reads standard input")
+    parser.add_argument("--dry-run", action="store_true", help="count what would change, and change nothing")
+    parser.add_argument("--prune", action="store_true", help="delete imported machines that the file no longer has")
+    parser.set_defaults(run=run)
+
+
+def run(command: MoorageCommand, options: dict[str, Any]) -> None:
+    try:
+        nodes = ironic.read(read_bytes(options["file"]))
+        command.prepare_database()
+        with ledger.write(COMMAND_LINE, dry_run=options["dry_run"]) as tx:
+            result = ironic.sync(tx, nodes, prune=options["prune"])
+    except Refusal as refusal:
+        raise CommandError(f"Nothing was imported. {refusal.message}") from None
+    for note in result["notes"]:
+        command.say(f"Note: {note}")
+    counts = ", ".join(
+        f"{count:,} {what}" for what, count in result.items() if what not in ("nodes", "notes") and count
+    )
+    command.stdout.write(
+        f"Nodes: {counts or 'none'}." + " This was a dry run, so nothing changed." * options["dry_run"]
+    )
