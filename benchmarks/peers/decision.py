@@ -48,6 +48,6 @@ def novas(fleet: list[fleets.Provider]) -> Figure:
     ]
     rng = random.Random(0)
     given = json.dumps({"hosts": hosts, "sizes": [fleets.mixed_size(rng) for _ in range(8)]})
-    command = [peer.build() / "bin/python", "-I", Path(__file__).with_name("nova_decision.py")]
+    command = [peer.build() / "bin/python", "-I", "-Wignore", Path(__file__).with_name("nova_decision.py")]
     finished = subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True)
     return Figure(json.loads(finished.stdout)[1:])
