@@ -37,6 +37,8 @@ class Plan:
     new_reasons: list[Outcome] = field(default_factory=list)
     """Waiting shapes that still do not fit, but now for another cause."""
     tried_all_waiting: bool = False
+    stamp: str | None = None
+    """Of the snapshot that it was decided on."""
 
 
 def decide_unit(snapshot: Snapshot, unit: Unit) -> Outcome:
@@ -62,6 +64,7 @@ def make_plan(limit: int) -> Plan:
     if not new and not waiting:
         return plan
     snapshot = snapshots.current().fork()
+    plan.stamp = snapshot.stamp
     blocked: dict[str, Outcome] = {}
     batches, retried = set(), 0
 

@@ -1,14 +1,20 @@
 """Small helpers that several actions use on their tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any
 
+import orjson
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import BooleanField, CharField, Model, QuerySet, TextField
+from django.db.models import BooleanField, CharField, IntegerField, JSONField, Model, QuerySet, TextField
 
 from scheduler.errors import Conflict
+from scheduler.queries.chunks import chunked
 
-_STORED_AS_IS = (BooleanField, CharField, TextField)
+_STORED_AS_IS = (BooleanField, CharField, IntegerField, TextField)
+_encode_other = DjangoJSONEncoder().default
 
 
 def require_free_name(others: QuerySet, row: Any, noun: str) -> None:
@@ -22,7 +28,8 @@ def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
         meta, quote = rows[0]._meta, connections[DEFAULT_DB_ALIAS].ops.quote_name
         updated = [quote(field.column) for field in meta.concrete_fields if field.name in fields]
         changes = ", ".join(f"{column} = EXCLUDED.{column}" for column in updated)
-        _execute(rows, meta.concrete_fields, f"ON CONFLICT ({quote(meta.pk.column)}) DO UPDATE SET {changes}")
+        latest = list({row.pk: row for row in rows}.values())
+        _execute(latest, meta.concrete_fields, f"ON CONFLICT ({quote(meta.pk.column)}) DO UPDATE SET {changes}")
 
 
 def insert(rows: Sequence[Model]) -> None:
@@ -33,25 +40,43 @@ def insert(rows: Sequence[Model]) -> None:
 
 
 def _execute(rows: Sequence[Model], fields: Sequence[Any], on_conflict: str = "") -> None:
-    """One statement run for each row. bulk_create spends most of its time building SQL anew for every value."""
-    database = connections[DEFAULT_DB_ALIAS]
-    quote = database.ops.quote_name
-    columns, marks = ", ".join(quote(field.column) for field in fields), ", ".join(["%s"] * len(fields))
-    plan = [(field.attname, None if isinstance(field, _STORED_AS_IS) else field.get_db_prep_save) for field in fields]
-    values = (
-        [
-            each if (each := getattr(row, name)) is None or not prepare else prepare(each, database)
-            for name, prepare in plan
-        ]
-        for row in rows
-    )
-    insert = f"INSERT INTO {quote(rows[0]._meta.db_table)} ({columns}) VALUES"
+    """bulk_create spends most of its time building SQL anew for every value."""
+    database, table = connections[DEFAULT_DB_ALIAS], rows[0]._meta.db_table
+    columns = ", ".join(database.ops.quote_name(field.column) for field in fields)
+    read = attrgetter(*(field.attname for field in fields))
     with database.cursor() as cursor:
-        # executemany sets up a pipeline, which only pays for more than a few rows.
-        if len(rows) == 1 or (len(rows) <= 8 and not on_conflict):
-            tuples = ", ".join([f"({marks})"] * len(rows))
-            cursor.execute(f"{insert} {tuples} {on_conflict}", [each for row in values for each in row])
+        if database.vendor == "postgresql":
+            # One JSON document is several times quicker to send than a parameter for each value.
+            names, source = [field.column for field in fields], f"json_populate_recordset(NULL::{table}, %s)"
+            for some in chunked(rows):
+                document = _json([dict(zip(names, read(row), strict=True)) for row in some])
+                cursor.execute(
+                    f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {source} {on_conflict}", [document]
+                )
         else:
-            cursor.executemany(f"{insert} ({marks}) {on_conflict}", values)
+            adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _for_sqlite(field))]
+            marks = ", ".join(["%s"] * len(fields))
+            values = (_adapted(list(read(row)), adapters) for row in rows)
+            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks}) {on_conflict}", values)
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value, _encode_other, orjson.OPT_UTC_Z | orjson.OPT_NON_STR_KEYS).decode()
+
+
+def _for_sqlite(field: Any) -> Callable[[Any], Any] | None:
+    if isinstance(field, _STORED_AS_IS):
+        return None
+    if isinstance(field, JSONField):
+        return _json
+    # Times and references repeat from row to row.
+    return lru_cache(8)(partial(field.get_db_prep_save, connection=connections[DEFAULT_DB_ALIAS]))
+
+
+def _adapted(values: list[Any], adapters: list[tuple[int, Callable[[Any], Any]]]) -> list[Any]:
+    for index, adapt in adapters:
+        if values[index] is not None:
+            values[index] = adapt(values[index])
+    return values

@@ -2,21 +2,57 @@
 
 import heapq
 from collections.abc import Container, Iterator
+from functools import cache
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Min, QuerySet
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import Count, QuerySet
 
-from scheduler.models import Request, Status
+from scheduler.models import Event, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands
 from scheduler.queries.chunks import chunked
+from scheduler.queries.prepared import Prepared
 
 Unit = list[Request]
 """What is decided as one: a request, or all of an atomic batch."""
+MAX_EVENTS_READ = 5000
+NEW = Status.REQUESTED_NEW.value
+_COLUMNS = [field.attname for field in Request._meta.concrete_fields]
+_WAITING = f"FROM {Request._meta.db_table} WHERE status = '{Status.WAITING}'"
+# Hops through the index from shape to shape. GROUP BY would read every waiting row.
+_FIRST_OF_EACH_SHAPE = f"""
+    WITH RECURSIVE shapes (name) AS (
+        SELECT min(shape) {_WAITING}
+        UNION ALL
+        SELECT (SELECT min(shape) {_WAITING} AND shape > shapes.name) FROM shapes WHERE shapes.name IS NOT NULL
+    )
+    SELECT (SELECT sequence {_WAITING} AND shape >= shapes.name ORDER BY shape, sequence LIMIT 1)
+    FROM shapes WHERE shapes.name IS NOT NULL
+"""
 
 
 def rows() -> QuerySet[Request]:
     return Request.objects.select_related(*demands.RELATED).order_by("sequence")
+
+
+def refresh_related(requests: list[Request]) -> list[Request]:
+    """Read each project, flavor and image once, where a join would build one for every row."""
+    for name in demands.RELATED:
+        field: Any = Request._meta.get_field(name)
+        ids = [getattr(request, field.attname) for request in requests]
+        found = field.related_model.objects.in_bulk(set(filter(None, ids))) if any(ids) else {}
+        for request, related_id in zip(requests, ids, strict=True):
+            field.set_cached_value(request, found.get(related_id))
+    return requests
+
+
+@cache
+def _oldest(limit: int) -> Prepared:
+    return Prepared(
+        lambda status: Request.objects.filter(status=status).order_by("sequence").values_list()[:limit], NEW
+    )
 
 
 def unit_of(request: Request) -> Unit:
@@ -26,7 +62,7 @@ def unit_of(request: Request) -> Unit:
 def new_requests(limit: int) -> list[Request]:
     """The oldest of each project in equal shares, so that one project's flood does not hold up another."""
     new = rows().filter(status=Status.REQUESTED_NEW)
-    oldest = list(new[: limit + 1])
+    oldest = refresh_related([Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _oldest(limit + 1)(NEW)])
     if len(oldest) <= limit:
         return oldest
     backlogs = list(new.order_by().values_list("project_id").annotate(size=Count("id")).order_by("size"))
@@ -40,8 +76,10 @@ def new_requests(limit: int) -> list[Request]:
 
 
 def oldest_of_each_waiting_shape() -> list[Request]:
-    firsts = Request.objects.filter(status=Status.WAITING).values_list("shape").annotate(Min("sequence"))
-    return [row for some in chunked(first for _, first in firsts) for row in rows().filter(sequence__in=some)]
+    with connection.cursor() as cursor:
+        cursor.execute(_FIRST_OF_EACH_SHAPE)
+        firsts = [sequence for (sequence,) in cursor.fetchall()]
+    return [row for some in chunked(firsts) for row in rows().filter(sequence__in=some)]
 
 
 def expiring_before(request: Request, decided: Container[UUID]) -> Iterator[Request]:
@@ -56,3 +94,12 @@ def waiting_behind(request: Request) -> Iterator[Request]:
     while page := list(rows().filter(status=Status.WAITING, shape=request.shape, sequence__gt=after)[:size]):
         yield from page
         size, after = min(size * 4, 256), page[-1].sequence
+
+
+def touched_since(revision: int) -> set[str] | None:
+    """The ids of the requests that have changed, or None if anything else that a demand reads may have."""
+    keys = Event.objects.filter(revision__gt=revision).values_list("key", flat=True)
+    changed = [key.split("/") for key in keys[: MAX_EVENTS_READ + 1]]
+    if len(changed) > MAX_EVENTS_READ or any(noun not in ("request", "consumer") for noun, *_ in changed):
+        return None
+    return {key[1] for key in changed if key[0] == "request"}

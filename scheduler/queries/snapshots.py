@@ -15,6 +15,7 @@ from scheduler.queries import records
 from scheduler.queries.prepared import Prepared
 
 DELTA_JSON = TypeAdapter(Delta)
+_HEAD = Prepared(lambda pk: Ledger.objects.filter(pk=pk).values_list(), 1)
 _STAMP = Prepared(lambda pk: Ledger.objects.filter(pk=pk).values_list("stamp"), 1)
 _CHANGES_AFTER = Prepared(lambda known: Change.objects.filter(revision__gt=known).order_by("revision").values_list(), 1)
 
@@ -25,7 +26,7 @@ _loading = threading.Lock()
 
 
 def head() -> Ledger:
-    return Ledger.objects.filter(pk=1).first() or Ledger(pk=1)
+    return next((Ledger(*row) for row in _HEAD(1)), Ledger(pk=1))
 
 
 def current() -> Snapshot:

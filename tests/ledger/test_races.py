@@ -9,7 +9,7 @@ from django.db import connection
 from scheduler.actions import hosts, ledger, planning, scheduling
 from scheduler.actors import COMMAND_LINE, SCHEDULER
 from scheduler.errors import Conflict
-from scheduler.models import Change
+from scheduler.models import Change, Request
 from scheduler.queries import invariants, snapshots
 from tests.clients import Api
 
@@ -102,3 +102,17 @@ def test_threads_that_submit_and_schedule_keep_capacity_and_quota(transactional_
     assert (len(admin.all("claims/")), invariants.breaches()) == (10, [])
     revisions = [event["revision"] for event in admin.all("events/")]
     assert revisions == sorted(set(revisions))
+
+
+def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
+    admin.host("h", cpus=2)
+    admin.request("slow", 2)
+    slow = planning.make_plan(10)
+    admin.request("quick", 2)
+    quick = planning.Plan(
+        snapshots.head(), [planning.decide_unit(snapshots.current(), [Request.objects.get(name="quick")])]
+    )
+    commit(quick)
+    commit(slow)
+    schedule()
+    assert [request["status"] for request in admin.all("requests/")] == ["WAITING", "SCHEDULED_DEPLOY"]
