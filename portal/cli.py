@@ -8,18 +8,19 @@ from portal import data_folder
 USAGE = """\
 Usage: moorage COMMAND [options]
 
-  up          Run everything in one process. Try: moorage up --demo
-  web         Serve pages, REST, Placement and websockets
-  worker      Place requests
-  beat        Send the periodic tasks
-  agent       Run on a host and carry out its work
-  join-token  Print a token with which hosts can enrol
-  import      Load hosts, aggregates, flavors or requests from a file, or Ironic's nodes
-  export      Write them to a file
-  token       Print a new API token for a user
-  audit       Check the ledger's invariants
-  backup      Write everything to one file, while the server runs
-  restore     Load a backup, into SQLite or PostgreSQL
+  up           Run everything in one process. Try: moorage up --demo
+  web          Serve pages, REST, Placement and websockets
+  worker       Place requests
+  beat         Send the periodic tasks
+  agent        Run on a host and carry out its work
+  join-token   Print a token with which hosts can enrol
+  etcd-bridge  Schedule for tools that talk only to etcd
+  import       Load hosts, aggregates, flavors or requests from a file, or Ironic's nodes
+  export       Write them to a file
+  token        Print a new API token for a user
+  audit        Check the ledger's invariants
+  backup       Write everything to one file, while the server runs
+  restore      Load a backup, into SQLite or PostgreSQL
 
 `moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
 

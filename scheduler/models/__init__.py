@@ -3,6 +3,7 @@
 from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, Vigil
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
+from scheduler.models.etcd import EtcdKey
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
@@ -20,6 +21,7 @@ __all__ = [
     "ConsoleLog",
     "Consumer",
     "Decision",
+    "EtcdKey",
     "Event",
     "Flavor",
     "Group",
