@@ -76,14 +76,18 @@ def place_by_candidates(connect: Connect) -> Figure:
     return Figure(samples, len(samples) / (time.monotonic() - started))
 
 
+def mixed_bulks(count: int, per_call: int) -> list[dict]:
+    rng = random.Random(0)
+    return [
+        {"requests": [{"resources": fleets.mixed_size(rng)} for _ in range(per_call)]} for _ in range(count // per_call)
+    ]
+
+
 def place_in_bulk(http: Http, count: int, per_call: int = 1000) -> Figure:
     """From the first POST until the last claim is committed. A sample is one request's time in the queue."""
-    rng = random.Random(0)
-    bodies = [[{"resources": fleets.mixed_size(rng)} for _ in range(per_call)] for _ in range(count // per_call)]
+    bodies = mixed_bulks(count, per_call)
     started = time.monotonic()
-    ids = {
-        each["id"] for body in bodies for each in http.call("POST", "/requests/bulk/", {"requests": body})["results"]
-    }
+    ids = {each["id"] for body in bodies for each in http.call("POST", "/requests/bulk/", body)["results"]}
     while http.call("GET", "/requests/?status=REQUESTED_NEW&limit=1")["results"]:
         time.sleep(0.05)
     elapsed = time.monotonic() - started

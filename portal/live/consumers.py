@@ -145,6 +145,9 @@ class ChangeStream(Follower):
 
     MAX_KEYS = 50
     PAUSE_SECONDS = 0.2
+    UNPAUSED = 3
+    """Messages that go out at once after a quiet time, enough for one request to be created and placed."""
+    _paid_until = 0.0
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         # A script cannot see the protocol's pings, so a page asks in this way whether the line is still alive.
@@ -159,7 +162,9 @@ class ChangeStream(Follower):
         if len(found) >= PAGE:
             self.revision, keys = max(self.revision, feed.revision), {""}
         await self.send_json({"revision": self.revision, "keys": sorted(keys)})
-        await asyncio.sleep(self.PAUSE_SECONDS)
+        now = asyncio.get_running_loop().time()
+        self._paid_until = max(self._paid_until, now - self.UNPAUSED * self.PAUSE_SECONDS) + self.PAUSE_SECONDS
+        await asyncio.sleep(self._paid_until - now)
 
     async def relist(self) -> None:
         await self.send_json({"revision": self.revision, "keys": [""]})

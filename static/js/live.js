@@ -8,6 +8,8 @@
 
   const ACCESS_CHANGED = 4401;
   const SHORTEST_PAUSE_MS = 400;
+  // After a quiet time this much pausing is forgiven, so that a lone request is seen to be placed at once.
+  const FORGIVEN_MS = 800;
   const LONGEST_RETRY_MS = 10000;
   const PING_MS = 15000;
   const stale = new Set();
@@ -16,6 +18,7 @@
   let retryMs = 500;
   let retryTimer = 0;
   let refreshing = false;
+  let paidUntil = -Infinity;
   let answered = true;
   let leaving = false;
 
@@ -87,7 +90,9 @@
         await sleep(2000);
       }
       // A busy server is asked less often: this tab takes at most a fifth of one thread.
-      await sleep(Math.max(SHORTEST_PAUSE_MS, 4 * (performance.now() - started)));
+      const now = performance.now();
+      paidUntil = Math.max(paidUntil, now - FORGIVEN_MS) + Math.max(SHORTEST_PAUSE_MS, 4 * (now - started));
+      if (paidUntil > now) await sleep(paidUntil - now);
     }
     refreshing = false;
   }

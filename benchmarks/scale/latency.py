@@ -1,0 +1,57 @@
+"""One request on an idle server with 1,000 hosts, from its POST until it is seen to have a host."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterator
+
+from websockets.sync.client import connect
+
+from benchmarks import fleets, measuring
+from benchmarks.measuring import Http, repeat
+from tests import parts
+from tests.browser.chromium import chromium, log_in
+
+PASSWORD = "a-password-for-benchmarks"
+QUIET_SECONDS = 1.1
+# Timed in the page, since each word between Playwright and the browser costs milliseconds.
+POST_AND_WATCH = """async ([name, token]) => {
+    const placed = () => [...document.querySelectorAll("tr")].some(
+        (row) => row.textContent.includes(name) && row.textContent.includes("host-"));
+    const seen = new Promise((resolve) => document.addEventListener("live:refreshed", () => placed() && resolve()));
+    const started = performance.now();
+    const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+    fetch("/api/v1/requests/", { method: "POST", headers, body: JSON.stringify({ name, resources: { VCPU: 1 } }) });
+    await seen;
+    return (performance.now() - started) / 1000;
+}"""
+
+
+def measure(postgres: parts.Postgres) -> Iterator[str]:
+    names = (f"request-{number:04}" for number in itertools.count())
+    with measuring.moorage(postgres, fleets.flat(1000)) as moorage:
+        moorage.serve_apart(web=1, workers=1)
+        moorage.api.patch("users/admin/", {"password": PASSWORD})
+        with chromium() as browser:
+            page = browser.new_page(base_url=moorage.url)
+            log_in(page, "admin", PASSWORD)
+            page.goto("/requests/")
+
+            def in_the_browser() -> float:
+                time.sleep(QUIET_SECONDS)
+                return page.evaluate(POST_AND_WATCH, [next(names), moorage.token])
+
+            yield f"In Chromium's list of requests: {repeat(in_the_browser, 20)}"
+        http = Http(f"{moorage.url}/api/v1", moorage.token)
+        address = f"ws://127.0.0.1:{moorage.port}/ws/events/?prefix=request/"
+        with connect(address, additional_headers={"Authorization": f"Bearer {moorage.token}"}, proxy=None) as socket:
+
+            def on_the_socket() -> float:
+                time.sleep(0.2)
+                started = time.perf_counter()
+                http.call("POST", "/requests/", {"name": next(names), "resources": {"VCPU": 1}})
+                while not json.loads(socket.recv(30))["data"]["host"]:
+                    pass
+                return time.perf_counter() - started
+
+            yield f"On the event stream: {repeat(on_the_socket, 10)}"
