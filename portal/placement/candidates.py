@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import orjson
 from django.http import HttpResponse
 
@@ -17,7 +18,7 @@ from portal.placement.calls import Call
 from portal.placement.versions import Version
 from scheduler.actions.custom_names import CLASSES, TRAITS
 from scheduler.actions.vocabulary import in_order
-from scheduler.engine import candidates, trees
+from scheduler.engine import candidates, columns, trees
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
 from scheduler.engine.trees import Choice, Part, Piece, Query
@@ -71,11 +72,14 @@ def _request_template(pieces: Sequence[Piece], shape: Choice, version: Version) 
 def _summarised(topology: Topology, query: Query, found: Sequence[Choice]) -> list[int]:
     """The providers that would be claimed from and, for clients that know of trees, the rest of their trees."""
     by_piece = zip(trees.cut(query), zip(*found, strict=True), strict=False)
-    slots = set[int]().union(*(chosen for piece, chosen in by_piece if piece.amounts))
+    slots = set[int]().union(*(column for piece, column in by_piece if piece.amounts))
+    chosen = np.zeros(topology.size, np.bool_)
+    chosen[list(slots)] = True
     if not query.one_per_tree:
-        roots = {topology.at(slot).root for slot in slots}
-        return sorted(chain.from_iterable(map(topology.tree, roots)))
-    return sorted(slots)
+        children, roots = columns.children(topology)
+        chosen = columns.any_in_tree(topology, chosen)
+        chosen[children] = chosen[roots]
+    return np.flatnonzero(chosen).tolist()
 
 
 def _summaries(snapshot: Snapshot, query: Query, slots: list[int], version: Version) -> str:
@@ -87,8 +91,9 @@ def _summaries(snapshot: Snapshot, query: Query, slots: list[int], version: Vers
     for slot in set(slots).difference(templates):
         templates[slot] = _summary_template(topology, slot, fields, shown)
     texts, classes = zip(*map(templates.__getitem__, slots), strict=True) if slots else ((), ())
-    used = {name: snapshot.promised(name)[slots].tolist() for name in set(chain.from_iterable(set(classes)))}
-    return ",".join(texts) % tuple([used[name][index] for index, names in enumerate(classes) for name in names])
+    index = np.array(slots, np.intp)
+    used = {name: snapshot.promised(name)[index].tolist() for name in set(chain.from_iterable(set(classes)))}
+    return ",".join(texts) % tuple([used[name][row] for row, names in enumerate(classes) for name in names])
 
 
 def _summary_template(

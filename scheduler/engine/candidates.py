@@ -1,14 +1,19 @@
 """Every way to grant a query across the fleet, found lazily and one host at a time in turn."""
 
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Hashable, Iterator
+from copy import copy
 from dataclasses import replace
-from itertools import islice
+from functools import cached_property
+from itertools import islice, tee
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.engine import columns, machines, trees
+from scheduler.engine.records import Provider
 from scheduler.engine.snapshot import Snapshot
-from scheduler.engine.topology import Mask
+from scheduler.engine.topology import Mask, Topology
 from scheduler.engine.trees import Choice, Part, Query
 from scheduler.errors import Invalid
 
@@ -47,6 +52,14 @@ def _in_turn(sources: Iterator[Iterator[Choice]]) -> Iterator[Choice]:
         sources = iter(unspent)
 
 
+def _max_unit(topology: Topology, provider: Provider, resource_class: str) -> int | None:
+    return provider.inventories[resource_class].max_unit if resource_class in provider.inventories else None
+
+
+def _place_of_parent(topology: Topology, provider: Provider) -> int | None:
+    return topology.tree(provider.root).index(topology.slots[provider.parent]) if provider.parent else None
+
+
 class _Fleet:
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
@@ -56,32 +69,58 @@ class _Fleet:
         # A pool that serves other trees must itself be in the plain part's aggregates; its root's do not count.
         in_aggregates = trees.in_aggregates(self.topology, self.plain.member_of)
         self.shared = [
-            [
-                (pool, served)
+            {
+                pool: served
                 for pool, served in columns.pools(self.topology).items()
                 if mask[pool] and (piece.part.suffix or (in_aggregates[pool] and not piece.part.in_tree))
-            ]
+            }
             for piece, mask in zip(self.search.pieces, self.masks, strict=True)
         ]
         self.only_pools: set[Choice] = set()
+        self._contested = {name for piece in self.search.pieces for name, _ in piece.contested}
+        self._searches: dict[Hashable, Iterator[Choice]] = {}
 
     def by_tree(self) -> Iterator[Iterator[Choice]]:
         topology, width = self.topology, len(self.masks)
         alone = columns.standalone(topology)
         roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
-        # Indexing bytes is several times faster than indexing an array.
-        is_alone, masks = alone.tobytes(), [mask.tobytes() for mask in self.masks]
+        is_alone, pools = alone.tobytes(), dict(ChainMap(*self.shared))
         for root in map(int, roots):
             if is_alone[root]:
                 yield iter([(root,) * width])
                 continue
             tree = topology.tree(topology.at(root).id)
-            options = [[slot for slot in tree if mask[slot]] for mask in masks]
-            for slots, pools in zip(options, self.shared, strict=True):
-                if pools:
-                    slots += [pool for pool, served in pools if served[root] and pool not in slots]
-            choices = self.search.choices(options)
-            yield filter(self._is_new, choices) if any(self.shared) else choices
+            if not pools:
+                yield self._choices(tree, ())
+                continue
+            outside = tuple(pool for pool, served in pools.items() if served[root] and pool not in tree)
+            yield filter(self._is_new, self._choices(tree, outside))
+
+    def _choices(self, tree: tuple[int, ...], pools: tuple[int, ...]) -> Iterator[Choice]:
+        """Trees that look alike to the query share one search, whose answers are places within the tree."""
+        look, reach = (self._looks.take(tree, axis=0).tobytes(), pools), tree + pools
+        if look not in self._searches:
+            options = [
+                [slot for slot in tree if mask[slot]] + [pool for pool in pools if pool in shared]
+                for mask, shared in zip(self.masks, self.shared, strict=True)
+            ]
+            place = {slot: index for index, slot in enumerate(reach)}.__getitem__
+            [self._searches[look]] = tee((tuple(map(place, each)) for each in self.search.choices(options)), 1)
+        for places in copy(self._searches[look]):
+            yield tuple(map(reach.__getitem__, places))
+
+    @cached_property
+    def _looks(self) -> NDArray[np.uint8 | np.bool_]:
+        """A row for each provider, with everything about it that the search depends on."""
+        topology, totals = self.topology, self.query.totals()
+        flags = [*self.masks, *(trees.with_traits(topology, [choices]) for choices in self.plain.required)]
+        numbers = [
+            np.minimum(self.snapshot.free(name), topology.numbers(0, _max_unit, name)).clip(0, totals[name])
+            for name in self._contested
+        ]
+        if self.query.same_subtree:
+            numbers.append(topology.numbers(-1, _place_of_parent))
+        return np.column_stack([*flags, *(each.view(np.uint8).reshape(-1, 8) for each in numbers)])
 
     def _promising_roots(self) -> Mask:
         topology = self.topology
@@ -90,7 +129,7 @@ class _Fleet:
         roots &= trees.in_aggregates(topology, (), self.plain.not_member_of)
         for mask, pools in zip(self.masks, self.shared, strict=True):
             reached = columns.any_in_tree(topology, mask)
-            for _, served in pools:
+            for served in pools.values():
                 reached = reached | served
             roots &= reached
         for choices in self.plain.required:
@@ -103,7 +142,7 @@ class _Fleet:
         pieces = self.search.pieces
         mask = np.full(self.topology.size, not any(piece.isolated for piece in pieces))
         totals = self.query.totals()
-        for name in {name for piece in pieces for name, _ in piece.contested}:
+        for name in self._contested:
             mask &= self.snapshot.with_room(name, totals[name])
         return mask
 

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -88,6 +89,27 @@ def test_shortcuts_lose_no_candidate_and_add_none():
     assert min(outcomes[True], outcomes[False]) > 150
 
 
+def test_trees_that_share_a_search_get_what_each_would_get_alone():
+    rng = random.Random(2)
+
+    def variation(tree, name):
+        """A copy, most often with one thing changed."""
+        tree, at = list(tree), rng.randrange(1, len(tree))
+        stock = {each: Inventory(3, max_unit=rng.randint(1, 3)) for each in tree[at].inventories}
+        changes = [{}, {"parent": rng.choice(tree[:at]).id}, {"inventories": stock}, {"traits": frozenset(["RED"])}]
+        tree[at] = replace(tree[at], **rng.choice(changes))
+        return [replace(p, id=name + p.id, root=name + p.root, parent=p.parent and name + p.parent) for p in tree]
+
+    def found(providers, query):
+        return [[providers[slot].id for slot in each] for each in candidates.find(snapshot_of(providers), query)]
+
+    for _ in range(300):
+        model, query = random_tree(rng), random_query(rng)
+        hosts = [variation(model, name) for name in "abcde"]
+        together = found([provider for tree in hosts for provider in tree], query)
+        assert sorted(together) == sorted(each for tree in hosts for each in found(tree, query)), (hosts, query)
+
+
 @pytest.mark.parametrize(
     ("sizes", "query"),
     [
@@ -115,13 +137,14 @@ def test_work_follows_the_limit_and_not_the_fleet(monkeypatch):
     spent = []
     monkeypatch.setattr(Budget, "spend", lambda _, steps=1: spent.append(steps))
 
-    def steps(hosts):
+    def steps(hosts, devices):
         spent.clear()
-        fleet = snapshot_of([each for n in range(hosts) for each in host_with_devices(f"host{n}", [1] * 8)])
-        assert len(candidates.find(fleet, groups(*[1] * 6), limit=10)) == 10
+        fleet = snapshot_of([each for n in range(hosts) for each in host_with_devices(f"host{n}", [1] * devices)])
+        assert len(candidates.find(fleet, groups(*[1] * 6), limit=10)) == (10 if devices >= 6 else 0)
         return sum(spent)
 
-    assert steps(10) == steps(500) <= 10 * 6 * 8
+    assert steps(10, 8) == steps(500, 8) <= 10 * 6 * 8
+    assert steps(10, 5) == steps(500, 5)
 
 
 @pytest.mark.parametrize("classes", [["VGPU"] * 12, list("ABCDEFGHIJKL")], ids=["backtracking", "unconstrained"])
