@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Packages are compiled as they are first imported, and the result must be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint
 

@@ -19,9 +19,11 @@ class Installation:
         """Settings are named without their MOORAGE_ prefix, as in DATABASE_URL=…"""
         self.folder, self.token, self.port = Path(folder), secrets.token_hex(20), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.log_file, self.processes = self.folder / "log", []
+        self.command, self.log_file, self.processes = MANAGE, self.folder / "log", []
         settings = {"DATA_DIR": self.folder / "data", "BOOTSTRAP_TOKEN": self.token} | settings
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("MOORAGE_")}
+        # Without cached bytecode, each process takes three times as long to start.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.env |= {f"MOORAGE_{name}": str(value) for name, value in settings.items()}
         self.api = self.client(self.token)
 
@@ -31,13 +33,13 @@ class Installation:
 
     def run(self, *arguments):
         return subprocess.run(
-            [*MANAGE, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=240
+            [*self.command, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=240
         )
 
     def start(self, *arguments):
         with self.log_file.open("a") as log:
             self.processes.append(
-                subprocess.Popen([*MANAGE, *map(str, arguments)], env=self.env, stdout=log, stderr=log)
+                subprocess.Popen([*self.command, *map(str, arguments)], env=self.env, stdout=log, stderr=log)
             )
         return self.processes[-1]
 

@@ -45,6 +45,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def stop(process, how=signal.SIGTERM):
     process.send_signal(how)
     try:
@@ -105,14 +110,10 @@ class Redis:
     def start(self):
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", tempfile.gettempdir()]
         self.process = subprocess.Popen([program("redis-server"), *options], stdout=subprocess.DEVNULL)
-        eventually(self._listening)
+        eventually(lambda: listening(self.port))
 
     def stop(self, how=signal.SIGTERM):
         stop(self.process, how)
-
-    def _listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 @contextmanager

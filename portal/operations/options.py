@@ -60,7 +60,7 @@ def grants(name: str) -> dict[str, list[str]]:
         raise ImproperlyConfigured(f"MOORAGE_{name} must be a JSON object such as {example}.") from None
     for grant in (grant for given in found.values() for grant in given):
         role, _, project = str(grant).partition(":")
-        if role not in (PROJECT_ROLES_BY_POWER if project else ROLES_BY_POWER):
+        if grant not in ROLES_BY_POWER and not (project and role in PROJECT_ROLES_BY_POWER):
             known = ", ".join([*ROLES_BY_POWER, *(f"{each}:PROJECT" for each in PROJECT_ROLES_BY_POWER)])
             raise ImproperlyConfigured(f"MOORAGE_{name} gives '{grant}', which is not one of {known}.")
     return found
