@@ -36,6 +36,13 @@ _EXPLAINED = {
     "cursor": "Follow `next` rather than building this.",
     "q": "Part of the name, in any case.",
 }
+EXAMPLES: dict[str, dict[str, Any]] = {
+    "NewHost": {"name": "node-1", "inventory": {"VCPU": {"total": 64, "allocation_ratio": 4}, "MEMORY_MB": 262144}},
+    "NewAggregate": {"name": "fast", "metadata": {"availability_zone": "east", "disk": "ssd"}, "hosts": ["node-1"]},
+    "NewFlavor": {"name": "small", "resources": {"VCPU": 2, "MEMORY_MB": 4096}, "extra_specs": {"disk": "ssd"}},
+    "NewProject": {"name": "shop", "quota": {"requests": 10, "VCPU": 40}},
+    "NewRequest": {"name": "web-1", "flavor": "small"},
+}
 _SECURITY = {"token": {"type": "http", "scheme": "bearer", "description": "From `moorage token USER`, or the portal."}}
 
 
@@ -151,6 +158,8 @@ class Generator(SchemaGenerator):
 
 
 def add_components(result: dict[str, Any], generator: Generator, **_: Any) -> dict[str, Any]:
+    for name, example in EXAMPLES.items():
+        generator.components[name]["examples"] = [example]
     components = {"schemas": generator.components, "securitySchemes": _SECURITY}
     return result | {"components": components, "security": [{"token": []}]}
 

@@ -18,7 +18,7 @@ from scheduler.files import KINDS, BadFile, ParsedFile, Problem, limits, read_fi
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS
 
 ENCODINGS = {
-    "": "Detect (UTF-8, UTF-16 or Western)",
+    "": "Detect",
     "cp1250": "Central European (Windows-1250)",
     "cp1251": "Cyrillic (Windows-1251)",
     "gbk": "Chinese (GBK)",

@@ -18,7 +18,7 @@ FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
-    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "wait", "expires_at"),
+    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "lease", "wait", "expires_at"),
 }
 GROUPS = {
     "hosts": (*CLASS_GROUPS, "facts"),

@@ -18,7 +18,14 @@ from scheduler.queries.chunks import chunked
 Fields = dict[str, Any]
 INVENTORY_DEFAULTS = {detail: getattr(records.Inventory(total=1), detail) for detail in INVENTORY_DETAILS}
 # Written only when some row has a value other than this.
-_RARE_FIELDS = {"disabled_reason": None, "opted_in": False, "image": None, "wait": True, "expires_at": None}
+_RARE_FIELDS = {
+    "disabled_reason": None,
+    "opted_in": False,
+    "image": None,
+    "lease": None,
+    "wait": True,
+    "expires_at": None,
+}
 
 
 def _given(mapping: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,8 +64,7 @@ def of_aggregates(actor: Actor, rows: Iterable[Aggregate]) -> list[Fields]:
             "hosts": view["hosts"],
             "metadata": _given(view["metadata"] | {ZONE: ""}),
         }
-        for some in chunked(rows)
-        for view in aggregates.describe(actor, some)
+        for view in aggregates.describe(actor, list(rows))
     ]
 
 
@@ -76,6 +82,7 @@ def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
             "zone": row.zone,
             "group": row.group.name if row.group else None,
             "image": row.image.name if row.image else None,
+            "lease": row.lease.name if row.lease else None,
             "wait": row.wait,
             "expires_at": row.expires_at.isoformat() if row.expires_at else None,
             "resources": _given(row.own_resources),
@@ -110,7 +117,9 @@ def export(actor: Actor, kind: str, format: str) -> bytes:
 def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[list[Any]]]:
     """Columns and cells that an import reads back."""
     with snapshots.consistent_read():
-        found = FIELDS_OF[kind](actor, rows.order_by("sequence" if kind == "requests" else "name").iterator(2000))
+        order, every = "sequence" if kind == "requests" else "name", visible(actor, kind)
+        parts = (every.filter(id__in=ids) for ids in chunked(rows.order_by(order).values_list("id", flat=True)))
+        found = [fields for part in parts for fields in FIELDS_OF[kind](actor, part.order_by(order))]
     plain = [
         name
         for name in FIELDS[kind]

@@ -32,3 +32,8 @@ def test_an_edit_has_no_defaults_for_a_generated_client_to_send(schema):
     assert [
         each for each in schema["components"]["schemas"]["HostChange"]["properties"].values() if "default" in each
     ] == []
+
+
+def test_the_examples_work_in_order(schema, admin):
+    for noun in ("host", "aggregate", "flavor", "project", "request"):
+        admin.post(f"{noun}s/", schema["components"]["schemas"][f"New{noun.title()}"]["examples"][0])

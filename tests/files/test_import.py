@@ -100,6 +100,11 @@ def test_a_tenant_s_requests_pass_the_same_admission_and_quota(admin, tenant):
     assert tenant.get("requests/a/")["resources"] == {"VCPU": 1}
 
 
+def test_a_tenant_s_file_has_a_lower_limit(tenant):
+    text = "name,vcpus\n" + "".join(f"r{number},1\n" for number in range(10_001))
+    assert "10,000 rows" in send(tenant, "requests", text, 413)["detail"]
+
+
 def test_an_empty_cell_removes_a_metadata_key_and_a_missing_column_keeps_it(admin):
     admin.aggregate("g", [], {"ssd": "true", "rack": "r1", "availability_zone": "east"})
     send(admin, "aggregates", "name,metadata:ssd\ng,\n")

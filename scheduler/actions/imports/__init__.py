@@ -18,8 +18,12 @@ from scheduler.actors import MEMBER, Actor
 from scheduler.errors import Conflict, Forbidden, Refusal
 from scheduler.files import ParsedFile
 from scheduler.files.records import check_kind
+from scheduler.files.table import check_limit
+from scheduler.queries.chunks import chunked
 
 ROWS_AT_ONCE = 500
+# Other writes wait while an import holds the ledger.
+MAX_TENANT_ROWS = 10_000
 MAX_CHANGES_SHOWN = 200
 
 
@@ -56,14 +60,16 @@ def require_allowed(actor: Actor, kind: str) -> None:
 def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None) -> ImportResult:
     """`progress` is told how many more rows are done."""
     require_allowed(tx.actor, file.kind)
+    if not tx.actor.is_admin:
+        check_limit(len(file.records), MAX_TENANT_ROWS, "rows")
     faults = Faults(file)
     importer = IMPORTERS[file.kind](tx, faults)
-    steps = [step for step in importer.plan(file.records) if step.differences]
-    progress(len(file.records) - len(steps))
-    for start in range(0, len(steps), ROWS_AT_ONCE):
-        some = steps[start : start + ROWS_AT_ONCE]
-        importer.write(some)
-        progress(len(some))
+    steps: list[Step] = []
+    for records in chunked(file.records, ROWS_AT_ONCE):
+        differing = [step for step in importer.plan(records) if step.differences]
+        importer.write(differing)
+        steps += differing
+        progress(len(records))
     faults.raise_if_any()
     _check_guards(tx, steps, faults)
     return _result(file, importer, steps)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, ClassVar
 from uuid import UUID
 
@@ -20,7 +21,6 @@ from scheduler.files.values import normalized
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, Provider, Request
 from scheduler.queries import exports, lookup, projects
-from scheduler.queries.chunks import chunked
 
 
 class Importer:
@@ -42,9 +42,15 @@ class Importer:
 
     def find(self, records: Sequence[Record]) -> list[Any]:
         """For each record, the stored row that it updates, or None."""
-        rows = list(exports.visible(self.tx.actor, self.kind))
-        by_name = {normalized(row.name): row for row in rows} | {row.name: row for row in rows}
-        return [by_name.get(record.name) for record in records]
+        rows = exports.visible(self.tx.actor, self.kind)
+        ids = [self.ids_by_name.get(record.name) for record in records]
+        found = rows.in_bulk(list(filter(None, ids)))
+        return [found.get(id) for id in ids]
+
+    @cached_property
+    def ids_by_name(self) -> dict[str, UUID]:
+        exact = dict(exports.visible(self.tx.actor, self.kind).values_list("name", "id"))
+        return {normalized(name): id for name, id in exact.items()} | exact
 
     def adapt(self, fields: exports.Fields, stored: Any) -> exports.Fields:
         """Spell a record as an export would."""
@@ -157,7 +163,11 @@ class Aggregates(Importer):
     def find(self, records: Sequence[Record]) -> list[Any]:
         # Nova tells the Placement API only an aggregate's UUID, which then stands in as its name.
         self.ids = {record.row: lookup.as_uuid(record.fields.get("id") or "") for record in records}
-        unnamed = {row.id: row for row in Aggregate.objects.all() if row.name == str(row.id)}
+        unnamed = {
+            row.id: row
+            for row in Aggregate.objects.filter(id__in=filter(None, self.ids.values()))
+            if row.name == str(row.id)
+        }
         pairs = zip(records, super().find(records), strict=True)
         return [row or unnamed.pop(self.ids[record.row] or UUID(int=0), None) for record, row in pairs]
 
@@ -211,8 +221,9 @@ class Requests(Importer):
                 with self.for_row(record.row):
                     project_ids[reference] = projects.chosen(self.tx.actor, reference).id
         self.faults.raise_if_any()
-        live = exports.visible(self.tx.actor, self.kind)
-        found = (row for names in chunked({record.name for record in records}) for row in live.filter(name__in=names))
+        # Leaving out what this import made turns a request that the file names twice into a clash.
+        earlier = exports.visible(self.tx.actor, self.kind).filter(sequence__lte=self.tx.began_at_revision)
+        found = earlier.filter(name__in=[record.name for record in records])
         by_name = {(row.project_id, row.name): row for row in found}
         return [by_name.get((project_ids[record.fields.get("project")], record.name)) for record in records]
 
