@@ -1,4 +1,5 @@
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -10,6 +11,7 @@ from scheduler.actions import availability, lease_admission
 from scheduler.actions import leases as actions
 from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
+from scheduler.queries import lease_timeline
 from scheduler.queries import leases as queries
 
 
@@ -28,6 +30,15 @@ class Leases(Resource):
     def availability(self, request: Request) -> Response:
         """Whether this lease would be accepted, and when its size is free. Nothing is stored."""
         return Response(availability.check(self.actor, parse(lease_admission.NewLease, request.data)))
+
+    @action(["get"], detail=False)
+    @shape(
+        lease_timeline.Timeline,
+        parameters={"by": Literal["project", "host", "aggregate"], "aggregate": str, "start": datetime, "days": int},
+    )
+    def timeline(self, request: Request) -> Response:
+        """Leases over time, by project, host or aggregate."""
+        return Response(lease_timeline.timeline(self.actor, parse(lease_timeline.View, request.query_params.dict())))
 
     @action(["get"], detail=True)
     @shape(Explanation)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import agents, fleet, tenants
+from portal.demo import agents, fleet, leases, provisioner, tenants
 from scheduler.actions import ledger, scheduling
 from scheduler.actors import COMMAND_LINE
 from scheduler.models import Provider
@@ -15,6 +15,7 @@ def seed() -> None:
     with ledger.write(COMMAND_LINE) as tx:
         fleet.create(tx)
         tenants.create(tx)
+        leases.create(tx)
     scheduling.schedule_pending()
 
 
@@ -25,5 +26,5 @@ def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
         agents.enlist()
     say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
     say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
-    with agents.simulated(url):
+    with agents.simulated(url), provisioner.simulated():
         yield

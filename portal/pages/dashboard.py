@@ -33,6 +33,8 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
         f"open over {overview.LONG_WAIT.seconds // 60} minutes",
         {"status": ["MOVING", "AWAITING_CONFIRM"], "sort": "since"},
     ),
+    "clean_failed": ("red", "machine", "whose wipe failed", {"state": "clean_failed"}),
+    "degraded": ("amber", "lease", "degraded", {"degraded": "true"}),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),
 }
 

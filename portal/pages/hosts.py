@@ -10,7 +10,7 @@ from django.urls import path
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from portal.pages import agents, choices, impact
+from portal.pages import agents, choices, impact, machines
 from portal.pages.host_forms import AggregateChoice, DisableForm, HostForm
 from portal.pages.kit import (
     Bulk,
@@ -37,7 +37,7 @@ from scheduler.actions.ledger import Write
 from scheduler.actors import Actor
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Provider
-from scheduler.queries import aggregates, claims, exports, hosts, lookup, provider_trees, snapshots, usage
+from scheduler.queries import aggregates, claims, exports, hosts, leases, lookup, provider_trees, snapshots, usage
 
 CONSUMERS_SHOWN = 100
 MOST_AT_ONCE = 20_000
@@ -139,6 +139,9 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "host": host,
         "states": states(host),
         "agent": agents.panel(row),
+        "machine": machines.panel(request.actor, row),
+        "leases": leases.on_host(row),
+        "leased": {name: amount for name, amount in host["leased"].items() if amount},
         "providers": provider_trees.of_host(request.actor, row),
         **_consumers(request.actor, row),
     }

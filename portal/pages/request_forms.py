@@ -1,3 +1,4 @@
+from math import inf
 from typing import Any
 
 from django import forms
@@ -10,7 +11,7 @@ from scheduler.actions.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.models import Request
 from scheduler.models.requests import PENDING
-from scheduler.queries import flavors, groups, images
+from scheduler.queries import flavors, groups, images, leases
 
 
 def _optional(**options: Any) -> forms.TypedChoiceField:
@@ -19,17 +20,18 @@ def _optional(**options: Any) -> forms.TypedChoiceField:
 
 def flavor_options(actor: Actor) -> choices.Options:
     rows = flavors.visible(actor).values_list("name", "resources")
-    by_size = sorted(rows, key=lambda row: ([row[1].get(name, 0) for name in marks.COMMON_CLASSES], row[0]))
+    by_size = sorted(rows, key=lambda row: ([row[1].get(name, inf) for name in marks.COMMON_CLASSES], row[0]))
     return [*((name, f"{name} ({marks.size(resources)})") for name, resources in by_size), ("", "Custom size")]
 
 
 class RequestForm(BootFields):
-    side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "expires_at")
+    side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "lease", "expires_at")
     field_order = ("name", "count", "project", "kind", "flavor", "image", "reference", "zone", "command", "environment")
     advanced = (
         "more_keys",
         "user_data",
         "group",
+        "lease",
         "expires_at",
         "resources",
         "extra_specs",
@@ -46,6 +48,7 @@ class RequestForm(BootFields):
     image = _optional()
     zone = _optional()
     group = _optional(help_text="Keeps its members together or apart.")
+    lease = _optional(help_text="It waits for the start, and is deleted at the end.")
     expires_at = TimeField(label="Delete at", required=False)
     resources = AmountsField(
         label="Custom size",
@@ -66,12 +69,23 @@ class RequestForm(BootFields):
         own = groups.visible(actor).order_by("project__name", "name")
         named = [(str(each.id), f"{each.name} ({each.project.name}, {each.policy})") for each in own]
         self.offer("group", [("", "None"), *named])
+        self._offer_leases(actor)
         self.initial.setdefault("flavor", sizes[0][0])
         if not actor.is_admin:
             del self.fields["candidate_hosts"]
 
+    def _offer_leases(self, actor: Actor) -> None:
+        live = leases.live(leases.visible(actor)).order_by("project__name", "name").defer("slots", "explanation")
+        self.offer("lease", [("", "None"), *((str(each.id), f"{each.name} ({each.project.name})") for each in live)])
+        for lease in (each for each in live if str(each.id) == self.initial.get("lease")):
+            self.initial |= {"kind": lease.kind, "flavor": lease.flavor.name if lease.flavor else ""}
+
     def shows_advanced(self) -> bool:
-        return super().shows_advanced() or not self["flavor"].value() or bool(self["group"].value())
+        return (
+            super().shows_advanced()
+            or not self["flavor"].value()
+            or bool(self["group"].value() or self["lease"].value())
+        )
 
     def values(self) -> Values:
         return {**super().values(), "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}

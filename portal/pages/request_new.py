@@ -17,7 +17,7 @@ from scheduler.errors import Refusal
 from scheduler.inputs import parse
 from scheduler.queries import projects
 
-PREFILLED = ("project", "flavor", "image", "group", "zone", "kind")
+PREFILLED = ("project", "flavor", "image", "group", "lease", "zone", "kind")
 
 
 def _one(values: Values, number: int = 1) -> NewRequest:

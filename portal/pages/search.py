@@ -13,12 +13,13 @@ from portal.pages.kit import PageRequest, everyone, page, url
 from portal.pages.kit.access import account_viewers, require
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, Forbidden, NotFound
-from scheduler.queries import aggregates, flavors, groups, hosts, images, lookup, projects, requests
+from scheduler.queries import aggregates, flavors, groups, hosts, images, leases, lookup, projects, requests
 
 NOUNS: dict[str, Any] = {
     "host": hosts,
     "aggregate": aggregates,
     "request": requests,
+    "lease": leases,
     "flavor": flavors,
     "image": images,
     "group": groups,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from scheduler.actions import lease_admission
+from scheduler.actions import lease_admission, lease_records, quotas
 from scheduler.actions.lease_admission import NewLease
 from scheduler.actors import Actor
 from scheduler.engine import rebooking
@@ -28,6 +28,7 @@ class Span(TypedDict):
 class Availability(TypedDict):
     fits: bool
     reason: str | None
+    quota_problem: str | None
     earliest_start: datetime | None
     """For a window of the same length. Null if none is known: what is in the way has no end."""
     free: list[Span]
@@ -36,8 +37,8 @@ class Availability(TypedDict):
     explanation: Explanation
 
 
-def check(actor: Actor, data: NewLease) -> Availability:
-    """Takes no lock. Of quota it checks only the length."""
+def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -> Availability:
+    """Takes no lock. `fits` is about room, and leaves quota aside."""
     snapshot, time = snapshots.current(), timezone.now()
     lease, now = lease_admission.new(actor, snapshot, time, data), records.moment(time)
     outcome = rebooking.rebook(snapshot, records.booking(lease), leases.demand(lease), lease.count, now)
@@ -45,16 +46,29 @@ def check(actor: Actor, data: NewLease) -> Availability:
     prospects, fits = _prospects(snapshot, lease, now), outcome.grants(lease.count)
     earliest = lease.start if fits else _earliest_start(prospects, lease, now)
     reason = None if fits else _cause(actor, lease, outcome)
-    since = max(time, lease.start - HORIZON / 2)
+    since = shown_from or max(time, lease.start - HORIZON / 2)
     spans = prospects.free_spans(records.moment(since), records.moment(since + HORIZON))
     return Availability(
         fits=fits,
         reason=reason,
+        quota_problem=_quota_problem(snapshot, lease, outcome),
         earliest_start=earliest,
         free=[Span(start=records.time_of(start), end=records.time_of(end)) for start, end in spans],
         shown=Span(start=since, end=since + HORIZON),
         explanation=outcome.explanation if actor.sees_fleet else for_tenant(outcome.explanation, reason),
     )
+
+
+def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome) -> str | None:
+    lease_records.set_slots(lease, outcome.slots if outcome.grants(lease.count) else [])
+    lease.charge = leases.totals(snapshot.topology, lease)
+    before, after = leases.charged(lease.project_id), leases.charged(lease.project_id, lease)
+    try:
+        lease_admission.check_length(lease)
+        quotas.check(lease.project, {name: amount - before.get(name, 0) for name, amount in after.items()})
+    except Conflict as refusal:
+        return refusal.message
+    return None
 
 
 def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome, now: Moment) -> Conflict:
@@ -94,9 +108,10 @@ def _cause(actor: Actor, lease: Lease, outcome: rebooking.Outcome) -> str:
     if actor.sees_fleet:
         found = f" There is room for {len(outcome.slots):,}." if outcome.slots else ""
         return f"{opening}{found} {str(outcome.explanation['reason']).removeprefix('No host fits. ')}"
-    causes = [step["summary"] for step in reversed(outcome.explanation["rules"]) if step["removed"]]
-    return f"{opening} Hosts: {'; '.join(causes)}." if causes else opening
+    causes = [step["summary"] for step in outcome.explanation["rules"] if step["removed"] and step["rule"] != "count"]
+    return f"{opening} The hosts that come nearest: {causes[-1]}." if causes else opening
 
 
 def _said(time: datetime) -> str:
-    return time.isoformat().replace("+00:00", "Z")
+    """In the browser's zone on a page, and otherwise in UTC. Rounded, it could name a time that does not work."""
+    return timezone.localtime(time).isoformat().replace("+00:00", "Z")

@@ -131,6 +131,11 @@ def sync(tx: Write, nodes: Sequence[Node], *, prune: bool = False) -> SyncResult
     )
 
 
+def summary(result: SyncResult) -> str:
+    counts = (f"{count:,} {what}" for what, count in result.items() if what not in ("nodes", "notes") and count)
+    return f"Nodes: {', '.join(counts) or 'none'}."
+
+
 def _match(nodes: Sequence[Node], known: dict[UUID, Machine], notes: list[str]) -> list[tuple[Provider, Node]]:
     """By the node's UUID, or else by the name of a machine that was entered by hand."""
     roots = Provider.objects.filter(is_host=True).in_bulk()

@@ -54,15 +54,19 @@ def new(actor: Actor, snapshot: Snapshot, now: datetime, data: NewLease) -> Leas
 
 
 def apply(actor: Actor, snapshot: Snapshot, now: datetime, lease: Lease, data: LeaseChange) -> None:
-    length = None if lease._state.adding else lease.end - lease.start
     data.copy_to(lease, "name", "count", "whole_hosts")
     _window(lease, data, now)
     if lease._state.adding or data.model_fields_set & {"whole_hosts", *SIZE_INPUTS}:
         _size(Admission(actor, snapshot, now, needs_size=not lease.whole_hosts), lease, data)
+
+
+def length(lease: Lease) -> timedelta:
+    return lease.end - max(lease.start, lease.created_at)
+
+
+def check_length(lease: Lease) -> None:
     hours = lease.project.quota.get(projects.LEASE_HOURS)
-    wanted = lease.end - max(lease.start, lease.created_at)
-    # One that is over a lowered quota may still shrink.
-    if hours is not None and wanted.total_seconds() > hours * 3600 and (length is None or wanted > length):
+    if hours is not None and length(lease).total_seconds() > hours * 3600:
         message = f"Project {lease.project.name} would pass its quota. A lease may last at most {hours:,} hours."
         raise Conflict(message, code="quota_exceeded", field=f"quota.{projects.LEASE_HOURS}")
 

@@ -1,17 +1,15 @@
 """What tenants and admins do to leases. What time does is in `lease_clock`, and what faults do in `lease_repair`."""
 
-from collections import Counter
 from typing import Any
 
 from scheduler.actions import availability, claims, lease_admission, lease_clock, lease_records, quotas
 from scheduler.actions.lease_admission import LeaseChange, NewLease
 from scheduler.actions.ledger import Write
-from scheduler.engine import calendar, rebooking
+from scheduler.engine import rebooking
 from scheduler.errors import Conflict
 from scheduler.models import Lease
 from scheduler.models.leases import LIVE
 from scheduler.queries import leases, records
-from scheduler.queries.projects import LEASED_HOSTS
 
 MAX_PER_PROJECT = 2000
 
@@ -21,6 +19,7 @@ def create(tx: Write, data: NewLease) -> Lease:
     tx.actor.require_member(lease.project_id)
     if leases.live(lease.project.leases.all()).count() >= MAX_PER_PROJECT:
         raise Conflict(f"A project may have at most {MAX_PER_PROJECT:,} leases at once.", code="too_many_leases")
+    lease_admission.check_length(lease)
     _admit(tx, lease, None)
     return lease
 
@@ -29,8 +28,11 @@ def update(tx: Write, lease: Lease, data: LeaseChange) -> Lease:
     tx.actor.require_member(lease.project_id)
     if lease.status not in LIVE or lease.end <= tx.now:
         raise Conflict(f"Lease {lease.name} is over.", code="lease_ended")
-    before, size = _audited(lease), lease_admission.size_of(lease)
+    before, size, length = _audited(lease), lease_admission.size_of(lease), lease_admission.length(lease)
     lease_admission.apply(tx.actor, tx.snapshot, tx.now, lease, data)
+    # One that is over a lowered quota may still shrink.
+    if lease_admission.length(lease) > length:
+        lease_admission.check_length(lease)
     if resized := [field for field, value in lease_admission.size_of(lease).items() if size[field] != value]:
         if lease.status == Lease.Status.ACTIVE:
             message = f"Lease {lease.name} has started, so only its name, end and count can change."
@@ -65,7 +67,7 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
     lease_records.set_slots(lease, outcome.slots)
     lease.explanation = outcome.explanation or lease.explanation
     if len(slots) != lease.count:
-        lease.charge = _charge(tx, lease)
+        lease.charge = leases.totals(snapshot.topology, lease)
     if starting:
         lease.status = Lease.Status.ACTIVE
         tx.leases_in_doubt.add(str(lease.id))
@@ -79,14 +81,6 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
     quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
     tx.audit("lease", lease, before, _audited(lease))
     tx.queued_work = True
-
-
-def _charge(tx: Write, lease: Lease) -> dict[str, int]:
-    booking = records.booking(lease)
-    if not booking.whole:
-        return {name: amount * lease.count for name, amount in lease.resources.items()}
-    each = calendar.amounts(tx.snapshot.topology, booking, booking.slots).values()
-    return {LEASED_HOSTS: lease.count, **sum(map(Counter, each), Counter())}
 
 
 def _audited(lease: Lease) -> dict[str, Any]:

@@ -45,6 +45,7 @@ def set_state(
     tx: Write, hosts: Sequence[Provider], state: Provider.State, reason: str = "", *, announce: bool = True
 ) -> None:
     """To announce `cleaning` is to ask for a wipe. The generation rises, as Placement shows `reserved` by the state."""
+    wiping = {host.id for host in hosts if host.state in (Provider.State.CLEANING, Provider.State.CLEAN_FAILED)}
     with providers.editing_all(tx, hosts, raise_generation=True):
         for host in hosts:
             host.state = state
@@ -53,7 +54,9 @@ def set_state(
         machine = known.setdefault(host.id, Machine(host=host))
         if state == Provider.State.CLEANING:
             machine.wipe, machine.wipe_asked_at = machine.wipe + 1, tx.now if announce else None
-        elif state != Provider.State.CLEAN_FAILED:
+        elif state == Provider.State.CLEAN_FAILED:
+            machine.wipe += host.id not in wiping
+        else:
             machine.wipe_asked_at = None
         machine.reason = reason
         if announce:

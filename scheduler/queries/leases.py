@@ -9,13 +9,16 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.engine import calendar
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.topology import Topology
 from scheduler.errors import NotFound
 from scheduler.models import Lease, Provider, Request, Status
 from scheduler.models.leases import LIVE
-from scheduler.queries import demands, lookup, snapshots
+from scheduler.queries import demands, lookup, records, snapshots
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
+from scheduler.queries.projects import LEASED_HOSTS
 
 SIZE_FIELDS = (
     *("kind", "flavor", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs"),
@@ -103,6 +106,13 @@ def find_among(leases: QuerySet[Lease], reference: str) -> Lease:
         raise
 
 
+def on_host(host: Provider, most: int = 8) -> list[Lease]:
+    """The next to start."""
+    booked = snapshots.current().calendar
+    ids = sorted(booked.leases_on.get(str(host.id), ()), key=lambda id: booked.bookings[id].start)
+    return list(Lease.objects.filter(id__in=ids[:most]).order_by("start"))
+
+
 def instance(lease: Lease) -> Request:
     """One instance, as the request that it would be."""
     return Request(project=lease.project, **{field: getattr(lease, field) for field in SIZE_FIELDS})
@@ -167,6 +177,15 @@ def explanation(actor: Actor, lease: Lease) -> Explanation:
     return found if actor.sees_fleet else for_tenant(found, tenant_reason(lease))
 
 
+def totals(topology: Topology, lease: Lease) -> dict[str, int]:
+    """What one lease counts against quota. Whole hosts count with all that they have when they are booked."""
+    booking = records.booking(lease)
+    if not booking.whole:
+        return {name: amount * lease.count for name, amount in lease.resources.items()}
+    each = calendar.amounts(topology, booking, booking.slots).values()
+    return {LEASED_HOSTS: lease.count, **sum(map(Counter, each), Counter())}
+
+
 def charge_of(leases: Iterable[Lease]) -> dict[str, int]:
     """What a project's live leases count against its quota: per class, the most that they hold at one time."""
     changes: dict[datetime, Counter[str]] = defaultdict(Counter)
@@ -181,5 +200,5 @@ def charge_of(leases: Iterable[Lease]) -> dict[str, int]:
     return dict(most)
 
 
-def charged(project_id: UUID) -> dict[str, int]:
-    return charge_of(live(Lease.objects.filter(project_id=project_id)).only("start", "end", "charge"))
+def charged(project_id: UUID, *more: Lease) -> dict[str, int]:
+    return charge_of([*live(Lease.objects.filter(project_id=project_id)).only("start", "end", "charge"), *more])

@@ -8,6 +8,7 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.engine import columns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
@@ -28,7 +29,7 @@ class NamedTotals(Totals):
 
 class Concern(TypedDict):
     kind: str
-    """down, over_capacity, conflict, long_wait, long_move or error."""
+    """down, over_capacity, conflict, long_wait, long_move, degraded, clean_failed or error."""
     count: int
     examples: list[str]
 
@@ -89,6 +90,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         return Concern(kind=kind, count=count, examples=list(names))
 
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
+    degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
     concerns = [
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
@@ -97,6 +99,8 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
             "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)
         ),
         of_requests("long_move", Request.objects.filter(id__in=lingering.values("request_id"))),
+        of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),
+        Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
         of_hosts("conflict", usage.with_conflicts(topology)),
     ]
     return [concern for concern in concerns if concern["count"]]

@@ -71,6 +71,7 @@ def test_nodes_become_machines_and_a_second_run_changes_nothing(admin, placement
     assert "cleaning" not in {event["type"] for event in events["results"]}
     assert sync(admin, *nodes)["unchanged"] == 8
     assert admin.get("events/?limit=1000")["revision"] == events["revision"]
+    assert admin.post("machines/broken/report/?dry_run=true", {"status": "succeeded", "wipe": 1}, 200)["reason"] == ""
     assert admin.post("machines/deployed/adopt/", {})["status"] == "RUNNING"
     assert sync(admin, *nodes)["unchanged"] == 8
     schedule()

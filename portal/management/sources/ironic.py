@@ -29,9 +29,4 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
         raise CommandError(f"Nothing was imported. {refusal.message}") from None
     for note in result["notes"]:
         command.say(f"Note: {note}")
-    counts = ", ".join(
-        f"{count:,} {what}" for what, count in result.items() if what not in ("nodes", "notes") and count
-    )
-    command.stdout.write(
-        f"Nodes: {counts or 'none'}." + " This was a dry run, so nothing changed." * options["dry_run"]
-    )
+    command.stdout.write(ironic.summary(result) + " This was a dry run, so nothing changed." * options["dry_run"])

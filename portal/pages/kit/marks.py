@@ -19,14 +19,15 @@ COMMON_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 _TONES = {
     "green": "RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE",
-    "blue": "REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING",
-    "amber": "WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE PAUSED CONFLICT",
-    "red": "ERROR DOWN FAILED OVER_CAPACITY EXPIRED",
+    "blue": "REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING IN_USE",
+    "amber": "WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT",
+    "red": "ERROR DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
     "purple": "REQUESTED_DELETE",
 }
 _TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
 _CLASS_LABELS = {"VCPU": "vCPU", "MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests"}
+_CLASS_LABELS |= {"leases": "Leases", "leased_hosts": "Leased hosts", "lease_hours": "Hours per lease"}
 _MB_PER_UNIT = {"MEMORY_MB": 1, "DISK_GB": 1024}
 
 
@@ -180,6 +181,8 @@ def usage_in(totals: Mapping[str, Any], resource_class: str) -> SafeString:
 
 def quota(project: Mapping[str, Any], name: str) -> SafeString:
     used, limit = project["used"].get(name, 0), project["quota"].get(name)
+    if limit and name == "lease_hours":
+        return text(f"At most {limit:,}")
     if limit:
         return usage(used, limit, name)
     rule = "no limit" if limit is None else "none allowed"
