@@ -17,7 +17,7 @@ from scheduler.queries.audit_log import AuditEntryView
 
 LATEST_SHOWN = 5
 LINES_UNFOLDED = 4
-LONGEST_LIST = 50
+LONGEST_LIST = 20
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -81,8 +81,8 @@ LISTING = Listing(
     ],
     filters=[
         Filter("actor", "Who"),
-        Filter("verb", "Action", [(verb, verb.capitalize()) for verb in ("created", "updated", "deleted", "reported")]),
-        Filter("noun", "Kind", [(noun, noun.capitalize()) for noun in sorted([*NOUNS, "provider", "user", "token"])]),
+        Filter("verb", "Did"),
+        Filter("noun", "Kind"),
     ],
     empty="Each change by a person or a token is recorded here.",
     live="*",

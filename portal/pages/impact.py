@@ -6,7 +6,7 @@ from portal.pages.kit import marks
 from scheduler.actions.ledger import Write
 from scheduler.queries import impact
 
-LISTED = 10
+LISTED = 6
 
 
 def review(tx: Write) -> str:

@@ -51,6 +51,9 @@ customElements.define(
       const count = zones.reduce((sum, zone) => sum + zone.hosts.length, 0);
       this.width = this.clientWidth;
       this.step = Math.max(5, Math.min(36, Math.floor(Math.sqrt((this.width * 240) / (count || 1)))));
+      // In a small fleet, slightly smaller squares can give each zone one row.
+      const oneRow = Math.floor(this.width / Math.max(...zones.map((zone) => zone.hosts.length)));
+      if (oneRow >= 20) this.step = Math.min(this.step, oneRow);
       this.across = Math.max(1, Math.floor(this.width / this.step));
       const heightOf = (zone) => HEADING + Math.ceil(zone.hosts.length / this.across) * this.step + 4;
       const height = zones.reduce((sum, zone) => sum + heightOf(zone), 0);
