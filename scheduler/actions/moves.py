@@ -85,7 +85,8 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     resized = _resized(Admission(actor, snapshot), request, data)
     resize = _size(resized) != _size(request)
     kind = Move.Kind.EVACUATE if data.evacuate else Move.Kind.RESIZE if resize else Move.Kind.MIGRATE
-    if reason := movers.why_not(request, kind) or (kind == Move.Kind.RESIZE and _why_no_shrink(request, resized)):
+    reason = movers.why_not(request, Move.Kind.RESIZE if resize and request.lease_id else kind)
+    if reason := reason or (_why_no_shrink(request, resized) if kind == Move.Kind.RESIZE else None):
         raise Conflict(reason, code="move_under_way" if request.move_id else "move_refused")
     if kind == Move.Kind.MIGRATE and (data.flavor or data.resources) and not named:
         raise Conflict(f"{request.name} has that size already.", code="same_size")

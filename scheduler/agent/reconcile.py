@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from scheduler.agent.client import Client, shorten
@@ -117,6 +118,8 @@ class Case:
     def _next_in_leg(self, leg: Leg) -> Step | None:
         record, seen = self.record, self.seen
         begun = record is not None and (record.move, record.leg) == (leg.move, leg.number)
+        if record and record.failed_leg and record.failed_leg[:2] == (leg.move, leg.number):
+            return partial(self._fail, leg, record.failed_leg[2])
         match leg.role:
             case "receive" if leg.handover is None:
                 return lambda: self.prepare(leg)
@@ -158,7 +161,7 @@ class Case:
             self.match_size()  # It must fit the claim at the other end.
             self.guests.driver(assignment.kind).send(assignment.id, leg.handover or {})
         except DriverError as error:
-            self.client.report_leg(leg, "failed", str(error))
+            self._fail(leg, str(error))
         else:
             self.client.report_leg(leg, "sent")
 
@@ -192,9 +195,14 @@ class Case:
         try:
             work()
         except DriverError as error:
-            self.client.report_leg(leg, "failed", str(error))
+            self._fail(leg, str(error))
         else:
             self.client.report_leg(leg, "arrived")
+
+    def _fail(self, leg: Leg, reason: str) -> None:
+        """A report that got no reply may still land and free the other end, so the work is not tried again."""
+        self.guests.note(self.assignment.id, failed_leg=(leg.move, leg.number, shorten(reason)))
+        self.client.report_leg(leg, "failed", reason)
 
 
 def _raise_gone() -> None:

@@ -43,6 +43,7 @@ class Record(BaseModel):
     leg: int = 0
     handover: dict[str, str] | None = None
     sending: tuple[UUID, int] | None = None
+    failed_leg: tuple[UUID, int, str] | None = None
     # The boot of the host in which the guest was last known to run; empty when it was stopped on purpose.
     running_in: str = ""
     power_done: int = 0

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from scheduler.actors import SERVICE, Actor
+from scheduler.engine.rules.moves import sharing_a_pool
 from scheduler.errors import Conflict, Refusal
 from scheduler.models import Move, MoveStatus, Provider, Status
 from scheduler.models.moves import OPEN
-from scheduler.queries import legs
+from scheduler.queries import legs, snapshots
 
 _REPEATS = {"confirm": MoveStatus.CONFIRMED, "revert": MoveStatus.REVERTED}
 
@@ -56,7 +57,13 @@ def _why_no_revert(move: Move) -> str | None:
         return None if can else "The hosts are at work on it. It can be reverted once the guest has arrived."
     if move.request.status == Status.REQUESTED_DELETE:
         return f"{move.request.name} is being deleted."
-    return "A host that it needs is down." if _silent_workers(move) else None
+    if _silent_workers(move):
+        return "A host that it needs is down."
+    topology = snapshots.current().topology
+    can_go_live = sharing_a_pool(topology, topology.provider(str(move.here_id)))[topology.slots[str(move.there_id)]]
+    if move.kind != Move.Kind.EVACUATE and move.request.status != Status.STOPPED and not can_go_live:
+        return "Its old host is in another migration pool. Stop the guest first."
+    return None
 
 
 def _why_no_abandon(move: Move) -> str | None:

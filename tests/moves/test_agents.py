@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from scheduler.agent.client import Unreachable
-from scheduler.agent.drivers.simulated import Simulation
+from scheduler.agent.client import Refused, Unreachable
+from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
+from scheduler.agent.protocol import Ability, HostReport
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
 from tests.agent import stepped
 from tests.moves.calls import cpus, read, report, start, step
@@ -40,6 +41,34 @@ def test_a_guest_goes_over_and_comes_back_with_its_data(admin, fleet, pair):
     assert (read(admin, move), a.has(), b.has(), cpus(admin)) == ("REVERTED", {"vm": True}, {}, {"a": 2})
     [guest] = a.driver.guests.all().values()
     assert (guest.console.count("moved"), b.guests.records.all()) == (2, {})
+
+
+def test_a_guest_that_changed_pool_while_stopped_must_be_stopped_to_go_back(admin, fleet, pair):
+    def switch(action):
+        assert admin.call("POST", "requests/vm/power/", {"action": action}).status_code < 300
+        fleet.settle()
+
+    admin.aggregate("new", ["b"], {"migration_pool": "new"})
+    switch("stop")
+    move = start(admin, "vm")
+    fleet.settle()
+    assert pair[1].has() == {"vm": False}
+    switch("start")
+    assert "Stop the guest first" in step(admin, move, "revert", 409)["detail"]
+    switch("stop")
+    step(admin, move, "revert")
+
+
+def test_a_disk_that_the_driver_cannot_shrink_is_not_promised(admin, fleet, monkeypatch):
+    plain = HostReport(abilities={"vm": Ability(driver="plain", actions=["resize"])})
+    monkeypatch.setattr(SimulatedDriver, "describe", lambda driver: plain)
+    for name, size in {"a": 2, "b": 8}.items():
+        fleet.add(name)
+        admin.patch(f"hosts/{name}/", {"inventory": {"VCPU": size, "DISK_GB": 100}})
+    fleet.run("vm", on="a", resources={"VCPU": 1, "DISK_GB": 10})
+    assert "cannot shrink a disk" in start(admin, "vm", 409, resources={"DISK_GB": 5})["detail"]
+    assert "needs another host" in start(admin, "vm", 409, resources={"VCPU": 4})["detail"]
+    assert start(admin, "vm", resources={"VCPU": 2})["destination"] == "a"
 
 
 def test_each_change_wakes_both_ends(admin, fleet, pair):
@@ -144,6 +173,21 @@ def test_a_lost_reply_and_a_restart_at_any_step_lose_nothing(admin, fleet, pair,
     assert (read(admin, move), a.has(), b.has(), cpus(admin)) == ("CONFIRMED", {}, {"vm": True}, {"b": 2})
 
 
+@pytest.mark.parametrize("body", [{}, {"resources": {"VCPU": 3}}])
+def test_a_failure_that_is_reported_late_is_still_true(admin, fleet, pair, monkeypatch, body):
+    (a, b), move = pair, start(admin, "vm", **body)
+    b.step()
+    a.simulation.failing = {"send", "resize"}
+    with monkeypatch.context() as patch:
+        patch.setattr(a.client, "report_leg", lambda *report: None)
+        a.step()
+    a.simulation.failing = set()
+    [next_step] = a.start().steps()
+    report(a.api, move, "failed")
+    next_step()
+    assert (read(admin, move), a.has(), size(a), b.has()) == ("FAILED", {"vm": True}, {"VCPU": 2}, {})
+
+
 @pytest.mark.parametrize(("ending", "status"), [("time", "FAILED"), ("revert", "REVERTED"), ("delete", "FAILED")])
 def test_before_the_handover_a_move_can_be_called_off(admin, fleet, clock, pair, ending, status):
     (_, b), move = pair, start(admin, "vm")
@@ -154,7 +198,7 @@ def test_before_the_handover_a_move_can_be_called_off(admin, fleet, clock, pair,
         "delete": lambda: admin.delete("requests/vm/", 202),
     }[ending]()
     assert (read(admin, move), cpus(admin)) == (status, {"a": 2})
-    with pytest.raises(Exception, match=f"The move is {status}"):
+    with pytest.raises(Refused, match=f"The move is {status}"):
         prepare()
     fleet.settle()
     assert b.guests.records.all() == {}

@@ -8,7 +8,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.records import Provider
 from scheduler.engine.rules.drivers import driver_fact
 from scheduler.engine.rules.registry import Check, fixed_rule
-from scheduler.engine.topology import Topology
+from scheduler.engine.topology import Mask, Topology
 
 
 def _carrier(topology: Topology, provider: Provider, kind: str) -> str:
@@ -32,14 +32,18 @@ def reachable(topology: Topology, demand: Demand) -> Iterator[Check]:
     summary = "not run by an agent with the same driver" if carrier else "run by an agent, unlike its present host"
     yield Check("same_driver", topology.where(lambda other: other == carrier, _carrier, demand.kind), summary)
     if departure.live:
-        pools = set(columns.metadata_values(topology, source, keys.MIGRATION_POOL))
-        # Hosts in no pool count as one, since a revert must be able to come back.
-        shared = topology.where(
-            lambda theirs: not pools.isdisjoint(theirs) if pools else not theirs,
-            columns.metadata_values,
-            keys.MIGRATION_POOL,
-        )
+        shared = sharing_a_pool(topology, source)
         yield Check("migration_pool", shared, "in another migration pool", lambda slot: _pools_of(topology, slot))
+
+
+def sharing_a_pool(topology: Topology, host: Provider) -> Mask:
+    """Hosts in no pool count as one, so that the way back is open whenever the way there is."""
+    pools = set(columns.metadata_values(topology, host, keys.MIGRATION_POOL))
+    return topology.where(
+        lambda theirs: not pools.isdisjoint(theirs) if pools else not theirs,
+        columns.metadata_values,
+        keys.MIGRATION_POOL,
+    )
 
 
 def _pools_of(topology: Topology, slot: int) -> str:
