@@ -20,7 +20,7 @@ def measure(postgres: parts.Postgres) -> Iterator[str]:
             started = time.monotonic()
             worker = moorage.start("worker")
             moorage.start("beat")
-            parts.eventually(lambda: moorage.api.get("requests/first/")["host"], 300)  # noqa: B023
+            parts.eventually(lambda: moorage.api.get("requests/first/")["host"], 300)
             cold_start = time.monotonic() - started
             rate = workloads.place_in_bulk(Http(f"{moorage.url}/api/v1", moorage.token), 3000).per_second
             peak = int(Path(f"/proc/{worker.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

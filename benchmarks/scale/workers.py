@@ -21,14 +21,15 @@ LOCK_AND_QUEUE = """
 def measure(postgres: parts.Postgres) -> Iterator[str]:
     with measuring.moorage(postgres, fleets.flat(10_000)) as moorage:
         moorage.serve_apart(web=1, workers=0)
-        http, workers = Http(f"{moorage.url}/api/v1", moorage.token), []
+        workers = []
         for count in (1, 2, 4):
+            http = Http(f"{moorage.url}/api/v1", moorage.token)
             workers += [moorage.start("worker") for _ in range(count - len(workers))]
             # Each worker loads the fleet at its first request.
             for _ in range(12 * count):
                 http.call("POST", "/requests/", {"resources": {"VCPU": 1}})
                 time.sleep(0.3)
-            parts.eventually(lambda: not http.call("GET", "/requests/?status=REQUESTED_NEW&limit=1")["results"])
+            parts.eventually(lambda: not moorage.api.all("requests/?status=REQUESTED_NEW"))
             for worker in workers:
                 worker.send_signal(signal.SIGSTOP)
             try:

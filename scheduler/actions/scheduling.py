@@ -1,12 +1,10 @@
 """The scheduler's second half: under the lock, check that a plan still holds and write it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from django.conf import settings
-from django.db import connection
 
-from scheduler.actions import lease_clock, ledger
+from scheduler.actions import backlog, lease_clock, ledger
 from scheduler.actions.ledger import Write
 from scheduler.actions.outcomes import OutcomeWriter
 from scheduler.actions.planning import Outcome, Plan, decide_unit, make_plan
@@ -17,35 +15,16 @@ from scheduler.models.requests import PENDING
 from scheduler.queries import demands, queue
 from scheduler.queries.chunks import chunked
 
-_BACKLOG_LOCK = int.from_bytes(b"backlog")
-
 
 def schedule_pending() -> None:
+    if (holder := backlog.holder()) == "working":
+        return
     while decided := schedule_batch():
         if decided >= settings.SCHEDULER_BATCH_SIZE:
-            with _sole_worker() as sole:
-                while sole and schedule_batch():
+            with backlog.taken(stalled=holder == "stalled") as ours:
+                while ours and schedule_batch():
                     pass
             return
-
-
-@contextmanager
-def _sole_worker() -> Iterator[bool]:
-    """Several workers would decide the same rows, so one alone works through a backlog.
-
-    Nothing depends on it: if that worker freezes, the others still make one pass for each nudge or sweep.
-    """
-    if connection.vendor != "postgresql":
-        yield True
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_lock(%s)", [_BACKLOG_LOCK])
-        sole = cursor.fetchone()[0]
-        try:
-            yield sole
-        finally:
-            if sole:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [_BACKLOG_LOCK])
 
 
 def schedule_batch() -> int:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from scheduler.actions import hosts, ledger, planning, scheduling
+from scheduler.actions import backlog, hosts, ledger, planning, scheduling
 from scheduler.actors import COMMAND_LINE, SCHEDULER
 from scheduler.errors import Conflict
 from scheduler.models import Change, Request
@@ -116,3 +116,26 @@ def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
     commit(slow)
     schedule()
     assert [request["status"] for request in admin.all("requests/")] == ["WAITING", "SCHEDULED_DEPLOY"]
+
+
+def test_a_stalled_worker_does_not_keep_a_backlog(admin, schedule, settings, monkeypatch):
+    settings.SCHEDULER_BATCH_SIZE = 2
+    admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * 9})
+    holding, done = threading.Event(), threading.Event()
+
+    def stall():
+        with backlog.taken(stalled=False):
+            holding.set()
+            done.wait(60)
+        connection.close()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(stall)
+        holding.wait(60)
+        monkeypatch.setattr(backlog, "_progress", (None, 0))
+        seen = backlog.holder()
+        monkeypatch.setattr(backlog, "STALLED_SECONDS", 0)
+        schedule()
+        done.set()
+    assert seen == {"postgresql": "working", "sqlite": "none"}[connection.vendor]
+    assert len(admin.all("requests/?status=WAITING")) == 9
