@@ -50,5 +50,10 @@ class Password(APIView):
         """Change your own password. Your browser sessions end, and your tokens go on working."""
         actor_of(request).require_writable()
         change = passwords.verify(request._request, actor_of(request), parse(passwords.PasswordChange, request.data))
+
+        def store(tx: Write) -> Reply:
+            passwords.change(tx, change)
+            return Reply(status=204)
+
         # An idempotency record keeps a quick hash of the body, which must not be one of a password.
-        return write(request, lambda tx: Reply(passwords.change(tx, change), 204), body=b"")
+        return write(request, store, body=b"")

@@ -81,7 +81,9 @@ def _workbook(names: list[str], table: Iterable[list[object]]) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell, WriteOnlyCell
 
-    rows = [[cell if cell is None or type(cell) in (int, float) else _text(cell) for cell in row] for row in table]
+    rows: list[list[object]] = [
+        [cell if cell is None or type(cell) in (int, float) else _text(cell) for cell in row] for row in table
+    ]
     for number, row in enumerate(rows, start=2):
         for name, cell in zip(names, row, strict=True):
             if isinstance(cell, str) and len(cell) > XLSX_CELL_LENGTH:
@@ -101,7 +103,7 @@ def _workbook(names: list[str], table: Iterable[list[object]]) -> bytes:
         cell.number_format = "@"
         return cell
 
-    for cells in (names, *rows):
+    for cells in [list[object](names), *rows]:
         sheet.append([text_cell(cell) if isinstance(cell, str) else cell for cell in cells])
     out = io.BytesIO()
     book.save(out)

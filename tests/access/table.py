@@ -3,7 +3,7 @@
 A REST line is "METHOD path": who, or (who, body). A page's line covers its GET, and a POST of the form that it shows.
 """
 
-from tests.access.world import AGENT_REPORT, PASSWORD
+from tests.access.world import AGENT_REPORT, PASSWORD, TOMORROW
 from tests.clients import PUBLIC_KEY
 
 # The member and the reader are in the project that owns the objects below. The outsider is a member of another.
@@ -24,6 +24,7 @@ ANYONE = KNOWN | {"anonymous"}
 SMALL = {"flavor": "small"}
 IN_SHOP = {"name": "new", "project": "zzshop", **SMALL}
 NEW_GROUP = {"name": "new", "project": "zzshop", "policy": "affinity"}
+NEW_LEASE = IN_SHOP | {"end": TOMORROW}
 NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
 RENAME = {"name": "renamed"}
 
@@ -74,6 +75,21 @@ REST = {
     "POST moves/{move}/abandon/": HOST_SIDE,
     "POST moves/{move}/report/": (HOST_SIDE, {"number": 1, "step": "arrived"}),
     "POST hosts/{host}/evacuate/": (ADMIN, {"is_off": True}),
+    # Leases and bare metal
+    **collection("leases", "lease", NEW_LEASE, listing=KNOWN, read=PROJECT, write=OWNER),
+    "POST leases/?dry_run=true": (OWNER, NEW_LEASE | {"count": 999, "whole_hosts": True}),
+    "POST leases/availability/": (PROJECT, NEW_LEASE),
+    "POST leases/availability/?too=many": (PROJECT, NEW_LEASE | {"count": 999, "whole_hosts": True}),
+    "GET leases/{lease}/explanation/": PROJECT,
+    "GET leases/timeline/": KNOWN,
+    "GET leases/timeline/?by=host": FLEET,
+    "GET machines/": FLEET,
+    "GET machines/{machine}/": FLEET,
+    "POST machines/{machine}/report/": (HOST_SIDE, {"status": "succeeded", "wipe": 0}),
+    "POST machines/{machine}/clean/": HOST_SIDE,
+    "POST machines/{machine}/maintenance/": (HOST_SIDE, {}),
+    "POST machines/{machine}/adopt/": (ADMIN, {"project": "zzshop"}),
+    "POST import/ironic/": (ADMIN, []),
     # The fleet
     **collection("hosts", "host", {"name": "new"}, listing=FLEET | AGENT, read=FLEET),
     "GET hosts/{host}/providers/": FLEET,
@@ -156,6 +172,15 @@ PAGES = {
     "/requests/{request}/resize/": OWNER,
     "/requests/{request}/evacuate/": ADMIN,
     "/hosts/{host}/evacuate/": ADMIN,
+    # Leases and bare metal
+    "/leases/": USERS,
+    "/leases/new/": MEMBERS,
+    "/leases/timeline/": USERS,
+    "/leases/{lease}/": PROJECT,
+    "/leases/{lease}/edit/": OWNER,
+    "/leases/{lease}/cancel/": OWNER,
+    "/machines/": FLEET,
+    **{f"/machines/{path}/": ADMIN for path in ("import", "{machine}/adopt", "{machine}/report", "{machine}/clean")},
     # The fleet
     **pages("hosts", "host", listing=FLEET, read=FLEET),
     "/hosts/{host}/enable/": ADMIN,

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from tests.clients import PUBLIC_KEY
 from tests.parts import eventually
@@ -11,7 +12,8 @@ AGENT_CREDENTIAL = "moorage_host_" + "a" * 43
 # Each host's vCPUs and memory, so that no capacity, free amount or total can turn up by chance.
 HOST_SIZE = 731_170
 FLEET_FIGURE = r"(?<![\w.-])(731,?1|1,?462,?3|2,?193,?[45])\d\d(?!\w)"
-AGENT_REPORT = {"inventory": {"DISK_GB": {"total": HOST_SIZE}}, "abilities": {"vm": {"driver": "none", "actions": []}}}
+AGENT_REPORT = {"inventory": {"DISK_GB": {"total": 100}}, "abilities": {"vm": {"driver": "none", "actions": []}}}
+TOMORROW = (datetime.now(UTC) + timedelta(days=1)).replace(microsecond=0).isoformat()
 USERS = {
     "operator": {"name": "zzfleet-operator", "role": "operator"},
     "service": {"name": "zzfleet-service", "role": "service"},
@@ -23,6 +25,7 @@ _HIDDEN_FROM = {
     "member": ("zzfleet", "zzother"),
     "reader": ("zzfleet", "zzother"),
     "outsider": ("zzfleet", "zzshop"),
+    "agent": ("zzfleet-1", "zzfleet-2", "zzshop", "zzother"),
     "anonymous": ("zzfleet", "zzshop", "zzother"),
 }
 
@@ -73,6 +76,8 @@ def _add_fleet(admin, world):
         "agent/enrol/", {"name": "zzfleet-3", "credential": AGENT_CREDENTIAL, "report": AGENT_REPORT}, 200
     )
     world.keep("managed_host", {"id": welcome["host"], "name": welcome["name"]})
+    machine = {"name": "zzfleet-machine", "kind": "baremetal", "inventory": {"CUSTOM_GOLD": 1}}
+    world.keep("machine", admin.post("hosts/", machine))
     metadata = {"availability_zone": "east", "rack": "zzfleet-rack"}
     world.keep("aggregate", admin.aggregate("zzfleet-aggregate", ["zzfleet-1", "zzfleet-2"], metadata))
     world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
@@ -97,4 +102,6 @@ def _add_work(admin, world, project, schedule):
         admin.report(world.ids[placeholder], "RUNNING")
     error = {"status": "ERROR", "attempt": 1, "reason": "zzfleet-1 lost a disk"}
     admin.post(f"requests/{world.ids['failed']}/report/", error, 200)
+    lease = {"name": f"{project}-lease", "project": project, "flavor": "small", "end": TOMORROW}
+    world.keep("lease", admin.post("leases/", lease))
     world.keep("move", admin.post(f"requests/{world.ids['moving']}/move/", {}), f"{project}-move")

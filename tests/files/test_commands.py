@@ -14,6 +14,7 @@ def test_import_and_export_beside_a_running_server(embedded, tmp_path):
 
     file.write_text("name;vcpus;memory\na;4;64 GB\n")
     assert "Row 2: create a" in embedded.run("import", "hosts", file, "--dry-run").stdout
+    assert "Row 2: create a" in embedded.run("import", "--dry-run", "hosts", file).stdout
     assert embedded.api.all("hosts/") == []
     assert embedded.run("import", "hosts", file).stdout == "Hosts: 1 created, 0 updated, 0 unchanged.\n"
     assert embedded.api.get("hosts/a/")["capacity"] == {"VCPU": 4, "MEMORY_MB": 65536}

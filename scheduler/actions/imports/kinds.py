@@ -175,14 +175,14 @@ class Aggregates(Importer):
         fields.pop("id", None)
         if ZONE in fields.get("metadata", ()):
             fields["metadata"] = dict(fields["metadata"])
-            zones = {fields["metadata"].pop(ZONE), fields.get("zone")} - {None}
+            zones = set(filter(None, [fields["metadata"].pop(ZONE), fields.get("zone")]))
             if len(zones) > 1:
                 raise Invalid(f"The row gives two zones: {' and '.join(sorted(zones))}.", field="zone")
             fields["zone"] = zones.pop() if zones else None
         return fields
 
     def write_one(self, step: Step) -> None:
-        body = {field: step.changed[field] for field in ("name", "hosts") if field in step.changed}
+        body: exports.Fields = {field: step.changed[field] for field in ("name", "hosts") if field in step.changed}
         keys = (each["column"].partition(":") for each in step.differences)
         body["metadata"] = {key: step.wanted["metadata"].get(key) for group, _, key in keys if group == "metadata"}
         if "zone" in step.changed:
