@@ -4,7 +4,7 @@ from tests.leases.clock import Clock, at
 from tests.placement.clients import Placement
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def clock():
     """It starts at 08:00."""
     with Clock() as clock:

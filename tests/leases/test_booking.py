@@ -4,7 +4,7 @@ import pytest
 
 from tests.leases.clock import at
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.usefixtures("clock")]
 
 
 def test_admission_checks_the_peak_over_the_window_not_the_sum(admin, book):

@@ -5,7 +5,7 @@ import pytest
 from tests.leases.clock import at
 from tests.placement.clients import holding, new_id
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.usefixtures("clock")]
 
 
 def events(api, lease=None):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.leases.clock import at
 
-pytestmark = pytest.mark.both_databases
+pytestmark = [pytest.mark.both_databases, pytest.mark.usefixtures("clock")]
 GOLD = "CUSTOM_BAREMETAL_GOLD"
 # python-ironicclient 5.7 prints headings, and 6.3 field names. Both print "" for a field that the server lacks.
 HEADINGS = {"uuid": "UUID", "instance_uuid": "Instance UUID", "provision_state": "Provisioning State"}
@@ -58,7 +58,10 @@ def test_nodes_become_machines_and_a_second_run_changes_nothing(admin, placement
     first = sync(admin, *nodes)
     assert (first["created"], first["notes"]) == (8, ["classless has no resource class, so it was skipped."])
     assert states(admin) == {
-        "ready": "available", "wiping": "cleaning", "broken": "clean_failed", "repair": "maintenance",
+        "ready": "available",
+        "wiping": "cleaning",
+        "broken": "clean_failed",
+        "repair": "maintenance",
         **dict.fromkeys(["deployed", "claimed", "new", "old"], "withheld"),
     }
     assert placement.candidates(f"resources={GOLD}:1") == [{node("ready")["uuid"]: {GOLD: 1}}]

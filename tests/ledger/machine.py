@@ -176,7 +176,7 @@ class LedgerMachine(RuleBasedStateMachine):
         loaded = snapshots.load()
         assert contents(snapshots.current()) == contents(loaded)
         use = {
-            (provider_id, name): (int(loaded.used(name)[slot]), loaded.free(name)[slot] < 0)
+            (provider_id, name): (int(loaded.used(name)[slot]), loaded.unclaimed(name)[slot] < 0)
             for provider_id, slot in loaded.topology.slots.items()
             for name in ("VCPU", "MEMORY_MB")
         }
