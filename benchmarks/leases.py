@@ -60,13 +60,16 @@ def main() -> None:
         "Decide and count a request": lambda each: placing(each, wanted),
         "The same, with an expiry": lambda each: placing(each, replace(wanted, until=NOW + 100 * HOUR)),
         "Admit a lease of 10": lambda each: median_ms(lambda: rebooking.rebook(each, new, wanted, 10, NOW), 9),
-        "Find the earliest start for every host whole": lambda each: median_ms(
-            lambda: Prospects(Outlook(each, NOW), wanted, options.hosts, whole=True).earliest_start(NOW, HOUR), 3
-        ),
     }
     for name, measure in cases.items():
         without, among = measure(plain), measure(leased)
         print(f"{name:44}{without:12.2f}{among:12.2f}{among / without:8.1f}")
+
+    def search() -> object:
+        # It fits only once the last lease has ended, so the search tries as many starts as it ever will.
+        return Prospects(Outlook(leased, NOW), wanted, 16 * options.hosts, whole=False).earliest_start(NOW, 700 * HOUR)
+
+    print(f"{'The longest search for an earliest start':56}{median_ms(search, 3):12.2f}")
 
 
 if __name__ == "__main__":

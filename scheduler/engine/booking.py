@@ -19,7 +19,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
 
 # Bounds on one search: array cells read over all the windows that it tries, and slots decided one by one.
-MAX_CELLS = 8_000_000
+MAX_CELLS = 6_000_000
 MAX_DECISIONS = 5000
 
 
@@ -34,18 +34,8 @@ class Outlook:
     """The fleet's future as flat arrays, so that many windows can be tried. `now` tells which claims are overdue."""
 
     def __init__(self, snapshot: Snapshot, now: Moment) -> None:
-        self.snapshot, calendar = snapshot, snapshot.calendar
-        spans: dict[str, list[tuple[int, Moment, Moment, int]]] = {}
-        for provider in calendar.leases_on.keys() | calendar.endings.keys():
-            slot = snapshot.topology.slots[provider]
-            for counter in calendar.counters_on(provider):
-                steps, rows = calendar.steps(provider, counter, overdue=now), spans.setdefault(counter, [])
-                until = NEVER
-                for moment, extra in reversed(steps):
-                    rows.append((slot, moment, until, extra))
-                    until = moment
-        self._spans = {counter: np.array(rows, np.int64).T for counter, rows in spans.items()}
-        cells = 2000 + snapshot.topology.size + sum(map(len, spans.values()))
+        self.snapshot, self._spans = snapshot, snapshot.calendar.spans(snapshot.topology, now)
+        cells = 2000 + snapshot.topology.size + sum(each.shape[1] for each in self._spans.values())
         self.windows_allowed = max(MAX_CELLS // cells, 50)
 
     def during(self, start: Moment, end: Moment) -> Snapshot:
@@ -72,8 +62,7 @@ class Outlook:
         usable[list(columns.pools(topology))] = True
         moments = []
         for slots, starts, _, extras in self._spans.values():
-            # A provider's spans are stored latest first.
-            rise = extras - np.roll(extras, -1)
+            rise = extras - np.roll(extras, 1)
             moments.append(starts[usable[slots] & (starts > after) & (rise < 0 if falls_only else rise != 0)])
         return np.unique(np.concatenate(moments)).tolist() if moments else []
 
@@ -111,8 +100,10 @@ def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> Found:
     free, budget, chosen = np.flatnonzero(passing), trees.Budget(), list[int]()
     bulk = sum((size[free] / max(size.max(), 1) for size in sizes.values()), np.zeros(len(free)))
     for slot in free[np.argsort(bulk, kind="stable")].tolist():
-        if len(chosen) < count and (not demand.specs.query.parts or layout(window, demand, slot, budget)):
+        if not demand.specs.query.parts or layout(window, demand, slot, budget):
             chosen.append(slot)
+        if len(chosen) == count:
+            break
     checks, steps, fits = ruled.checks + more, ruled.steps + steps, len(chosen) == count
     if not fits and passing.any():
         checks.append(Check("layout", ~passing | columns.among(topology, _ids(topology, chosen)), "too small"))
@@ -145,7 +136,11 @@ class Prospects:
     def works(self, start: Moment, end: Moment) -> bool:
         """Never true wrongly. Once the decisions are spent, it is false where counting cannot tell."""
         window = self.outlook.during(start, end)
-        if not self.whole:
+        if self.whole:
+            empty = ~machines.claimed(window) & ~machines.leased(window)
+            if np.count_nonzero(fixed_verdict(window.topology, self.demand).passing & empty) < self.count:
+                return False
+        else:
             most, exact = _copies(window, self.demand)
             if most < self.count or exact:
                 return most >= self.count

@@ -60,14 +60,18 @@ class Calendar:
         self.leases_on: dict[str, frozenset[str]] = {}
         self.endings: dict[str, dict[str, dict[Moment, int]]] = {}
         """Provider id → counter → moment → the amount that claims mean to let go then."""
-        self.peaks: dict[str, tuple[Counts, Counts]] = {}
+        self.peaks: dict[str, Counts] = {}
         """Counter → a column per provider of the moments at which its load sets a record, and one of those loads."""
         self._owned: set[str] = set()
 
     def fork(self) -> "Calendar":
-        fork = copy.copy(self)
-        self._owned, fork._owned = set(), set()
-        return fork
+        self._owned = set()
+        return self.view()
+
+    def view(self) -> "Calendar":
+        view = copy.copy(self)
+        view._owned = set()
+        return view
 
     def undrawn(self, lease: str, provider: str, counter: str, *, backed: bool = False) -> int:
         booked = (self.backed if backed else self.booked)[lease].get(provider, {}).get(counter, 0)
@@ -93,6 +97,23 @@ class Calendar:
         moments = sorted(changes)
         return list(zip(moments, accumulate(changes[moment] for moment in moments), strict=True))
 
+    def spans(self, topology: Topology, overdue: Moment) -> dict[str, Counts]:
+        """`steps` for all providers at once. Per counter four rows, in order of slot and time: slot, from, to, load."""
+        changes: dict[str, list[int]] = defaultdict(list)
+        for provider, counters in self.endings.items():
+            slot = topology.slots[provider]
+            for counter, endings in counters.items():
+                for moment, amount in endings.items():
+                    changes[counter] += (slot, moment, -amount) if moment > overdue else ()
+        for lease, booking in self.bookings.items():
+            start, drawn = NOW if booking.active else booking.start, self.drawn.get(lease, ())
+            for provider, each in self.booked[lease].items():
+                slot = topology.slots[provider]
+                for counter, booked in each.items():
+                    amount = self.undrawn(lease, provider, counter) if provider in drawn else booked
+                    changes[counter] += slot, start, amount, slot, booking.end, -amount
+        return {counter: _summed(np.array(flat, np.int64).reshape(-1, 3)) for counter, flat in changes.items() if flat}
+
     def leased(self, until: Moment = NEVER) -> dict[str, Counts]:
         """How far each provider's load will rise above today's claims before `until`, for the counters booked."""
         return {
@@ -116,12 +137,13 @@ class Calendar:
             rebooked = {lease: self.bookings[lease] for lease in self.reached(before, topology)} | rebooked
         for lease, booking in rebooked.items():
             touched.update(self._book(topology, lease, booking))
-        old = self.peaks
-        if old and not self.bookings:
-            self.peaks = {}
-        elif self.bookings and (touched or topology.size != before.size):
+        if not touched and (topology.size == before.size or not self.bookings):
+            return False
+        if self.bookings:
             self._record_peaks(before, topology, touched)
-        return self.peaks is not old
+        else:
+            self.peaks = {}
+        return True
 
     def reached(self, before: Topology, after: Topology) -> set[str]:
         """The leases on providers whose tree or metadata differs between two topologies."""
@@ -152,26 +174,37 @@ class Calendar:
         return old | new
 
     def _record_peaks(self, before: Topology, topology: Topology, touched: set[str]) -> None:
-        records: dict[str, dict[int, Steps]] = {counter: {} for counter in self.peaks}
-        present = [provider for provider in touched if provider in topology.slots]
-        for provider in present:
-            for counter in {name for each in self.leases_on.get(provider, ()) for name in self.booked[each][provider]}:
-                records.setdefault(counter, {})[topology.slots[provider]] = _rises(self.steps(provider, counter))
-        cleared = [
-            each.slots[provider] for each in (before, topology) for provider in touched if provider in each.slots
-        ]
-        peaks = {}
-        for counter, by_slot in records.items():
-            old = self.peaks.get(counter, np.zeros((2, 1, 0), np.int64))
-            depth, width = old[0].shape
-            both = np.zeros((2, max([depth, *map(len, by_slot.values())]), topology.size), np.int64)
-            both[0, :depth, :width], both[1, :depth, :width] = old
-            both[:, :, cleared] = 0
-            for slot, rises in by_slot.items():
-                for row, (moment, extra) in enumerate(rises):
-                    both[0, row, slot], both[1, row, slot] = moment, extra
-            peaks[counter] = both[0], both[1]
-        self.peaks = peaks
+        rises: dict[str, dict[int, Steps]] = {counter: {} for counter in self.peaks}
+        for provider in touched & self.leases_on.keys():
+            for counter in {name for each in self.leases_on[provider] for name in self.booked[each][provider]}:
+                rises.setdefault(counter, {})[topology.slots[provider]] = _rises(self.steps(provider, counter))
+        cleared = [each.slots[provider] for each in (before, topology) for provider in touched & each.slots.keys()]
+        for counter, by_slot in rises.items():
+            peaks = self._own_peaks(counter, max(map(len, by_slot.values()), default=0), topology.size)
+            peaks[:, :, cleared] = 0
+            for slot, steps in by_slot.items():
+                for row, step in enumerate(steps):
+                    peaks[:, row, slot] = step
+
+    def _own_peaks(self, counter: str, depth: int, width: int) -> Counts:
+        table, name = self._own("peaks"), f"peaks of {counter}"
+        old = table.get(counter, np.zeros((2, 1, 0), np.int64))
+        if name not in self._owned or depth > old.shape[1] or width > old.shape[2]:
+            self._owned.add(name)
+            table[counter] = np.zeros((2, max(depth, old.shape[1]), width), np.int64)
+            table[counter][:, : old.shape[1], : old.shape[2]] = old
+        return table[counter]
+
+
+def _summed(changes: Counts) -> Counts:
+    """Rows of slot, moment and difference, as spans."""
+    each = np.unique(changes[:, 0])
+    changes = np.concatenate([changes, np.column_stack([each, np.full_like(each, NOW), np.zeros_like(each)])])
+    slots, moments, differences = changes[np.lexsort((changes[:, 1], changes[:, 0]))].T
+    running = differences.cumsum()
+    loads = running - (running - differences)[np.searchsorted(slots, slots)]
+    ends = np.append(np.where(slots[1:] == slots[:-1], moments[1:], NEVER), NEVER)
+    return np.stack([slots, moments, ends, loads])[:, moments < ends]
 
 
 def _present(topology: Topology, slots: list[int]) -> list[str]:

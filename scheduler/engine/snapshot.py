@@ -35,8 +35,12 @@ class Snapshot:
         return fork
 
     def view(self, leased: dict[str, Counts]) -> "Snapshot":
-        """A fork in which leases hold these amounts, whatever the calendar says."""
-        view = self.fork()
+        """This snapshot with leases holding these amounts, whatever the calendar says.
+
+        Unlike a fork it costs the original no copy, and so it is good only until the original changes.
+        """
+        view = copy.copy(self)
+        view._used, view._owned, view.calendar = self._used.copy(), set(), self.calendar.view()
         view.is_view, view._leased, view._free = True, leased, {}
         return view
 

@@ -1,7 +1,10 @@
 """A page's number of queries is within its budget, and does not grow with its rows."""
 
+from datetime import timedelta
+
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from scheduler.queries import snapshots
 from tests.clients import PUBLIC_KEY
@@ -29,6 +32,10 @@ BUDGETS = {
     "/projects/{projects}/": 12,
     "/groups/{groups}/": 13,
     "/requests/{requests}/": 13,
+    "/leases/": 10,
+    "/leases/timeline/": 11,
+    "/leases/{leases}/": 16,
+    "/machines/": 11,
     "/moves/": 9,
     "/moves/{moves}/": 8,
 }
@@ -46,6 +53,10 @@ def add_one_of_each(admin, place, number):
         "groups": admin.post("groups/", {"name": name, "project": name, "policy": "affinity"}),
         "requests": place(name, **dict.fromkeys(first, name)),
     }
+    end = (timezone.now() + timedelta(hours=1)).isoformat()
+    made["leases"] = admin.post("leases/", {"project": name, "flavor": name, "end": end})
+    admin.post("hosts/", {"name": f"metal-{name}", "kind": "baremetal", "inventory": {"CUSTOM_METAL": 1}})
+    admin.post(f"machines/metal-{name}/adopt/", {"project": name})
     admin.post("users/", {"name": name, "projects": {name: "member"}})
     admin.post("tokens/", {"user": name})
     admin.post("ssh-keys/", {"user": name, "public_key": PUBLIC_KEY})
