@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from scheduler.actions import claims, hosts, ownership, providers, requests, rows, scheduling, statuses
+from scheduler.actions import claims, hosts, outcomes, ownership, providers, requests, rows, statuses
 from scheduler.actions.admission import NewRequest
 from scheduler.actions.ledger import Write
 from scheduler.actions.reports import MAX_REASON
@@ -103,7 +103,7 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
         raise Conflict(f"{host.name} cannot be adopted: {cause}.", code="no_host_fits")
     request.host, request.scheduled_at = host, tx.now
     statuses.change(tx, request, Status.RUNNING)
-    consumer = scheduling.consumer_for(request)
+    consumer = outcomes.consumer_for(request)
     consumer.busy = False
     claims.replace(tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True)])
     statuses.store([request])
