@@ -41,6 +41,10 @@ WORKLOADS = [
     ("billing", "ledger", "db.fast", 3, {"group": "ledger-db"}),
     ("billing", "worker", "large", 9, {}),
 ]
+CONTAINERS = [
+    ("storefront", "proxy", "small", 6, {"image": "docker.io/library/nginx:1.27", "environment": {"TZ": "UTC"}}),
+    ("analytics", "queue", "medium", 3, {"image": "docker.io/library/redis:7", "command": ["redis-server"]}),
+]
 
 
 def create(tx: Write) -> None:
@@ -52,6 +56,11 @@ def create(tx: Write) -> None:
     wanted = [
         parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", "flavor": flavor, "image": image, **more})
         for (project, name, flavor, count, more), image in zip(WORKLOADS, cycle(IMAGES), strict=False)
+        for n in range(1, count + 1)
+    ]
+    wanted += [
+        parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", "flavor": flavor, "kind": "container", **more})
+        for project, name, flavor, count, more in CONTAINERS
         for n in range(1, count + 1)
     ]
     requests.create_all(tx, wanted)

@@ -1,4 +1,4 @@
-"""The request form's fields for what a guest starts with. Styles hide those that the chosen kind does not take."""
+"""The request form's fields for what a guest starts with."""
 
 import shlex
 
@@ -17,6 +17,11 @@ def _code_box(rows: int) -> forms.Textarea:
 
 
 class BootFields(PageForm):
+    only_when = {
+        **dict.fromkeys(("reference", "command", "environment"), ("kind", "container")),
+        **dict.fromkeys(("image", "ssh_keys", "more_keys", "user_data"), ("kind", "vm baremetal")),
+    }
+
     reference = forms.CharField(label="Image", required=False, help_text="Such as docker.io/library/nginx:1.27.")
     command = forms.CharField(required=False, help_text="The image's own, if left empty. Quote as in a shell.")
     environment = PairsField()
@@ -34,22 +39,20 @@ class BootFields(PageForm):
 
     def clean_command(self) -> list[str]:
         try:
-            return shlex.split(self.cleaned_data["command"]) if self.cleaned_data.get("kind") == "container" else []
+            return shlex.split(self.cleaned_data["command"])
         except ValueError as error:
             raise forms.ValidationError(f"{error}.") from None
 
     def values(self) -> Values:
         values = dict(self.cleaned_data)
-        reference, command, environment = (values.pop(name) for name in ("reference", "command", "environment"))
-        own_keys = self.own_keys.values() if values.pop("ssh_keys", False) else ()
-        more_keys, user_data = values.pop("more_keys"), values.pop("user_data")
         if values["kind"] == "container":
-            return values | {"image": reference or None, "command": command, "environment": environment}
-        # Browsers send every line ending as CRLF, which would break a script's first line.
-        return values | {
-            "ssh_keys": [*own_keys, *filter(str.strip, more_keys.splitlines())],
-            "user_data": user_data.replace("\r\n", "\n"),
-        }
+            values["image"] = values.pop("reference") or None
+        else:
+            own_keys = self.own_keys.values() if values.get("ssh_keys") else ()
+            values["ssh_keys"] = [*own_keys, *filter(str.strip, values.pop("more_keys").splitlines())]
+            # Browsers send every line ending as CRLF, which would break a script's first line.
+            values["user_data"] = values["user_data"].replace("\r\n", "\n")
+        return values
 
     def show(self, refusal: Refusal) -> None:
         theirs, ours = ("image", "reference") if self["kind"].value() == "container" else ("ssh_keys", "more_keys")

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from scheduler.actions import ledger
 from scheduler.actors import SCHEDULER
-from scheduler.models import AuditEntry, Change, Event, IdempotentReply, Lease, Request, Status
+from scheduler.models import AuditEntry, Change, Event, IdempotentReply, JoinToken, Lease, Request, Status
 
 CHANGES_KEPT = 10_000
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
@@ -32,6 +32,7 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     yield _leading(AuditEntry.objects.all(), before["audit"])
     spare = Change.objects.order_by("-revision").values_list("revision", flat=True)[CHANGES_KEPT : CHANGES_KEPT + 1]
     yield Change.objects.filter(revision__lte=max(spare, default=0)).order_by("revision")
+    yield JoinToken.objects.filter(expires_at__lt=before["events"])
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

@@ -2,10 +2,11 @@
 
 import ssl
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import TypeVar
 from uuid import UUID
 
 import httpx
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from scheduler.agent.protocol import (
     REASON_CHARACTERS,
@@ -20,6 +21,8 @@ from scheduler.agent.protocol import (
     Welcome,
     Work,
 )
+
+Message = TypeVar("Message", bound=BaseModel)
 
 
 class Unreachable(Exception):
@@ -58,12 +61,14 @@ class Server:
         if reply.is_redirect:
             raise Unreachable(f"{self.url} redirects to {reply.headers.get('location')}. Check --url.")
         # Only Moorage's own refusals count. Anything else comes from a proxy, or a server in trouble.
-        if reply.status_code < 500 and reply.status_code != 429 and "json" in reply.headers.get("content-type", ""):
-            raise Refused(reply.status_code, reply.json().get("detail", reply.reason_phrase))
-        raise Unreachable(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.")
+        is_problem = reply.headers.get("content-type", "").startswith("application/problem+json")
+        if is_problem and reply.status_code < 500 and reply.status_code != 429:
+            raise Refused(reply.status_code, _read(_Problem, reply.content).detail)
+        hint = " Is this name the server's MOORAGE_PUBLIC_URL?" if reply.status_code == 400 else ""
+        raise Unreachable(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.{hint}")
 
     def enrol(self, join_token: str, enrolment: Enrolment) -> Welcome:
-        return Welcome.model_validate_json(self.call("POST", "agent/enrol/", join_token, enrolment.model_dump_json()))
+        return _read(Welcome, self.call("POST", "agent/enrol/", join_token, enrolment.model_dump_json()))
 
 
 class Client:
@@ -74,17 +79,18 @@ class Client:
         self.credential = credential
 
     def report_host(self, report: HostReport) -> Welcome:
-        return Welcome.model_validate_json(self._send("agent/host/", report, "PUT"))
+        return _read(Welcome, self._send("agent/host/", report, "PUT"))
 
     def heartbeat(self) -> None:
         self.server.call("POST", "agent/heartbeat/", self.credential)
 
     def sync(self, holdings: Holdings) -> Work:
-        return Work.model_validate_json(self._send("agent/sync/", holdings))
+        return _read(Work, self._send("agent/sync/", holdings))
 
     def report_status(self, assignment: Assignment, status: str, reason: str = "", for_tenant: bool = False) -> None:
         report = _StatusReport(status=status, attempt=assignment.attempt, reason=shorten(reason), for_tenant=for_tenant)
-        self._send(f"requests/{assignment.id}/report/", report)
+        # The answer is read, since a 200 from anything else in between is no leave to start a guest.
+        _read(_Accepted, self._send(f"requests/{assignment.id}/report/", report))
 
     def report_guest(self, guest: UUID, report: GuestReport) -> None:
         self._send(f"agent/guests/{guest}/", report)
@@ -97,11 +103,25 @@ class Client:
         return self.server.call(method, path, self.credential, body.model_dump_json(exclude_unset=True))
 
 
-class _StatusReport(BaseModel):
+class _Accepted(BaseModel):
     status: str
     attempt: int
+
+
+class _StatusReport(_Accepted):
     reason: str
     for_tenant: bool
+
+
+class _Problem(BaseModel):
+    detail: str
+
+
+def _read(kind: type[Message], content: bytes) -> Message:
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        raise Unreachable(f"The answer is not one of Moorage's: {error.errors()[0]['msg']}. Check --url.") from None
 
 
 def shorten(reason: str) -> str:

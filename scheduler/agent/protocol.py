@@ -44,6 +44,7 @@ class Ability(BaseModel):
     actions: list[Action] = Field(max_length=20)
     cannot: dict[Action, Reason] = {}
     needs_image: bool = False
+    """It starts real guests, so each needs an image, and amounts of VCPU and MEMORY_MB."""
 
 
 class Supply(BaseModel):

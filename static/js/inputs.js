@@ -64,7 +64,7 @@
   function showFieldsThatApply() {
     for (const field of document.querySelectorAll("[data-when]")) {
       const [name, value] = field.dataset.when.split("=");
-      field.hidden = field.closest("form").elements[name].value !== value;
+      field.hidden = !value.split(" ").includes(field.closest("form").elements[name].value);
     }
   }
   document.addEventListener("change", showFieldsThatApply);

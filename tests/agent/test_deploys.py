@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+import httpx
 import pytest
 
 from scheduler.agent.client import Refused, Unreachable
@@ -89,6 +90,20 @@ def test_a_restart_between_boot_and_report_does_not_build_the_guest_again(fleet,
     assert fleet.read(vm, "status", "attempt") == ("RUNNING", 1)
 
 
+@pytest.mark.parametrize(("status", "text"), [(200, "<h1>Sign in</h1>"), (401, '{"detail": "proxy"}'), (502, "")])
+def test_a_proxys_answer_is_neither_leave_to_start_nor_a_refusal(fleet, admin, status, text):
+    agent = fleet.add("a")
+    admin.request("vm")
+    fleet.schedule()
+    (deploy,) = agent.steps()
+    proxy = httpx.MockTransport(lambda _: httpx.Response(status, text=text))
+    agent.server.http = httpx.Client(base_url=agent.server.url, transport=proxy)
+    for call in (deploy, agent.steps):
+        with pytest.raises(Unreachable):
+            call()
+    assert agent.has() == {}
+
+
 def test_a_guest_of_a_force_deleted_request_is_removed(fleet, admin):
     agent = fleet.add("a")
     fleet.run("vm")
@@ -144,8 +159,8 @@ def test_a_host_gets_only_the_kinds_it_can_run_and_only_with_an_image(fleet, adm
     agent.client.report_host(reported)
     admin.post("images/", {"name": "debian", "url": "http://127.0.0.1/debian.qcow2"})
     assert "unable to run containers" in place("box", kind="container", image="nginx")["reason"]
-    for vm in (place("bare"), place("unchecked", image="debian")):
+    for vm in (place("bare"), place("unchecked", image="debian", resources={"VCPU": 1, "MEMORY_MB": 64})):
         assert "an image that has a URL and a SHA-256" in vm["reason"]
     admin.patch("images/debian/", {"sha256": "a" * 64})
-    fleet.schedule()
+    assert "both VCPU and MEMORY_MB" in place("no-memory", image="debian")["reason"]
     assert [request.name for request in Request.objects.exclude(host=None)] == ["unchecked"]

@@ -37,7 +37,7 @@ class PageForm(forms.Form):
     advanced: Sequence[str] = ()
     """Folded away until opened."""
     only_when: Mapping[str, tuple[str, str]] = {}
-    """Field → another field and a value. With any other value the field is hidden, and left out of the values."""
+    """Field → another field and its values, between spaces. With any other the field is hidden, and has no value."""
 
     def __init__(self, *args: Any, actor: Actor | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -56,7 +56,7 @@ class PageForm(forms.Form):
 
     def clean(self) -> Values | None:
         for name, (other, value) in self.only_when.items():
-            if self.cleaned_data.get(other) != value:
+            if self.cleaned_data.get(other) not in value.split():
                 self.cleaned_data.pop(name, None)
                 self.errors.pop(name, None)
         return self.cleaned_data

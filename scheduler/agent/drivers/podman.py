@@ -42,7 +42,7 @@ class PodmanDriver(Driver):
         report = describe_machine(self.folder)
         report.facts |= {"container_runtime": "podman", "container_runtime_version": info["version"]["Version"]}
         report.abilities["container"] = Ability(
-            driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT
+            driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT, needs_image=True
         )
         return report
 

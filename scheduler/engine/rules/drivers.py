@@ -36,5 +36,8 @@ def driver(topology: Topology, demand: Demand) -> Iterator[Check]:
         return
     if (lacking := topology.flags(_lacks_driver, demand.kind)).any():
         yield Check("driver", ~lacking, f"unable to run {_NOUNS[demand.kind]}")
-    if not demand.has_image and (needing := topology.flags(_needs_image, demand.kind)).any():
-        yield Check("needs_image", ~needing, f"unable to start without {_IMAGES[demand.kind]}")
+    if (real := topology.flags(_needs_image, demand.kind)).any():
+        if not demand.has_image:
+            yield Check("needs_image", ~real, f"unable to start it without {_IMAGES[demand.kind]}")
+        if not {"VCPU", "MEMORY_MB"} <= demand.specs.query.totals().keys():
+            yield Check("needs_size", ~real, "unable to start it without both VCPU and MEMORY_MB")
