@@ -11,6 +11,7 @@ from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.errors import Conflict
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, EtcdKey, Project, Provider, Request, Status
+from scheduler.models.moves import OPEN
 from scheduler.models.requests import STARTING
 
 AGGREGATE = "etcd"
@@ -85,5 +86,5 @@ def move_due(request: Request, host: str | None, wanted: NewRequest) -> moves.Ne
 def follow_move(tx: Write, key: str, done: moves.NewMove) -> None:
     """If an admin began this very move, that one is confirmed."""
     request = Request.objects.get(etcd_key=key)
-    begun = request.moves.filter(id=request.move_id, destination__name=done.host).first()
+    begun = request.moves.filter(status__in=OPEN, destination__name=done.host).first()
     moves.confirm(tx, begun or moves.start(tx, request, done, with_group=True))

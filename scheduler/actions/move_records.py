@@ -52,7 +52,8 @@ def store(
     if status not in OPEN:
         quotas.recharge(tx, request.project_id, moves.charge_of(move), {})
         if move.arrived and not move.in_place:
-            rows.upsert([Decision(request.id, move.created_at, move.explanation)], ["time", "explanation"])
+            decision = Decision(request=request, time=move.created_at, explanation=move.explanation)
+            rows.upsert([decision], ["time", "explanation"])
     revision = _announce(tx, move)
     if move._state.adding:
         move.sequence = revision

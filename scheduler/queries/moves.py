@@ -77,7 +77,7 @@ def visible(actor: Actor) -> QuerySet[Move]:
 
 
 def find(actor: Actor, reference: str) -> Move:
-    if move := visible(actor).filter(id=lookup.as_uuid(reference)).first():
+    if (id := lookup.as_uuid(reference)) and (move := visible(actor).filter(id=id).first()):
         return move
     raise NotFound(f"There is no move '{reference}'.")
 

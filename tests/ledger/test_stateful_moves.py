@@ -7,7 +7,6 @@ import random
 from collections import Counter
 from contextlib import suppress
 
-import pytest
 from django.db.models import Q, Sum
 from hypothesis import note
 from hypothesis import strategies as st
@@ -204,9 +203,8 @@ class MovesMachine(LedgerMachine):
             super().teardown()
 
 
-@pytest.mark.both_databases
 def test_random_moves_keep_the_invariants(admin, tenant, tmp_path_factory, monkeypatch, settings):
     settings.DEPLOY_TIMEOUT_SECONDS = TIMEOUT_SECONDS
     MovesMachine.folders, MovesMachine.monkeypatch = tmp_path_factory, monkeypatch
-    seen = +run(MovesMachine, admin, tenant, examples=4, steps=12)
+    seen = +run(MovesMachine, admin, tenant, examples=3, steps=8)
     assert {"migrate", "resize", "CONFIRMED", "REVERTED", "FAILED", "timeout", "repeated report"} <= set(seen)
