@@ -15,6 +15,9 @@ def path() -> Path:
 
 def switch_to_demo() -> None:
     """The demo never touches a real installation's data, wherever that is."""
+    # Settings report a folder that cannot be made.
+    with contextlib.suppress(OSError):
+        path().mkdir(mode=0o700, parents=True, exist_ok=True)
     os.environ["MOORAGE_DATA_DIR"] = str(path() / "demo")
     for name in ("MOORAGE_DATABASE_URL", "MOORAGE_REDIS_URL"):
         os.environ.pop(name, None)

@@ -1,5 +1,6 @@
 """Runs the web server until it is told to stop."""
 
+import logging
 import os
 import signal
 import socket
@@ -40,6 +41,13 @@ def local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # The demo's agents live in this process, and each would report that the server has gone.
+        logging.getLogger("scheduler.agent").setLevel(logging.CRITICAL)
+        await super().shutdown(sockets)
+
+
 def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     _allow_own_address(listener)
     # Uvicorn raises the signal again once it has stopped, and the default handler would skip our clean-up.
@@ -48,7 +56,7 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     config.load()
     on_ready()
     try:
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])
     except KeyboardInterrupt:
         return
 

@@ -18,6 +18,7 @@ from tests.installation import Installation
 from tests.parts import eventually, stop
 
 ROOT = Path(__file__).parents[2]
+PYTHONS = os.environ.get("MOORAGE_TEST_PYTHONS", "").split()
 
 
 def pip(python, *arguments):
@@ -45,8 +46,9 @@ def run_the_demo(folder, command, **environment):
             browser.get(path).raise_for_status()
         request = demo.api.request("from-the-wheel", project="admin")
         eventually(lambda: demo.api.get(f"requests/{request['id']}/")["status"] != "REQUESTED_NEW", 120)
-        modes = {stat.S_IMODE(path.stat().st_mode) for path in (folder / "data").rglob("*")}
         stop(server)
+        files = [path for path in (folder / "data").rglob("*") if path.is_file()]
+        modes = {stat.S_IMODE(path.stat().st_mode) for path in [folder / "data", folder / "data/demo", *files]}
         assert (server.returncode, modes, "Traceback" in demo.log()) == (0, {0o700, 0o600}, False), demo.log()
 
 
@@ -57,11 +59,8 @@ def test_the_wheel_runs_the_demo(wheel, tmp_path, monkeypatch):
     run_the_demo(tmp_path, [sys.executable, "-c", program], PYTHONPATH=str(tmp_path / "site"))
 
 
-def pytest_generate_tests(metafunc):
-    if "python" in metafunc.fixturenames:
-        metafunc.parametrize("python", os.environ.get("MOORAGE_TEST_PYTHONS", "").split())
-
-
+@pytest.mark.skipif(not PYTHONS, reason="set MOORAGE_TEST_PYTHONS to install into new environments")
+@pytest.mark.parametrize("python", PYTHONS or [None])
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_new_environment_runs_the_demo(python, source, wheel, tmp_path, monkeypatch):
