@@ -42,7 +42,9 @@ def load(fleet: list[fleets.Provider]) -> None:
                 for consumer, amounts in each.consumers.items()
             ]
             claims.replace(tx, hold=held)
-    connection.cursor().execute("ANALYZE")
+    # PostgreSQL does this by itself in time. On SQLite nothing would renew figures taken while tables were empty.
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE")
 
 
 if __name__ == "__main__":

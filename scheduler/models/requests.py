@@ -69,7 +69,7 @@ class Request(Named):
     """Set exactly while it holds a claim."""
     move_id = models.UUIDField(null=True)
     """Set exactly while a move of it is open."""
-    scheduled_at = models.DateTimeField(null=True, db_index=True)
+    scheduled_at = models.DateTimeField(null=True)
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)
     last_report = models.CharField(max_length=48, default="")
@@ -88,6 +88,7 @@ class Request(Named):
             models.Index(fields=["status", "sequence"]),
             models.Index(fields=["status", "shape", "sequence"]),
             models.Index(fields=["project", "sequence"]),
+            models.Index(fields=["scheduled_at", "created_at"]),
         ]
 
 

@@ -1,9 +1,10 @@
 """Queue depth, placements and time to placement, over time. Derived from the requests' own times; nothing samples."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
-from django.db.models import Avg, Count, FloatField, Func, Max
+from django.db.models import Avg, Count, FloatField, Func, Max, QuerySet
 from django.db.models.expressions import Expression
 from django.utils import timezone
 from typing_extensions import TypedDict
@@ -53,30 +54,39 @@ def activity(actor: Actor, period: str) -> Activity:
     step = int(PERIODS[period].total_seconds()) // POINTS
     start = (int(timezone.now().timestamp()) // step + 1 - POINTS) * step
 
-    def by_interval(field: str, *figures: Expression, **only: Any) -> dict[int, list[Any]]:
-        rows = Request.objects.filter(**{f"{field}__gte": datetime.fromtimestamp(start, UTC)}, **only)
-        grouped = rows.annotate(interval=WholePart((Seconds(field) - start) / step)).values_list("interval")
-        named = {f"figure{index}": figure for index, figure in enumerate([Count("*"), *figures])}
-        return {int(interval): rest for interval, *rest in grouped.annotate(**named)}
+    since = datetime.fromtimestamp(start, UTC)
+
+    def interval(field: str) -> Func:
+        return WholePart((Seconds(field) - start) / step)
+
+    def stays(rows: QuerySet[Request], left: str, **figures: Expression) -> list[tuple]:
+        """Counts by the intervals in which requests entered and left the queue."""
+        spans = rows.annotate(came=interval("created_at"), went=interval(left)).values_list("came", "went")
+        return list(spans.annotate(count=Count("*"), **figures))
 
     wait = Seconds("scheduled_at") - Seconds("created_at")
-    placed = by_interval("scheduled_at", Avg(wait), Max(wait))
-    arrived = by_interval("created_at")
-    given_up = by_interval("status_at", scheduled_at=None, status__in=[Status.DELETED, Status.ERROR])
+    ended = Request.objects.filter(status__in=[Status.DELETED, Status.ERROR], status_at__gte=since)
+    placements = stays(Request.objects.filter(scheduled_at__gte=since), "scheduled_at", mean=Avg(wait), most=Max(wait))
+    given_up = stays(ended.filter(scheduled_at=None), "status_at")
+    pending = stays(Request.objects.filter(status__in=PENDING), "created_at")
 
-    # Going back from the present depth needs only the requests that moved within the period.
-    depths = [Request.objects.filter(status__in=PENDING).count()]
-    for index in range(POINTS - 1, 0, -1):
-        came, left, dropped = (each.get(index, [0])[0] for each in (arrived, placed, given_up))
-        depths.append(depths[-1] - came + left + dropped)
+    def index(number: float) -> int:
+        """A request that came before the period counts from its first interval."""
+        return min(max(int(number), 0), POINTS - 1)
 
-    def waits(figure: int) -> list[float | None]:
-        return [round(placed[index][figure], 3) if index in placed else None for index in range(POINTS)]
-
+    change, placed, waited, longest = [0] * POINTS, [0] * POINTS, [0.0] * POINTS, [0.0] * POINTS
+    for came, _, count, *_ in (*placements, *given_up, *pending):
+        change[index(came)] += count
+    for _, went, count, *_ in (*placements, *given_up):
+        change[index(went)] -= count
+    for _, went, count, mean, most in placements:
+        placed[index(went)] += count
+        waited[index(went)] += count * mean
+        longest[index(went)] = max(longest[index(went)], most)
     return Activity(
-        times=[start + index * step for index in range(POINTS)],
-        placed=[placed.get(index, [0])[0] for index in range(POINTS)],
-        queue_depth=[max(depth, 0) for depth in reversed(depths)],
-        mean_wait_seconds=waits(1),
-        longest_wait_seconds=waits(2),
+        times=[start + number * step for number in range(POINTS)],
+        placed=placed,
+        queue_depth=list(accumulate(change)),
+        mean_wait_seconds=[round(total / n, 3) if n else None for total, n in zip(waited, placed, strict=True)],
+        longest_wait_seconds=[round(most, 3) if n else None for most, n in zip(longest, placed, strict=True)],
     )

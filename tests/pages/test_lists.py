@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import pytest
 
@@ -125,3 +126,18 @@ def test_search_finds_any_noun_and_goes_straight_to_a_single_hit(fleet, admin, a
     assert "Hosts alpha Flavors alpha-large" in as_admin.get("/search/?q=ALPHA").text
     assert as_admin.get(f"/search/?q={fleet['beta']}").url == f"/hosts/{fleet['beta']}/"
     assert as_admin.get("/suggest/host/?field=host&host=gam").html == '<option value="gamma"></option>'
+
+
+@pytest.mark.both_databases
+def test_every_list_in_the_sidebar_sorts_by_each_of_its_headings(fleet, admin, as_admin, place):
+    place("vm")
+    admin.post("flavors/", {"name": "f", "resources": {"VCPU": 1}})
+    admin.post("groups/", {"name": "g", "policy": "affinity"})
+    sidebar = as_admin.get("/").html.partition('id="sidebar"')[2].partition("</nav>")[0]
+    tried = 0
+    for path in re.findall(r'<a href="(/(?!api/)[^"]+)"', sidebar):
+        page = as_admin.get(path)
+        for sort in re.findall(r'href="\?sort=([^"&]+)"', page.html):
+            assert sorted(as_admin.get(f"{path}?sort=-{sort}").rows) == sorted(page.rows), (path, sort)
+            tried += 1
+    assert tried > 25

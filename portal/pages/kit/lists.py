@@ -95,7 +95,9 @@ def _keys_in_order(request: PageRequest, listing: Listing, rows: QuerySet) -> An
         return sorted(keys.order_by(listing.order), key=sort(), reverse=wanted.startswith("-"))
     if not sort:
         return keys.order_by(listing.order, "pk")
-    first = F(sort).desc(nulls_last=True) if wanted.startswith("-") else F(sort).asc(nulls_last=True)
+    # The databases differ on where nulls go, but saying where keeps an index from being used.
+    nulls_last = None if any(field.name == sort and not field.null for field in rows.model._meta.fields) else True
+    first = (F(sort).desc if wanted.startswith("-") else F(sort).asc)(nulls_last=nulls_last)
     return keys.order_by(first, listing.order, "pk")
 
 
