@@ -87,7 +87,6 @@ def fill(site: Installation, requests: int) -> None:
             for number in range(first, min(first + 1000, requests))
         ]
         api.post("requests/bulk/", {"requests": batch})
-    parts.eventually(lambda: not api.get("requests/?status=REQUESTED_NEW&limit=1")["results"], 3600)
 
 
 def logged_in(site: Installation, user: str) -> httpx.Client:
@@ -142,6 +141,7 @@ def main() -> None:
         server = site.serve()
         if is_new:
             fill(site, options.requests)
+        parts.eventually(lambda: not site.api.get("requests/?status=REQUESTED_NEW&limit=1")["results"], 3600)
         sys.exit(0 if measure(site, server.pid) else 1)
 
 
