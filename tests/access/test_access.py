@@ -12,7 +12,7 @@ import pytest
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
-from websockets.exceptions import InvalidStatus
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
 from portal.live import routing
@@ -185,7 +185,7 @@ def _cookie(server, user):
         return {"Cookie": f"sessionid={browser.post('/login/', data=form).cookies['sessionid']}"}
 
 
-def test_sockets_as_every_role(embedded):
+def test_sockets_as_every_role_and_after_a_logout(embedded):
     embedded.serve()
     embedded.api.token = embedded.token
     world = build(embedded.api)
@@ -206,3 +206,8 @@ def test_sockets_as_every_role(embedded):
                     assert world.leaks(role, " ".join(heard)) == [], (path, role)
         with _socket(embedded, path, cookie, origin="https://elsewhere.example") as socket:
             assert socket is None
+    with _socket(embedded, "ws/events/", cookie) as socket, pytest.raises(ConnectionClosedError, match="4401"):
+        csrf = {"Cookie": f"{cookie['Cookie']}; csrftoken={'c' * 32}", "X-CSRFToken": "c" * 32}
+        assert httpx.post(f"{embedded.url}/logout/", headers=csrf, trust_env=False, timeout=60).status_code == 302
+        while True:
+            socket.recv(30)

@@ -14,6 +14,7 @@ def object_pages(site):
     made += [
         ("aggregates", api.aggregate("once", ["full"], {"cpu_allocation_ratio": "1", "availability_zone": "east"})),
         ("flavors", api.post("flavors/", {"name": "small", "resources": {"VCPU": 4}, "extra_specs": {"hw:a": "b"}})),
+        ("users", api.get("users/tenant/")),
         ("images", api.post("images/", {"name": "debian"})),
         ("projects", api.patch("projects/shop/", {"quota": {"VCPU": 12}})),
         ("groups", api.post("groups/", {"name": "web", "project": "shop", "policy": "affinity"})),
