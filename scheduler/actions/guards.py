@@ -15,13 +15,13 @@ from scheduler.queries.chunks import chunked
 
 
 def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
-    _check_capacity(after, delta)
     if after.topology is not before.topology:
         touched = [
             slot for slot in after.topology.touched_since(before.topology.version) if after.topology.providers[slot]
         ]
         _check_zones(before, after, touched)
         _check_shrunk_inventories(after, touched)
+    _check_capacity(after, delta)
 
 
 def check_future(before: Snapshot, after: Snapshot, delta: Delta, *, name_hosts: bool) -> None:

@@ -18,11 +18,12 @@ MAX_DEPTH = 100
 
 def create(tx: Write, name: str, provider_id: UUID | None, parent_id: UUID | None) -> Provider:
     tx.actor.require_admin_or_service("create providers")
+    parent = _parent(tx, parent_id, levels=1)
     # Nova takes any other 409 to mean that another thread has just made the same provider.
     if provider_id and str(provider_id) in tx.snapshot.topology.slots:
         raise Conflict(f"Conflicting resource provider uuid: {provider_id} already exists.", code="name_taken")
     _require_free_name(name, provider_id)
-    row = providers.new(name, id=provider_id, parent=_parent(tx, parent_id, levels=1))
+    row = providers.new(name, id=provider_id, parent=parent)
     with providers.editing(tx, row):
         return row
 
@@ -110,7 +111,7 @@ def require_free_to_leave(subtree: list[Provider], doing: str) -> None:
 
 
 def _require_free_name(name: str, provider_id: UUID | None) -> None:
-    if Provider.objects.filter(name=name).exclude(id=provider_id).exists():
+    if Provider.objects.filter(name=name).values_list("id", flat=True).first() not in (None, provider_id):
         raise Conflict(f"Conflicting resource provider name: {name} already exists.", code="name_taken")
 
 

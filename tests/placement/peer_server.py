@@ -14,6 +14,8 @@ log_options = false
 default_log_levels = placement=WARNING,alembic=WARNING,stevedore=WARNING,oslo_policy=ERROR,py.warnings=ERROR
 [api]
 auth_strategy = noauth2
+[oslo_policy]
+policy_file = policy.yaml
 [placement_database]
 connection = {database}
 sync_on_startup = false
@@ -26,6 +28,7 @@ def running(environment, folder, database=None, workers=1, settings=""):
     """Yield the server's URL. `database` is a SQLAlchemy URL; the default is a SQLite file in `folder`."""
     config = folder / "placement.conf"
     config.write_text(SETTINGS.format(database=database or f"sqlite:///{folder}/placement.db") + settings)
+    (folder / "policy.yaml").write_text('"placement:reshaper:reshape": "role:admin"')
     with (folder / "placement.log").open("a") as log, socket.create_server(("127.0.0.1", 0)) as listener:
         output = {"stdout": log, "stderr": log, "cwd": folder}
         manage = [environment / "bin/placement-manage", "--config-file", config, "db", "sync"]

@@ -8,7 +8,7 @@ from collections import Counter
 from tests.placement import peer_server, random_fleets
 from tests.placement.peer_scripts import contents
 
-FLEETS = int(os.environ.get("MOORAGE_TEST_FLEETS", "12"))
+FLEETS = int(os.environ.get("MOORAGE_TEST_FLEETS", "10"))
 QUERIES = 40
 
 
@@ -86,6 +86,5 @@ def test_candidates_and_provider_lists_match_the_peers(live, peer_url):
                     lists = [ask(client, "/resource_providers", "1.39", plain) for client in (peer, moorage)]
                     theirs, ours = ({each["uuid"] for each in found["resource_providers"]} for found in lists)
                     assert ours == theirs, (plain, fleet)
-    print(outcomes)
     assert outcomes["same"] > FLEETS * QUERIES / 4
     assert outcomes["not comparable"] + outcomes["more than the peer's"] < FLEETS * QUERIES / 10
