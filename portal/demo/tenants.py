@@ -42,8 +42,8 @@ WORKLOADS = [
     ("billing", "worker", "large", 9, {}),
 ]
 CONTAINERS = [
-    ("storefront", "proxy", "small", 6, {"image": "docker.io/library/nginx:1.27", "environment": {"TZ": "UTC"}}),
-    ("analytics", "queue", "medium", 3, {"image": "docker.io/library/redis:7", "command": ["redis-server"]}),
+    ("storefront", "edge", "small", 6, {"image": "docker.io/library/nginx:1.27", "environment": {"TZ": "UTC"}}),
+    ("analytics", "store", "medium", 3, {"image": "docker.io/library/redis:7", "command": ["redis-server"]}),
 ]
 
 
