@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db.models import Min, QuerySet, Subquery
 from django.utils import timezone
 
-from scheduler.actions import claims, lease_records, ledger, quotas, requests, statuses
+from scheduler.actions import claims, lease_records, lease_repair, ledger, quotas, requests, statuses
 from scheduler.actions.ledger import Write
 from scheduler.actors import SCHEDULER
 from scheduler.models import Consumer, Lease, Ledger, Request, Status
@@ -24,7 +24,8 @@ def advance() -> None:
         for lease in leases.rows().filter(due_at__lte=tx.now).order_by("end", "sequence"):
             _step(tx, lease)
         claims.set_end(tx, _overdue(tx.now), None)
-        tx.recheck_leases(_worth_retrying())
+        longest_untried = _worth_retrying().order_by("mended_revision", "sequence")[: lease_repair.SEARCHES_PER_WRITE]
+        tx.leases_in_doubt.update(map(str, longest_untried.values_list("id", flat=True)))
 
 
 def _overdue(now: datetime) -> QuerySet[Consumer]:

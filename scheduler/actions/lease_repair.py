@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from scheduler.actions.ledger import Write
 
 FAULTS_SHOWN = 3
+# Keeps the lock short when a whole zone fails. The rest are marked degraded, and the worker takes them in turn.
+SEARCHES_PER_WRITE = 20
 
 
 def mend_touched(tx: "Write") -> None:
@@ -47,17 +49,37 @@ def mend(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
     # The youngest gives way first, and the oldest is served first.
     for lease in reversed(found):
         _mark_short(tx, lease)
+    search = _Search(tx)
     for lease in found:
         _follow_guests(tx, lease)
         if lease.degraded:
-            _replace_short(tx, lease)
-            lease.mended_revision = tx.ledger.revision
+            _replace_short(tx, lease, search)
         slots, degraded, reason = stored[lease.id]
         if (lease.slots, lease.reason) != (slots, reason):
             event = "degraded" if lease.degraded else "restored" if degraded else "relocated"
             lease_records.store(tx, lease, event)
         elif lease.degraded:
             lease.save(update_fields=["mended_revision"])
+
+
+class _Search:
+    """Looks for replacements. The outlook is the costly part, so it is kept while no booking changes."""
+
+    def __init__(self, tx: "Write") -> None:
+        self.tx, self.left = tx, SEARCHES_PER_WRITE
+        self._outlook: Outlook | None = None
+
+    def slots(self, lease: Lease, booking: Booking, count: int) -> list[Slot]:
+        tx, now = self.tx, records.moment(self.tx.now)
+        lease.mended_revision = tx.ledger.revision if self.left else 0
+        if not self.left or booking.end <= now:
+            return []
+        if not self._outlook or self._outlook.snapshot.calendar.bookings != tx.snapshot.calendar.bookings:
+            self._outlook = Outlook(tx.snapshot.fork(), now)
+        window = self._outlook.during(max(booking.start, now), booking.end)
+        found = find(window, leases.demand(lease), count, whole=booking.whole)
+        self.left, lease.explanation = self.left - 1, found.explanation
+        return found.slots
 
 
 def _set(tx: "Write", lease: Lease, slots: list[Slot]) -> Booking:
@@ -76,24 +98,20 @@ def _mark_short(tx: "Write", lease: Lease) -> None:
         _set(tx, lease, [Slot("", short=True) if guarantees.is_gone(topology, slot) else slot for slot in marked])
 
 
-def _replace_short(tx: "Write", lease: Lease) -> None:
-    booking, demand, now = records.booking(lease), leases.demand(lease), records.moment(tx.now)
-    faults = guarantees.faults(tx.snapshot, booking, demand)
+def _replace_short(tx: "Write", lease: Lease, search: _Search) -> None:
+    booking = records.booking(lease)
+    faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
     booking = _set(tx, lease, [replace(s, short=bool(fault)) for s, fault in zip(booking.slots, faults, strict=True)])
     sound, short = ([slot for slot in booking.slots if slot.short is wanted] for wanted in (False, True))
-    if not short or booking.end <= now:
-        return
-    window = Outlook(tx.snapshot, now).during(max(booking.start, now), booking.end)
-    found = find(window, demand, len(short), whole=booking.whole)
-    lease.explanation = found.explanation
-    if lost := len(short) - len(found.slots):
+    found = search.slots(lease, booking, len(short)) if short else []
+    if lost := len(short) - len(found):
         causes = list(dict.fromkeys(filter(None, faults)))
         more = f"; and {len(causes) - FAULTS_SHOWN:,} more" if len(causes) > FAULTS_SHOWN else ""
         lease.reason = (
-            f"{lost:,} of {lease.count:,} cannot be given, and no replacement has room. "
+            f"{lost:,} of {lease.count:,} cannot be given, and no replacement has been found. "
             f"{'; '.join(causes[:FAULTS_SHOWN])}{more}."
         )
-    _set(tx, lease, [*sound, *found.slots, *short[:lost]])
+    _set(tx, lease, [*sound, *found, *short[:lost]])
 
 
 def _strays(calendar: Calendar, lease: str) -> Allocation:
@@ -101,8 +119,12 @@ def _strays(calendar: Calendar, lease: str) -> Allocation:
     if calendar.bookings[lease].whole:
         return {}
     booked = calendar.booked[lease]
-    beyond = {p: Counter(each) - Counter(booked.get(p, {})) for p, each in calendar.drawn.get(lease, {}).items()}
-    return {provider: dict(each) for provider, each in beyond.items() if each.keys() - {GUESTS}}
+    strays: Allocation = {}
+    for provider, each in calendar.drawn.get(lease, {}).items():
+        for name, amount in each.items():
+            if name != GUESTS and (beyond := amount - booked.get(provider, {}).get(name, 0)) > 0:
+                strays.setdefault(provider, {})[name] = beyond
+    return strays
 
 
 def _follow_guests(tx: "Write", lease: Lease) -> None:

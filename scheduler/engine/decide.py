@@ -61,7 +61,8 @@ def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) 
     topology, query = snapshot.topology, demand.specs.query
     if len(query.parts) == 1 and columns.standalone(topology)[slot]:
         return {topology.at(slot).id: dict(query.parts[0].resources)}
-    pack = bool(weighers.packing(topology)[slot])
+    # Within a lease the emptiest devices go first, or the last instance could be left with two halves of one.
+    pack = not demand.lease and bool(weighers.packing(topology)[slot])
     return trees.first_allocation(seen_by(snapshot, demand), query, slot, budget, pack=pack)
 
 

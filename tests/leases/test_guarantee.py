@@ -2,6 +2,9 @@
 
 import pytest
 
+from scheduler.actions import lease_repair, ledger, providers
+from scheduler.actors import SCHEDULER
+from scheduler.models import Provider
 from tests.leases.clock import at
 from tests.placement.clients import holding, new_id
 
@@ -11,6 +14,11 @@ pytestmark = [pytest.mark.both_databases, pytest.mark.usefixtures("clock")]
 def events(api, lease=None):
     found = api.get("events/?limit=1000&prefix=" + (f"lease/{lease['id']}" if lease else "lease/"))["results"]
     return [event["type"] if lease else (event["data"]["name"], event["type"]) for event in found]
+
+
+def go_down(name):
+    with ledger.write(SCHEDULER) as tx, providers.editing(tx, Provider.objects.get(name=name)) as edit:
+        edit.row.state = Provider.State.DOWN
 
 
 def test_only_a_request_that_expires_in_time_may_use_the_gap(admin, book, place):
@@ -180,8 +188,9 @@ def test_times_in_any_zone_are_stored_as_utc(admin):
         lambda admin: admin.aggregate("kept", ["a"], {"filter_tenant_id": "someone"}),
         lambda admin: admin.aggregate("thin", ["a"], {"cpu_allocation_ratio": "0.5"}),
         lambda admin: admin.delete("hosts/a/"),
+        lambda admin: go_down("a"),
     ],
-    ids=["disabled", "shrunk", "class-removed", "dedicated", "ratio", "deleted"],
+    ids=["disabled", "shrunk", "class-removed", "dedicated", "ratio", "deleted", "down"],
 )
 @pytest.mark.parametrize("spare", [True, False])
 def test_a_lost_host_is_replaced_or_the_lease_says_it_is_degraded(admin, tenant, book, place, go_to, fault, spare):
@@ -203,6 +212,31 @@ def test_a_lost_host_is_replaced_or_the_lease_says_it_is_degraded(admin, tenant,
     assert admin.get(f"requests/{guest['id']}/")["host"] == "b"
     assert admin.get(f"leases/{lease['id']}/")["hosts"] == ["b"]
     assert ("relocated" if spare else "restored") in events(tenant, lease)
+
+
+def test_when_many_leases_lose_a_host_at_once_the_worker_replaces_the_rest(admin, book, schedule, monkeypatch):
+    monkeypatch.setattr(lease_repair, "SEARCHES_PER_WRITE", 2)
+    admin.host("a", cpus=20)
+    for number, cpus in enumerate([8, 8, 1, 1, 1]):
+        book(f"lease-{number}", 10, 12, cpus)
+    admin.host("b")
+    go_down("a")
+    assert len(admin.all("leases/?degraded=true")) == 5
+    for _ in range(2):
+        schedule()
+    assert [each["degraded"] for each in admin.all("leases/")] == [True, True, False, False, False]
+
+
+def test_every_instance_fits_the_devices_that_were_reserved_even_where_hosts_pack(admin, book, placement, go_to):
+    root = placement.provider("h", VCPU=8)
+    for name, units in [("a", 2), ("b", 1), ("c", 1)]:
+        placement.provider(name, root, VGPU=units)
+    two_cards = {"resources1:VGPU": "1", "resources2:VGPU": "1", "group_policy": "isolate"}
+    book("lease", 10, 12, cpus=1, count=2, extra_specs=two_cards)
+    admin.aggregate("packed", ["h"], {"placement_policy": "pack"})
+    admin.post("requests/bulk/", {"requests": [{"lease": "lease"}] * 2})
+    go_to(10)
+    assert [each["host"] for each in admin.all("requests/")] == ["h", "h"]
 
 
 def test_a_confined_project_loses_its_slots_on_shared_hosts(admin, tenant, book):

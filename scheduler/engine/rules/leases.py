@@ -1,6 +1,5 @@
 """What leases mean for one demand: room that is promised to others, or room that is promised to it."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -62,14 +61,10 @@ def obstacle(snapshot: Snapshot, demand: Demand) -> str | None:
     if booking.whole:
         return None
     # Guests on a host that the lease has lost still count, so a replacement is no extra room.
-    left: Counter[str] = Counter()
-    for slot in booking.slots:
-        for each in slot.allocation.values():
-            left.update(each)
-    for each in snapshot.calendar.drawn.get(booking.id, {}).values():
-        left.subtract(each)
-    if any(left[name] < amount for name, amount in demand.specs.query.totals().items()):
-        return f"lease {booking.name} has too little left"
+    booked, drawn = snapshot.calendar.booked[booking.id], snapshot.calendar.drawn.get(booking.id, {})
+    for name, amount in demand.specs.query.totals().items():
+        if sum(each.get(name, 0) for each in booked.values()) < amount + sum(e.get(name, 0) for e in drawn.values()):
+            return f"lease {booking.name} has too little left"
     return None
 
 

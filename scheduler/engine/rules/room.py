@@ -53,7 +53,7 @@ def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:
             return f"{said}, but at most {units.amount(resource_class, max(each))} in one place"
         return f"{said}, but its inventory's units do not allow a claim of this size"
 
-    def closeness() -> NDArray[np.float64]:
+    def closeness() -> "NDArray[np.float64]":
         return np.minimum(free_in_reach() / wanted, 1.0)
 
     passes = columns.any_in_reach(topology, snapshot.with_room(resource_class, max(pieces)))
