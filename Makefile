@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# By file, since the tests of one file often share a server.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 # Packages are compiled as they are first imported, and the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -10,8 +12,8 @@ run: $(VENV)/installed
 	$(BIN)/moorage up --demo $(ARGS)
 
 test: $(VENV)/installed-libvirt lint
-	$(BIN)/pytest $(ARGS)
-	MOORAGE_TEST_DATABASE=postgresql $(BIN)/pytest -m both_databases
+	$(PYTEST)
+	MOORAGE_TEST_DATABASE=postgresql $(PYTEST) -m both_databases
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
