@@ -27,7 +27,8 @@ class IssuedJoinToken(queries.JoinTokenView):
 
 
 class JoinTokens(Readable):
-    queries, view = queries, queries.JoinTokenView
+    queries = queries
+    view = queries.JoinTokenView
     create_input = join_tokens.NewJoinToken
 
     @shape(IssuedJoinToken, takes=join_tokens.NewJoinToken, status=201)

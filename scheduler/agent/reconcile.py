@@ -91,7 +91,8 @@ class Case:
             self.client.report_status(self.assignment, "STOPPED", f"It did not start again with its host. {error}")
 
     def report_power(self) -> None:
-        self._report_running(bool(self.seen and self.seen.running))
+        assert self.seen
+        self._report_running(self.seen.running, self.seen.trouble)
 
     def switch_power(self) -> None:
         assignment, power, record = self.assignment, self.assignment.power, self.record
@@ -111,9 +112,9 @@ class Case:
     def match_size(self) -> None:
         self.guests.resize(self.assignment, self.assignment.resources)
 
-    def _report_running(self, running: bool) -> None:
+    def _report_running(self, running: bool, reason: str = "") -> None:
         self.guests.note(self.assignment.id, running_in=boot_id() if running else "")
-        self.client.report_status(self.assignment, "RUNNING" if running else "STOPPED")
+        self.client.report_status(self.assignment, "RUNNING" if running else "STOPPED", reason)
 
     def _next_in_leg(self, leg: Leg) -> Step | None:
         record, seen = self.record, self.seen

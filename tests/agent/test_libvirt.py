@@ -86,6 +86,15 @@ def test_a_guest_boots_on_an_overlay_and_keeps_its_disk_through_power_changes(dr
     assert not disk.parent.exists()
 
 
+def test_a_paused_guest_does_not_count_as_running_and_start_resumes_it(driver, vm):
+    process = domain(driver, vm).ID()
+    domain(driver, vm).suspend()
+    seen = driver.observe()[vm.id]
+    assert not seen.running and "paused" in seen.trouble
+    driver.start(vm.id)
+    assert (driver.observe()[vm.id].running, domain(driver, vm).ID()) == (True, process)
+
+
 def test_resizing_restarts_the_guest_but_a_disk_grows_live(driver, vm):
     larger = {"VCPU": 2, "MEMORY_MB": 96, "DISK_GB": 1}
     driver.resize(vm.id, larger)

@@ -34,6 +34,8 @@ class Seen:
     running: bool
     address: str | None = None
     console_mark: int = 0
+    trouble: str = ""
+    """Why it is not running, if no one stopped it."""
 
 
 class Driver(ABC):

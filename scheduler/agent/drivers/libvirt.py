@@ -86,9 +86,10 @@ class LibvirtDriver(Driver):
             for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_PERSISTENT):
                 with _unless(libvirt.VIR_ERR_NO_DOMAIN):
                     if self._is_ours(domain):
-                        guest, running = UUID(domain.UUIDString()), bool(domain.isActive())
+                        guest, trouble = UUID(domain.UUIDString()), _why_frozen(domain)
+                        running = bool(domain.isActive()) and not trouble
                         address = self._address(domain) if running else None
-                        found[guest] = Seen(running, address, change_mark(self._home(guest) / CONSOLE))
+                        found[guest] = Seen(running, address, change_mark(self._home(guest) / CONSOLE), trouble)
         return found
 
     def create(self, assignment: Assignment) -> None:
@@ -111,6 +112,11 @@ class LibvirtDriver(Driver):
 
     def start(self, guest: UUID) -> None:
         with self._domain(guest) as domain:
+            if _why_frozen(domain):
+                try:
+                    domain.resume()
+                except libvirt.libvirtError:
+                    _cut_power(domain)
             if not domain.isActive():
                 domain.create()
 
@@ -295,6 +301,16 @@ def _unless(code: int) -> Iterator[None]:
     except libvirt.libvirtError as error:
         if error.get_error_code() != code:
             raise
+
+
+def _why_frozen(domain: libvirt.virDomain) -> str:
+    state, reason = domain.state()
+    passing = (libvirt.VIR_DOMAIN_PAUSED_MIGRATION, libvirt.VIR_DOMAIN_PAUSED_STARTING_UP)
+    if state != libvirt.VIR_DOMAIN_PAUSED or reason in passing:
+        return ""
+    if reason == libvirt.VIR_DOMAIN_PAUSED_IOERROR:
+        return "QEMU paused the guest on a disk error. The host's disk may be full."
+    return "The guest is paused, by hand or by a fault in KVM. See its log in /var/log/libvirt/qemu."
 
 
 def _cut_power(domain: libvirt.virDomain) -> None:
