@@ -1,6 +1,7 @@
 """Bare-metal machines, containers and leases, all in the pool that the demo's VMs use."""
 
 from datetime import timedelta
+from typing import Any
 from uuid import NAMESPACE_DNS, uuid5
 
 from scheduler.actions import aggregates, flavors, ironic, leases, machines, requests
@@ -11,7 +12,7 @@ from scheduler.inputs import parse
 from scheduler.queries import machines as machine_queries
 
 GOLD, SILVER = "baremetal.gold", "baremetal.silver"
-NODES = [
+NODES: list[tuple[str, str, dict[str, Any]]] = [
     *[(GOLD, "available", {})] * 4,
     (GOLD, "active", {}),
     *[(SILVER, "available", {})] * 4,
@@ -20,7 +21,7 @@ NODES = [
 ]
 ADOPTED = "metal-05"
 # Project, name, hours from the start of this one, hours long, and what it reserves.
-LEASES = [
+LEASES: list[tuple[str, str, int, int, dict[str, Any]]] = [
     ("storefront", "load-test", 0, 30, {"flavor": "large", "count": 6, "zone": "west"}),
     ("storefront", "spring-sale", 72, 72, {"flavor": "xlarge", "count": 8, "zone": "north"}),
     ("analytics", "month-end", 20, 40, {"whole_hosts": True, "count": 2, "zone": "west", "flavor": "large"}),
@@ -29,7 +30,7 @@ LEASES = [
     ("storefront", "db-upgrade", 56, 36, {"flavor": "metal.gold", "count": 2}),
 ]
 NGINX, REDIS = "docker.io/library/nginx:1.27", "docker.io/library/redis:7"
-WORKLOADS = [
+WORKLOADS: list[tuple[str, str, int, dict[str, Any]]] = [
     ("storefront", "proxy", 8, {"kind": "container", "image": NGINX, "resources": {"VCPU": 1, "MEMORY_MB": 512}}),
     ("analytics", "queue", 4, {"kind": "container", "image": REDIS, "resources": {"VCPU": 2, "MEMORY_MB": 4096}}),
     ("analytics", "hadoop", 2, {"kind": "baremetal", "flavor": "metal.silver"}),

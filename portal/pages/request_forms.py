@@ -78,7 +78,7 @@ class RequestForm(BootFields):
         live = leases.live(leases.visible(actor)).order_by("project__name", "name").defer("slots", "explanation")
         self.offer("lease", [("", "None"), *((str(each.id), f"{each.name} ({each.project.name})") for each in live)])
         for lease in (each for each in live if str(each.id) == self.initial.get("lease")):
-            self.initial |= {"kind": lease.kind, "flavor": lease.flavor.name if lease.flavor else ""}
+            self.initial.update(kind=lease.kind, flavor=lease.flavor.name if lease.flavor else "")
 
     def shows_advanced(self) -> bool:
         return (

@@ -107,7 +107,7 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
     consumer.busy = False
     claims.replace(tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True)])
     statuses.store([request])
-    rows.upsert([Decision(request.id, tx.now, decision.explanation)], ["time", "explanation"])
+    rows.upsert([Decision(request=request, time=tx.now, explanation=decision.explanation)], ["time", "explanation"])
     tx.audit("host", host, {"request": None}, {"request": request.name}, "adopted")
     return request
 

@@ -28,7 +28,7 @@ def hand_over(tx: Write, released: Collection[Holder], held: Collection[Holder],
 
     left, came, vacated = by_machine(released), by_machine(held), []
     for host in map(topology.provider, sorted(left.keys() | came.keys())):
-        owners = set(Claim.objects.filter(provider__root_id=host.id).values_list("consumer_id", flat=True))
+        owners = set(Claim.objects.filter(provider__root_id=UUID(host.id)).values_list("consumer_id", flat=True))
         if not owners:
             vacated.append(host.id)
         elif came.get(host.id, set()) - left.get(host.id, set()):

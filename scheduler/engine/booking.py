@@ -71,7 +71,7 @@ def find(window: Snapshot, demand: Demand, count: int, *, whole: bool) -> Found:
     """Up to `count` slots. The window comes from `Outlook.during`, and is used up."""
     if whole:
         return _whole_hosts(window, demand, count)
-    slots, first = [], None
+    slots, first = list[Slot](), None
     for _ in range(count):
         decision = decide(window, demand)
         if not decision.host:

@@ -124,7 +124,8 @@ class Calendar:
     def apply(self, delta: Delta, before: Topology, topology: Topology) -> bool:
         """True if `leased` may have changed."""
         touched = set(delta.endings)
-        for name, changes in (("endings", delta.endings), ("drawn", delta.drawn)):
+        counts: dict[str, Any] = {"endings": delta.endings, "drawn": delta.drawn}
+        for name, changes in counts.items():
             for key, differences in changes.items():
                 table = self._own(name)
                 table[key] = {outer: dict(row) for outer, row in table.get(key, {}).items()}

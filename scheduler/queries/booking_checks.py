@@ -19,7 +19,7 @@ _NOW = records.time_of(calendar.NOW)
 
 
 def nothing_is_promised_twice(snapshot: Snapshot) -> Iterator[str]:
-    """At no time may an inventory that a lease counts on be past capacity."""
+    """At no time may an inventory on which a lease has yet to draw be past capacity."""
     topology, live = snapshot.topology, list(leases.live(leases.rows()))
     if not live:
         return
@@ -34,17 +34,16 @@ def nothing_is_promised_twice(snapshot: Snapshot) -> Iterator[str]:
         booking, start = records.booking(lease), _NOW if lease.status == Lease.Status.ACTIVE else lease.start
         backed = calendar.amounts(topology, booking, (slot for slot in booking.slots if not slot.short))
         for provider, name, amount in ((p, *item) for p, each in backed.items() for item in each.items()):
-            if name != GUESTS:
-                undrawn = max(amount - drawn[lease.id, provider, name], 0)
+            if name != GUESTS and (undrawn := amount - drawn[lease.id, provider, name]) > 0:
                 changes[provider, name].update({start: undrawn, lease.end: -undrawn})
                 relied_on[provider, name].append((lease, start))
     for (provider, name), relying in relied_on.items():
         times, capacity = sorted(changes[provider, name]), columns.capacity(topology, name)[topology.slots[provider]]
         for time, load in zip(times, accumulate(changes[provider, name][time] for time in times), strict=True):
-            if load > capacity and (lease := next((x for x, start in relying if start <= time < x.end), None)):
+            if load > capacity and (let_down := [each for each, start in relying if start <= time < each.end]):
                 when = "now" if time == _NOW else f"from {time.isoformat()}"
                 host = topology.provider(provider).name
-                yield f"Lease {lease.name} counts on {host}, which has {load} of {capacity} {name} promised {when}."
+                yield f"Lease {let_down[0]} counts on {host}, which has {load} of {capacity} {name} promised {when}."
                 break
 
 

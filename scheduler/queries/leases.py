@@ -173,7 +173,7 @@ def tenant_reason(lease: Lease) -> str | None:
 
 def explanation(actor: Actor, lease: Lease) -> Explanation:
     """Of the latest search for room: at acceptance, after an edit, or for a replacement."""
-    found: Explanation = lease.explanation  # type: ignore[assignment]
+    found: Explanation = lease.explanation
     return found if actor.sees_fleet else for_tenant(found, tenant_reason(lease))
 
 

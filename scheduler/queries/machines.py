@@ -74,9 +74,10 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
     ids, topology = [host.id for host in hosts], snapshots.current().topology
     machines = Machine.objects.in_bulk(ids)
     held = Claim.objects.filter(provider__root_id__in=ids)
-    owners = {root: owner for root, *owner in held.values_list("provider__root_id", "consumer_id", "consumer__project")}
+    holders = held.values_list("provider__root_id", "consumer_id", "consumer__project")
+    owners = {root: (consumer, project) for root, consumer, project in holders}
     ours = Request.objects.filter(host_id__in=ids).values_list("id", "name", "project__name")
-    requests = {id: (name, project) for id, name, project in ours}
+    requests: dict[UUID | None, tuple[str, str]] = {id: (name, project) for id, name, project in ours}
 
     def view(host: Provider) -> MachineView:
         record, machine = topology.provider(str(host.id)), machines.get(host.id) or Machine()

@@ -260,6 +260,16 @@ def test_on_a_shrunken_host_the_older_lease_is_kept_and_the_younger_keeps_its_pl
     assert admin.get("leases/younger/")["degraded"] is False
 
 
+def test_a_host_that_shrinks_below_a_leases_own_guests_is_no_breach(admin, book, place, schedule):
+    admin.host("h")
+    book("lease", 8, 12, cpus=2, count=2)
+    for name in "ab":
+        place(name, 2, lease="lease")
+    admin.patch("hosts/h/", {"inventory": {"VCPU": 3}})
+    schedule()
+    assert (admin.get("leases/lease/")["short"], admin.get("hosts/h/")["over_capacity"]) == (1, True)
+
+
 def test_an_overdue_guest_keeps_its_claim_and_the_lease_waits(admin, book, place, go_to):
     admin.host("h")
     guest = place("overdue", 2, expires_at=at(9))

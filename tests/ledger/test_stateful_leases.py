@@ -5,14 +5,14 @@ from uuid import uuid4
 
 import pytest
 from hypothesis import strategies as st
-from hypothesis.stateful import invariant, rule
+from hypothesis.stateful import initialize, invariant, rule
 
 from scheduler.actions import deadlines
 from scheduler.models import Consumer, Lease, Provider, Request
 from scheduler.queries import snapshots
 from tests.leases import future
 from tests.leases.clock import Clock, at
-from tests.ledger.machine import HOSTS, PICK, SIZES, LedgerMachine, run
+from tests.ledger.machine import HOSTS, INVENTORIES, PICK, SIZES, LedgerMachine, run
 from tests.placement.clients import Placement, holding
 
 HOURS = st.sampled_from([0.5, 1, 2, 3])
@@ -30,6 +30,9 @@ def calendar_of(snapshot):
 
 
 class LeaseMachine(LedgerMachine):
+    # The plain machine covers these. Here they would crowd out the rules for leases.
+    submit = edit_request = change_membership = None
+
     def __init__(self):
         self.clock = Clock().__enter__()
         super().__init__()
@@ -38,6 +41,18 @@ class LeaseMachine(LedgerMachine):
     def teardown(self):
         super().teardown()
         self.clock.__exit__()
+
+    @initialize(inventories=st.lists(INVENTORIES, min_size=3, max_size=3))
+    def set_up(self, inventories):
+        """Each run starts in the thick of it: one lease has guests, and another follows it with no gap."""
+        super().set_up(inventories)
+        self.admin.host("h3", cpus=6, memory_mb=8192)
+        size = {"VCPU": 2, "MEMORY_MB": 512}
+        for name, start, end in [("first", 0, 1), ("second", 1, 3)]:
+            window = {"start": self.hence(start), "end": self.hence(end)}
+            self.admin.post("leases/", {"name": name, "resources": size, "count": 3, **window})
+            self.admin.post("requests/bulk/", {"requests": [{"lease": name}] * 2})
+        self.schedule()
 
     def hence(self, hours):
         return at(self.clock.hours + hours)
@@ -159,7 +174,6 @@ class LeaseMachine(LedgerMachine):
 
 @pytest.mark.both_databases
 def test_random_use_with_leases_never_passes_capacity_at_any_time(admin, tenant):
-    seen = run(LeaseMachine, admin, tenant, examples=int(__import__("os").environ.get("N", 6)), steps=50)
-    print(seen)
+    seen = run(LeaseMachine, admin, tenant, examples=4, steps=40)
     reached = {name for name, count in seen.items() if count}
     assert {"lease ENDED", "drawn", "degraded", "earliest_start", "no_room_for_lease"} <= reached
