@@ -59,6 +59,7 @@ def test_no_call_alters_the_claims_of_our_requests(placement, admin, place):
         ("PUT", f"allocations/{ours.upper()}", holding({}, 1)),
         ("PUT", f"allocations/{waiting}", holding({host: {"VCPU": 1}})),
         ("DELETE", f"allocations/{ours}", None),
+        ("POST", "allocations", {each: holding({host: {"VCPU": 1}}) for each in (new_id(), waiting)}),
         ("POST", "allocations", {ours: holding({}, 1), new_id(): holding({host: {"VCPU": 2}})}),
         ("POST", "reshaper", {"inventories": inventories, "allocations": {ours: holding({host: {"VCPU": 3}}, 1)}}),
     ]:
