@@ -24,7 +24,8 @@ from django.utils import timezone
 
 from scheduler.actions import guards, lease_repair, rows
 from scheduler.actors import SCHEDULER, Actor
-from scheduler.engine.records import Delta
+from scheduler.engine.metadata import MAX_BUSY
+from scheduler.engine.records import BUSY, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Unavailable
 from scheduler.models import AuditEntry, Change, Event, Lease, Ledger
@@ -121,7 +122,7 @@ class Write:
             snapshot = self.snapshot
             if ledger.revision == self.began_at_revision:
                 self.next_revision()
-            if _may_let_something_fit(self.delta):
+            if _may_let_something_fit(self.delta, snapshot):
                 ledger.opened_revision = ledger.revision
             previous, ledger.stamp = ledger.stamp, secrets.token_hex(16)
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
@@ -147,13 +148,19 @@ def _verb(before: Mapping | None, after: Mapping | None) -> str:
     return "created" if before is None else "deleted" if after is None else "updated"
 
 
-def _may_let_something_fit(delta: Delta) -> bool:
-    if any(count < 0 for counters in delta.endings.values() for row in counters.values() for count in row.values()):
+def _may_let_something_fit(delta: Delta, snapshot: Snapshot) -> bool:
+    if delta.providers or delta.aggregates or delta.groups or delta.bookings:
         return True
-    counts = (count for table in (delta.used, delta.members) for row in table.values() for count in row.values())
-    return bool(delta.providers or delta.aggregates or delta.groups or delta.bookings) or any(
-        count < 0 for count in counts
-    )
+    fell = {
+        counter
+        for table in (delta.used, delta.members, *delta.endings.values())
+        for counter, counts in table.items()
+        if any(count < 0 for count in counts.values())
+    }
+    # Every finished deploy lowers BUSY, which only matters where it is capped.
+    if fell == {BUSY}:
+        return any(MAX_BUSY in aggregate.metadata for aggregate in snapshot.topology.aggregates.values())
+    return bool(fell)
 
 
 _open: ContextVar[Write | None] = ContextVar("write", default=None)

@@ -207,3 +207,12 @@ def test_projects_are_apart(admin, tenant, account):
     assert theirs["id"] not in str(tenant.all("events/") + tenant.all("requests/"))
     assert admin.get("requests/web/", 409)["code"] == "ambiguous_name"
     assert admin.get("requests/web/?project=lab")["id"] == theirs["id"]
+
+
+def test_a_finished_deploy_wakes_a_request_that_waited_for_the_cap(admin, place, schedule):
+    admin.host("h")
+    admin.aggregate("careful", ["h"], {"max_io_ops_per_host": 1})
+    assert [place(name)["host"] for name in "ab"] == ["h", None]
+    admin.report("a", "RUNNING")
+    schedule()
+    assert admin.get("requests/b/")["host"] == "h"
