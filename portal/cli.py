@@ -18,6 +18,12 @@ Usage: moorage COMMAND [options]
   import       Load hosts, aggregates, flavors or requests from a file, or Ironic's nodes
   export       Write them to a file
   token        Print a new API token for a user
+  capacity     Count how many more of each flavor fit
+  fixes        List what would make a waiting request fit
+  losses       Show which losses of a host, rack or zone could be absorbed
+  what-if      Compare the fleet with a changed one
+  drain        Plan the moves that empty some hosts. Likewise rebalance and make-room
+  plan         Show, apply, pause, resume or cancel such a plan
   audit        Check the ledger's invariants
   backup       Write everything to one file, while the server runs
   restore      Load a backup, into SQLite or PostgreSQL

@@ -226,7 +226,7 @@ CELERY_BEAT_SCHEDULER = "portal.celery:Sender"
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
-    for task, seconds in {"schedule_pending": 1, "keep_time": 1, "prune": 600}.items()
+    for task, seconds in {"schedule_pending": 1, "keep_time": 1, "advance_plans": 1, "prune": 600}.items()
 }
 CELERY_BEAT_SCHEDULE["prune_logins"] = {"task": "portal.operations.tasks.prune_logins", "schedule": 3600}
 

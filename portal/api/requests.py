@@ -11,6 +11,7 @@ from portal.api.shapes import Results, shape
 from portal.api.writing import Reply, actor_of, flag, write
 from scheduler.actions import admission, guests, moves, reports
 from scheduler.actions import requests as actions
+from scheduler.actions.foresight import fixes
 from scheduler.actions.ledger import Write
 from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
@@ -107,6 +108,12 @@ class Requests(Resource):
     def explanation(self, request: Request, reference: str) -> Response:
         """The scheduler's latest decision."""
         return Response(queries.explanation(self.actor, self.find(reference)))
+
+    @shape(fixes.Fixes)
+    @action(["get"], detail=True)
+    def fixes(self, request: Request, reference: str) -> Response:
+        """What would make a waiting request fit. The engine has tried each."""
+        return Response(fixes.suggest(self.actor, self.find(reference)))
 
 
 class Explain(APIView):

@@ -50,9 +50,7 @@ def update(tx: Write, aggregate: Aggregate, data: AggregateChange) -> Aggregate:
     tx.actor.require_admin("change aggregates")
     before = None if aggregate._state.adding else _audited(aggregate)
     data.copy_to(aggregate, "name")
-    merged = {**aggregate.metadata, **data.metadata}
-    aggregate.metadata = {key: value for key, value in sorted(merged.items()) if value is not None}
-    _validate(aggregate.metadata)
+    aggregate.metadata = merged_metadata(aggregate.metadata, data.metadata)
     _follow_zone_rename(tx, aggregate, aggregate.metadata.get(keys.ZONE))
     _save(tx, aggregate, before)
     if data.gives("hosts"):
@@ -94,6 +92,12 @@ def follow_rename(tx: Write, key_prefix: str, old: str, new: str) -> None:
             raise Invalid(message, field="name")
         if rewritten:
             update(tx, Aggregate.objects.get(id=record.id), AggregateChange(metadata=rewritten))
+
+
+def merged_metadata(present: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    merged = {key: value for key, value in sorted({**present, **changes}.items()) if value is not None}
+    _validate(merged)
+    return merged
 
 
 def _validate(metadata: dict[str, str]) -> None:

@@ -16,7 +16,7 @@ from scheduler.engine.explanation import Explanation, for_tenant
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input
-from scheduler.queries import demands, snapshots
+from scheduler.queries import demands, mixes, snapshots
 from scheduler.queries.projects import charge_of
 
 
@@ -37,7 +37,7 @@ class Forecast(TypedDict):
 
 
 def forecast(actor: Actor, data: Intention) -> Forecast:
-    snapshot, count = snapshots.current(), data.count
+    snapshot, count = mixes.fork_with_mix(snapshots.current()), data.count
     request = Admission(actor, snapshot).new(data.request)
     demand = demands.demand(request)
     if data.atomic and count > 1:

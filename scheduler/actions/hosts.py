@@ -39,11 +39,12 @@ def _bare_total(value: Any) -> Any:
 
 
 _Inventory = Annotated[InventoryInput, BeforeValidator(_bare_total, json_schema_input_type=int | InventoryInput)]
+Inventories = Annotated[dict[Symbol, _Inventory], Field(max_length=MAX_KEYS)]
 
 
 class HostChange(Input):
     name: Name = ""
-    inventory: Annotated[dict[Symbol, _Inventory], Field(max_length=MAX_KEYS)] = {}
+    inventory: Inventories = {}
     traits: Annotated[list[Symbol], Field(max_length=2000)] = []
     facts: Pairs = {}
     enabled: bool = True

@@ -15,7 +15,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden
 from scheduler.inputs import Amounts, Input, Reference
 from scheduler.models import Move, MoveStatus, Provider, Request
-from scheduler.queries import abilities, legs, lookup, move_choices, movers, moves, snapshots
+from scheduler.queries import abilities, legs, lookup, mixes, move_choices, movers, moves, snapshots
 
 
 class NewMove(Input):
@@ -98,7 +98,7 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
         failed_hosts=mover.demand.failed_hosts | frozenset(map(str, failed)),
     )
     mover = replace(mover, demand=demand, resize=resize, with_group=with_group)
-    decision = decide_move(snapshot, mover)
+    decision = decide_move(mixes.fork_with_mix(snapshot), mover)
     if kind == Move.Kind.RESIZE and decision.host not in (None, mover.host) and (reason := movers.why_not(request)):
         raise Conflict(f"The new size needs another host. {reason}", code="move_refused")
     return _Proposal(kind, resized, mover, decision)

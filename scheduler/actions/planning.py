@@ -11,7 +11,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Refusal
 from scheduler.models import Ledger, Request, Status
-from scheduler.queries import demands, queue, snapshots
+from scheduler.queries import demands, mixes, queue, snapshots
 from scheduler.queries.queue import Unit
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def make_plan(limit: int) -> Plan:
     plan.tried_all_waiting = retry
     if not new and not waiting:
         return plan
-    snapshot = snapshots.current().fork()
+    snapshot = mixes.fork_with_mix(snapshots.current())
     plan.stamp = snapshot.stamp
     blocked: dict[str, Outcome] = {}
     batches, retried = set(), 0

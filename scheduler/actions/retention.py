@@ -9,9 +9,11 @@ from django.utils import timezone
 
 from scheduler.actions import ledger
 from scheduler.actors import SCHEDULER
-from scheduler.models import AuditEntry, Change, Event, IdempotentReply, JoinToken, Lease, Request, Status
+from scheduler.models import AuditEntry, Change, Event, IdempotentReply, JoinToken, Lease, Plan, Request, Status, Study
+from scheduler.models.plans import UNDER_WAY
 
 CHANGES_KEPT = 10_000
+STUDIES_KEPT = timedelta(days=7)
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
 # Keeps each hold of the lock short.
 ROWS_PER_WRITE = 900
@@ -33,6 +35,8 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     spare = Change.objects.order_by("-revision").values_list("revision", flat=True)[CHANGES_KEPT : CHANGES_KEPT + 1]
     yield Change.objects.filter(revision__lte=max(spare, default=0)).order_by("revision")
     yield JoinToken.objects.filter(expires_at__lt=before["events"])
+    yield Study.objects.filter(plan=None, created_at__lt=now - STUDIES_KEPT)
+    yield Plan.objects.exclude(status__in=UNDER_WAY).filter(status_at__lt=before["requests"])
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

@@ -26,6 +26,8 @@ MULTIPLIERS = {
     "num_instances": 0.0,
     "soft_affinity": 1.0,
     "soft_anti_affinity": 1.0,
+    "devices": 2.0,
+    "fragmentation": -300.0,
 }
 MAX_NUMBER = 1_000_000
 SYMBOL = re.compile(r"[A-Z0-9_]{1,255}")

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from scheduler.engine.decide import Decision, add_terms, decide
+from scheduler.engine.decide import Decision, add_terms, decide, verdict
 from scheduler.engine.demand import Demand, Departure
 from scheduler.engine.records import Allocation, Delta
 from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class Mover:
 
 
 def decide_move(snapshot: Snapshot, mover: Mover) -> Decision:
-    departure = Departure(mover.host, carried=not mover.evacuate, live=mover.live)
+    departure = _departure(mover)
     named = mover.demand.candidate_hosts
     if mover.resize and not mover.evacuate and (named is None or mover.host in named):
         staying = _decide_in_place(snapshot, mover)
@@ -34,6 +35,16 @@ def decide_move(snapshot: Snapshot, mover: Mover) -> Decision:
         obstacle = next(step["summary"] for step in reversed(staying.explanation["rules"]) if step["removed"])
         departure = replace(departure, why=f"its present host ({obstacle})")
     return decide(_apart_from_group(snapshot, mover), replace(mover.demand, departure=departure))
+
+
+def destinations(snapshot: Snapshot, mover: Mover) -> Mask:
+    """The other hosts that pass every rule, for a caller that ranks them itself and then names one."""
+    demand = replace(mover.demand, departure=_departure(mover))
+    return verdict(_apart_from_group(snapshot, mover), demand).passing
+
+
+def _departure(mover: Mover) -> Departure:
+    return Departure(mover.host, carried=not mover.evacuate, live=mover.live)
 
 
 def _decide_in_place(snapshot: Snapshot, mover: Mover) -> Decision:

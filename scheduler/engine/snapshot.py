@@ -1,6 +1,7 @@
 """The whole fleet at one revision. A snapshot that others can see is never changed: fork it, and change the fork."""
 
 import copy
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from scheduler.engine import columns
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import Delta, Group
 from scheduler.engine.topology import Counts, Mask, Topology
+
+if TYPE_CHECKING:
+    from scheduler.engine.mix import Mix
 
 
 class Snapshot:
@@ -21,6 +25,8 @@ class Snapshot:
         """Group id → host id → members there."""
         self.calendar = Calendar()
         self.is_view = False
+        self.mix: Mix | None = None
+        """What has lately been requested. It bears on scores only, and is set on forks that are to decide."""
         self._leased: dict[str, Counts] = {}
         self._used: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}

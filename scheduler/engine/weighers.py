@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.engine import columns
+from scheduler.engine import columns, fragmentation
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS
@@ -60,6 +60,31 @@ def packing(topology: Topology) -> Mask:
     )
 
 
+def any_packing(topology: Topology) -> bool:
+    return topology.memo("any_packing", lambda: bool(packing(topology).any()))
+
+
+def _devices_in_use(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> Scores | None:
+    """Best fit in the classes that have no weigher of their own."""
+    topology, shares = snapshot.topology, []
+    for name in columns.resource_classes(topology):
+        if name not in keys.RATIOS:
+            free = np.maximum(columns.sum_over_trees(topology, snapshot.free(name))[slots], 0)
+            if top := free.max():
+                shares.append(1 - free / top)
+    return np.mean(shares, axis=0) if shares else None
+
+
+def _room_spoiled(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> Scores | None:
+    group = snapshot.groups.get(demand.group or "")
+    # It would outweigh what the owner of a soft group asked for.
+    return None if group and group.policy.startswith("soft-") else fragmentation.spoiled(snapshot, demand, slots)
+
+
+PACK_WEIGHERS = {"devices": _devices_in_use, "fragmentation": _room_spoiled}
+"""These are given the hosts that pack, and give values from 0 to 1. Other hosts get 0."""
+
+
 def _multipliers(topology: Topology, weigher: str) -> Scores | float:
     """One number when every host has the same, which is usual and saves a pass."""
 
@@ -79,7 +104,7 @@ def _multipliers(topology: Topology, weigher: str) -> Scores | float:
 def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> dict[str, Scores]:
     """Each weigher's share of the score of the given hosts. One that cannot tell them apart may be left out."""
     topology = snapshot.topology
-    packs = packing(topology)[slots] if topology.memo("any_packing", packing(topology).any) else None
+    packs = packing(topology)[slots] if any_packing(topology) else None
     parts = {}
     for name, weigher in WEIGHERS.items():
         multipliers: Any = _multipliers(topology, name)
@@ -95,4 +120,11 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
             normalised = np.where(packs, 1 - normalised, normalised)
         normalised *= multipliers if uniform else multipliers[slots]
         parts[name] = normalised
+    if packs is not None and packs.any():
+        for name, weigh in PACK_WEIGHERS.items():
+            multipliers = _multipliers(topology, name)
+            if np.any(multipliers) and (shares := weigh(snapshot, demand, slots[packs])) is not None:
+                parts[name] = np.zeros(len(slots))
+                parts[name][packs] = shares
+                parts[name] *= multipliers if isinstance(multipliers, float) else multipliers[slots]
     return parts

@@ -9,6 +9,7 @@ from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
 from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
+from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
 
 __all__ = [
@@ -35,12 +36,16 @@ __all__ = [
     "Machine",
     "Move",
     "MoveStatus",
+    "Plan",
+    "PlanStatus",
+    "PlanStep",
     "Project",
     "Provider",
     "ProviderTrait",
     "Request",
     "ResourceClass",
     "Status",
+    "Study",
     "Trait",
     "Vigil",
 ]

@@ -9,10 +9,11 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
-from scheduler.engine import capacity, columns, units
+from scheduler.engine import columns, units
 from scheduler.engine import metadata as keys
 from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
+from scheduler.engine.foresight import capacity
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
@@ -21,6 +22,7 @@ from scheduler.queries import demands, lookup, snapshots
 
 MAX_ROWS = 500
 Kind = Literal["vm", "container", "baremetal"]
+Breakdown = Literal["flavor", "zone", "aggregate", "project"]
 
 
 class Question(Input):
@@ -34,7 +36,7 @@ class Question(Input):
 
 
 class TableQuestion(Question):
-    by: Literal["flavor", "zone", "aggregate", "project"] = "flavor"
+    by: Breakdown = "flavor"
 
 
 class Limit(TypedDict):
@@ -85,14 +87,14 @@ class Scope:
 def answer(actor: Actor, question: Question) -> CapacityView:
     actor.require_fleet_view()
     snapshot = snapshots.current()
-    return count(snapshot, _scope(snapshot, question))
+    return count(snapshot, scope_of(snapshot, question))
 
 
 def table(actor: Actor, question: TableQuestion) -> CapacityRows:
     """The same question for each flavor, zone, aggregate or project. Rows compete for hosts, so they do not add up."""
     actor.require_fleet_view()
     snapshot, by = snapshots.current(), question.by
-    scope = _scope(snapshot, question)
+    scope = scope_of(snapshot, question)
     if by != "flavor" and scope.flavor is None:
         raise Invalid("Name the flavor to count.", field="flavor")
     if given := getattr(scope, by):
@@ -113,7 +115,7 @@ def table(actor: Actor, question: TableQuestion) -> CapacityRows:
     return CapacityRows(by=by, results=rows, left_out=total - len(rows))
 
 
-def _scope(snapshot: Snapshot, question: Question) -> Scope:
+def scope_of(snapshot: Snapshot, question: Question) -> Scope:
     flavor, aggregate, project = question.flavor, question.aggregate, question.project
     return Scope(
         flavor=lookup.resolve(Flavor.objects.all(), flavor, "flavor") if flavor else None,

@@ -13,7 +13,7 @@ from scheduler.engine.explanation import Explanation, for_tenant
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import NotFound
 from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
-from scheduler.queries import demands, guests, lookup
+from scheduler.queries import demands, guests, lookup, mixes
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
 
 
@@ -171,5 +171,5 @@ def explanation(actor: Actor, request: Request) -> Explanation:
 
 
 def foresee(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
-    decision = decide(snapshot, demands.demand(request))
+    decision = decide(mixes.fork_with_mix(snapshot), demands.demand(request))
     return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)

@@ -16,7 +16,7 @@ from scheduler.engine.topology import Counts, Topology
 HOST_SCOPE = "host"
 
 
-def _places(topology: Topology, host: Provider, scope: str) -> tuple[str, ...]:
+def places(topology: Topology, host: Provider, scope: str) -> tuple[str, ...]:
     if scope == HOST_SCOPE:
         return (host.id,)
     return topology.zones(host) if scope == keys.ZONE else topology.metadata(host).get(scope, ())
@@ -25,7 +25,7 @@ def _places(topology: Topology, host: Provider, scope: str) -> tuple[str, ...]:
 def _members_by_place(topology: Topology, scope: str, members: Mapping[str, int]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for host_id, count in members.items():
-        counts.update(dict.fromkeys(_places(topology, topology.provider(host_id), scope), count))
+        counts.update(dict.fromkeys(places(topology, topology.provider(host_id), scope), count))
     return counts
 
 
@@ -37,8 +37,8 @@ def neighbours(snapshot: Snapshot, group: Group) -> Counts:
         counts[[topology.slots[host_id] for host_id in members]] = list(members.values())
         return counts
     by_place = _members_by_place(topology, group.scope, members)
-    column = topology.column(_places, group.scope)
-    most = [max((by_place[place] for place in places or ()), default=0) for places in column.values]
+    column = topology.column(places, group.scope)
+    most = [max((by_place[place] for place in some or ()), default=0) for some in column.values]
     return np.array(most, np.int64)[column.codes]
 
 
@@ -47,7 +47,7 @@ def breach(snapshot: Snapshot, group: Group) -> str | None:
     topology, members = snapshot.topology, snapshot.members.get(group.id, {})
     if not members or group.policy.startswith("soft-"):
         return None
-    if not all(_places(topology, topology.provider(host_id), group.scope) for host_id in members):
+    if not all(places(topology, topology.provider(host_id), group.scope) for host_id in members):
         return f"a member is on a host with no {group.scope}"
     most = max(_members_by_place(topology, group.scope, members).values())
     if group.policy == "affinity" and most < sum(members.values()):
@@ -63,7 +63,7 @@ def group_policy(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
     if group is None or group.policy.startswith("soft-"):
         return
     topology = snapshot.topology
-    placed = columns.hosts(topology) if group.scope == HOST_SCOPE else topology.flags(_places, group.scope)
+    placed = columns.hosts(topology) if group.scope == HOST_SCOPE else topology.flags(places, group.scope)
     if group.scope != HOST_SCOPE:
         yield Check("group_scope", placed, f"no {group.scope}, which group {group.name} needs")
     counts = neighbours(snapshot, group)

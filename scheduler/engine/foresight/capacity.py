@@ -42,7 +42,7 @@ class Fill:
 
 def fill(snapshot: Snapshot, demand: Demand, within: Mask | None = None, *, deploying: bool = True) -> Fill:
     """For a demand in no group. With `deploying` false, each deploy ends before the next begins."""
-    assert demand.group is None
+    assert not (demand.group or demand.until or demand.lease)
     if not deploying:
         snapshot = snapshot.fork()
         snapshot.add_used(BUSY, -snapshot.used(BUSY))
