@@ -12,13 +12,13 @@ from portal.pages.kit import (
     PageForm,
     PageRequest,
     Suggest,
-    Values,
     everyone,
     fleet_viewers,
     form_view,
     members,
     page,
 )
+from portal.pages.kit.forms import Values
 from portal.pages.kit.marks import url
 from scheduler.actions import requests as request_actions
 from scheduler.actions.admission import RequestChange

@@ -19,7 +19,6 @@ from portal.pages.kit import (
     PageForm,
     PageRequest,
     Suggest,
-    Values,
     admins,
     described,
     fleet_viewers,
@@ -29,6 +28,7 @@ from portal.pages.kit import (
     name_column,
     page,
 )
+from portal.pages.kit.forms import Values
 from scheduler.actions.foresight import plans as actions
 from scheduler.actions.foresight import proposals
 from scheduler.actions.ledger import Write

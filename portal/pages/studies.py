@@ -20,7 +20,6 @@ from portal.pages.kit import (
     PageRequest,
     PairsField,
     Suggest,
-    Values,
     described,
     fleet_viewers,
     form_view,
@@ -29,6 +28,8 @@ from portal.pages.kit import (
     name_column,
     page,
 )
+from portal.pages.kit.access import require
+from portal.pages.kit.forms import Values
 from scheduler.actions.foresight import studies as actions
 from scheduler.actions.foresight import what_if
 from scheduler.actions.ledger import Write
@@ -160,7 +161,9 @@ def study_delete(request: PageRequest, id: UUID) -> HttpResponse:
         actions.delete(tx, studies.find(tx.actor, str(id)))
         return Done("Deleted the study.", marks.url("studies"))
 
-    title, back = f"Delete '{studies.find(request.actor, str(id)).name}'?", marks.url("study", id)
+    study = studies.find(request.actor, str(id))
+    require(lambda actor: actions.may_delete(actor, study), request.actor)
+    title, back = f"Delete '{study.name}'?", marks.url("study", id)
     return form_view(request, title=title, submit="Delete", danger=True, save=save, back=back)
 
 

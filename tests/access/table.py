@@ -26,6 +26,7 @@ IN_SHOP = {"name": "new", "project": "zzshop", **SMALL}
 NEW_GROUP = {"name": "new", "project": "zzshop", "policy": "affinity"}
 NEW_LEASE = IN_SHOP | {"end": TOMORROW}
 NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
+PLAN_STEPS = ("apply", "replan", "pause", "resume", "cancel")
 RENAME = {"name": "renamed"}
 
 
@@ -97,6 +98,17 @@ REST = {
     "POST aggregates/{aggregate}/hosts/": (ADMIN, {"add": ["zzfleet-3"]}),
     "GET capacity/?flavor=small": FLEET,
     "GET capacity/table/": FLEET,
+    "GET requests/{waiting}/fixes/": PROJECT,
+    "GET plans/": FLEET,
+    "POST plans/": (ADMIN, {"kind": "rebalance"}),
+    "GET plans/{plan}/": FLEET,
+    "GET plans/{plan}/steps/": FLEET,
+    **{f"POST plans/{{plan}}/{step}/": (ADMIN, {}) for step in PLAN_STEPS},
+    "GET studies/": FLEET,
+    "GET studies/{study}/": FLEET,
+    "DELETE studies/{study}/": ADMIN,
+    "POST studies/losses/": (FLEET - {"read-only admin"}, {}),
+    "POST studies/what-if/": (FLEET - {"read-only admin"}, {"add_requests": [SMALL]}),
     "GET claims/": FLEET,
     "GET metadata/": FLEET,
     "GET overview/": FLEET,
@@ -198,6 +210,14 @@ PAGES = {
     "/hosts/{managed_host}/revoke/": ADMIN,
     "/requests/{request}/console/": HOST_SIDE | OWNER,
     **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot")},
+    # Planning
+    **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),
+    **dict.fromkeys(["/studies/losses/", "/studies/what-if/"], FLEET),
+    **{f"/plans/{kind}/": ADMIN for kind in ("drain", "rebalance", "make-room")},
+    **{f"/plans/{{plan}}/{step}/": ADMIN for step in PLAN_STEPS},
+    "/studies/{study}/delete/": ADMIN,
+    "/requests/{waiting}/fixes/": PROJECT,
+    "/requests/{waiting}/fix/?flavor=small": OWNER,
     # The catalog
     **pages("flavors", "flavor", listing=USERS, read=USERS),
     **pages("images", "image", listing=USERS, read=USERS),

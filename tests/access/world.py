@@ -62,6 +62,8 @@ def build(admin, schedule=lambda: None):
     for project in ("zzother", "zzshop"):
         world.keep("project", admin.post("projects/", {"name": project, "quota": {"requests": 50}}))
         _add_work(admin, world, project, schedule)
+    world.keep("plan", admin.post("plans/", {"kind": "rebalance"}), "zzfleet-plan")
+    world.keep("study", admin.post("studies/losses/", {}, 202), "zzfleet-study")
     for role in ("operator", "service", "outsider", "reader", "member"):
         name = world.keep("user", admin.post("users/", USERS[role] | {"password": PASSWORD}))["name"]
         world.tokens[role] = world.keep("token", admin.post("tokens/", {"name": name, "user": name}))["token"]
