@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 import schemathesis
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import Client
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -29,6 +29,9 @@ pytestmark = pytest.mark.both_databases
 
 @pytest.fixture
 def world(admin, schedule):
+    if connection.vendor == "postgresql":
+        # The test is one long transaction, which idles while input is generated.
+        connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 0")
     return build(admin, schedule)
 
 
