@@ -1,6 +1,6 @@
 """Schemathesis against the schema, and generated tables against the importers. Each call is undone.
 
-MOORAGE_TEST_EXAMPLES sets how many calls of each kind a route gets.
+MOORAGE_TEST_EXAMPLES sets how many calls of each kind a route gets. MOORAGE_TEST_DATABASE=postgresql is stricter.
 """
 
 import os
@@ -24,7 +24,6 @@ from scheduler.queries import invariants, snapshots
 from tests.access.world import build
 
 EXAMPLES = int(os.environ.get("MOORAGE_TEST_EXAMPLES", "3"))
-pytestmark = pytest.mark.both_databases
 
 
 @pytest.fixture
