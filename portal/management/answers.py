@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import orjson
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from portal.management.base import MoorageCommand
@@ -51,7 +51,7 @@ class AnsweringCommand(MoorageCommand):
         return result
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        table = Table(*map(Text, headings), box=None, pad_edge=False)  # type: ignore[arg-type]
+        table = Table(*(Column(Text(heading)) for heading in headings), box=None, pad_edge=False)
         for row in rows:
             table.add_row(*(Text(f"{cell:,}" if type(cell) is int else str(cell or "")) for cell in row))
         console = Console(width=None if self.stdout.isatty() else WIDTH_OF_A_FILE)

@@ -12,7 +12,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.foresight import relocation
 from scheduler.engine.foresight.relocation import Guest, MovableOn, Step
 from scheduler.engine.foresight.work import Work
-from scheduler.engine.records import DISABLED_TRAIT, GUESTS
+from scheduler.engine.records import BUSY, DISABLED_TRAIT, GUESTS
 from scheduler.engine.rules.leases import seen_by
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
@@ -117,7 +117,8 @@ def _best_move(
 
 def _in_use(snapshot: Snapshot) -> Mask:
     topology = snapshot.topology
-    claimed = np.logical_or.reduce([snapshot.used(counter) > 0 for counter in (GUESTS, *snapshot.counters())])
+    counters = {GUESTS, *snapshot.counters()} - {BUSY}
+    claimed = np.logical_or.reduce([snapshot.used(counter) > 0 for counter in counters])
     return columns.any_in_tree(topology, claimed)
 
 

@@ -123,17 +123,18 @@ def move_to_first(snapshot: Snapshot, guest: Guest, host_ids: Iterable[str]) -> 
 def relocate(snapshot: Snapshot, guests: Sequence[Guest]) -> Work[Relocation]:
     """A new host for as many as it can. The hosts that they leave must already be closed to them.
 
-    First each goes where the scheduler would put it. If that strands some for want of room, a second try puts those
-    first and packs tightly. Neither is exhaustive, so a very tight fit can be missed.
+    First each goes where the scheduler would put it. If that strands some for want of room, it tries packing tightly,
+    and then doing so with the stranded ones first. That is not exhaustive, so a very tight fit can be missed.
     """
     units = _units(snapshot, sorted(guests, key=lambda guest: guest.size, reverse=True))
-    first = yield from stage(_attempt(snapshot, units, tightly=False), 0, 0.9)
-    stuck = {guest.id for guest, _ in first.stuck if moves.destinations(snapshot, guest.mover).any()}
-    if not stuck:
-        return first
-    units.sort(key=lambda unit: unit[0].id not in stuck)
-    second = yield from stage(_attempt(snapshot, units, tightly=True), 0.9, 1)
-    return second if len(second.stuck) < len(first.stuck) else first
+    best = yield from stage(_attempt(snapshot, units, tightly=False), 0, 0.8)
+    stuck = {guest.id for guest, _ in best.stuck if moves.destinations(snapshot, guest.mover).any()}
+    hopeless = len(best.stuck) - len(stuck)
+    for order, start in ((units, 0.8), (sorted(units, key=lambda unit: unit[0].id not in stuck), 0.9)):
+        if len(best.stuck) > hopeless:
+            other = yield from stage(_attempt(snapshot, order, tightly=True), start, start + 0.1)
+            best = min(best, other, key=lambda result: len(result.stuck))
+    return best
 
 
 def _units(snapshot: Snapshot, guests: Sequence[Guest]) -> list[list[Guest]]:
