@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
@@ -16,7 +18,7 @@ class User(Named, AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role, default=Role.TENANT)
     is_active = models.BooleanField(default=True)
 
-    objects: BaseUserManager["User"] = BaseUserManager()
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
     USERNAME_FIELD = "name"
 
 

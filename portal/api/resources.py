@@ -1,7 +1,7 @@
 """The routes that every collection has. A noun's module names its queries, actions and inputs, and adds its own."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework.request import Request
@@ -18,11 +18,11 @@ from scheduler.queries import filters
 
 
 class Listed(ViewSet):
-    queries: ClassVar[Any]
+    queries: Any
     """A module with `visible`, `describe` and `Filters`, and for single objects `find`."""
-    view: ClassVar[Any]
+    view: Any
     """The TypedDict that `describe` gives."""
-    ordering: ClassVar[tuple[str, ...]] = ("name",)
+    ordering: tuple[str, ...] = ("name",)
 
     @property
     def actor(self) -> Actor:
@@ -45,7 +45,7 @@ class Listed(ViewSet):
 class Readable(Listed):
     lookup_field = "reference"
     lookup_value_regex = "[^/]+"
-    named_within_project: ClassVar[bool] = False
+    named_within_project: bool = False
 
     def find(self, reference: str) -> Any:
         if self.named_within_project:
@@ -70,11 +70,11 @@ class Readable(Listed):
 
 
 class Resource(Readable):
-    actions_module: ClassVar[Any]
+    actions_module: Any
     """A module with `create`, `update` and `delete`."""
-    create_input: ClassVar[type[Input]]
-    update_input: ClassVar[type[Input]]
-    admins_only: ClassVar[bool] = True
+    create_input: type[Input]
+    update_input: type[Input]
+    admins_only: bool = True
     """Lets a write be refused before its body is read. The action decides in the end."""
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:

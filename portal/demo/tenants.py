@@ -2,6 +2,7 @@
 
 import secrets
 from itertools import cycle
+from typing import Any
 
 from portal.accounts import users
 from portal.accounts.models import User
@@ -13,7 +14,7 @@ from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 
 USER = "tenant"
-PROJECTS = {
+PROJECTS: dict[str, dict[str, Any]] = {
     "storefront": {"quota": {"requests": 200, "VCPU": 1600, "MEMORY_MB": 6400 * GB}},
     "analytics": {"quota": {"VCPU": 1200}},
     "research": {"quota": {"PGPU": 40}},
@@ -25,7 +26,7 @@ GROUPS = [
     ("analytics", "brokers", "anti-affinity", "host"),
     ("billing", "ledger-db", "anti-affinity", "availability_zone"),
 ]
-WORKLOADS = [
+WORKLOADS: list[tuple[str, str, str, int, dict[str, str]]] = [
     ("storefront", "db", "db.fast", 6, {"group": "databases"}),
     ("storefront", "web", "large", 48, {"group": "frontends"}),
     ("storefront", "api", "xlarge", 24, {}),

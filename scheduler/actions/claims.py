@@ -58,7 +58,13 @@ def replace(
         _count_claims(delta, consumer, holding.allocation, 1)
         touched.update(holding.allocation)
         claims += [
-            Claim(None, consumer.id, UUID(provider_id), resource_class, amount, consumer.ends_at)
+            Claim(
+                consumer_id=consumer.id,
+                provider_id=UUID(provider_id),
+                resource_class=resource_class,
+                amount=amount,
+                ends_at=consumer.ends_at,
+            )
             for provider_id, amounts in holding.allocation.items()
             for resource_class, amount in amounts.items()
         ]

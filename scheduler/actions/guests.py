@@ -51,7 +51,7 @@ def report(actor: Actor, reference: str, data: GuestReport) -> None:
 def _reported_on(actor: Actor, reference: str, data: GuestReport) -> Request:
     here = Request.objects.filter(host_id=agents.own_host_id(actor), attempt=data.attempt)
     request_id = lookup.as_uuid(reference)
-    request = request_id and here.select_related("project").filter(id=request_id).first()
+    request = here.select_related("project").filter(id=request_id).first() if request_id else None
     if request is None:
         raise Conflict("This attempt of the request is not on this host.", code="stale_report")
     return request

@@ -151,11 +151,9 @@ def _verb(before: Mapping | None, after: Mapping | None) -> str:
 def _may_let_something_fit(delta: Delta, snapshot: Snapshot) -> bool:
     if delta.providers or delta.aggregates or delta.groups or delta.bookings:
         return True
+    tables: list[Mapping[str, Mapping[Any, int]]] = [delta.used, delta.members, *delta.endings.values()]
     fell = {
-        counter
-        for table in (delta.used, delta.members, *delta.endings.values())
-        for counter, counts in table.items()
-        if any(count < 0 for count in counts.values())
+        counter for table in tables for counter, counts in table.items() if any(count < 0 for count in counts.values())
     }
     # Every finished deploy lowers BUSY, which only matters where it is capped.
     if fell == {BUSY}:

@@ -33,7 +33,9 @@ class OutcomeWriter:
             return
         may_wait = all(request.wait for request in outcome.unit)
         for request, decision in zip(outcome.unit, outcome.decisions, strict=True):
-            self.explanations.append(Decision(request.id, self.tx.now, decision.explanation))
+            self.explanations.append(
+                Decision(request_id=request.id, time=self.tx.now, explanation=decision.explanation)
+            )
             if decision.host:
                 self._place(request, decision)
             elif may_wait:

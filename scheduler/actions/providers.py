@@ -70,7 +70,7 @@ def editing_all(tx: Write, found: Sequence[Provider], *, raise_generation: bool 
     """
     topology = tx.snapshot.topology
     olds = [None if row._state.adding else topology.provider(str(row.id)) for row in found]
-    befores = [old and _audited(tx, row, old) for row, old in zip(found, olds, strict=True)]
+    befores = [_audited(tx, row, old) if old else None for row, old in zip(found, olds, strict=True)]
     edits = [
         Edit(row, old or records.Provider(str(row.id), row.name, "")) for row, old in zip(found, olds, strict=True)
     ]

@@ -33,7 +33,9 @@ class Report(Input):
 def report_as_agent(tx: Write, reference: str, data: Report) -> dict[str, object]:
     """The request may have left the agent's host by now, so the answer tells nothing else about it."""
     request_id = lookup.as_uuid(reference)
-    request = request_id and Request.objects.select_related(*demands.RELATED, "host").filter(id=request_id).first()
+    request = (
+        Request.objects.select_related(*demands.RELATED, "host").filter(id=request_id).first() if request_id else None
+    )
     if request is None or not (request.host_id == tx.actor.host_id or _is_repeat(request, data, _said(tx, data))):
         raise Conflict("The request holds no claim on this host.", code="stale_report")
     report(tx, request, data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Annotated, Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from pydantic import Field
 
@@ -62,7 +62,7 @@ def _admit(admission: Admission, data: NewRequest) -> Request:
 
 def _clash(requests: Sequence[Request]) -> int | None:
     """The index of the first request whose name is in use."""
-    owners = {}
+    owners: dict[tuple[UUID, str], UUID] = {}
     for some in chunked({request.name for request in requests}):
         live = Request.objects.filter(name__in=some).exclude(status=Status.DELETED)
         owners |= {(project_id, name): id for id, project_id, name in live.values_list("id", "project_id", "name")}

@@ -56,7 +56,7 @@ def _execute(rows: Sequence[Model], fields: Sequence[Any], on_conflict: str = ""
         else:
             adapters = [(index, adapt) for index, field in enumerate(fields) if (adapt := _for_sqlite(field))]
             marks = ", ".join(["%s"] * len(fields))
-            values = (_adapted(list(read(row)), adapters) for row in rows)
+            values: Any = (_adapted(list(read(row)), adapters) for row in rows)
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks}) {on_conflict}", values)
     for row in rows:
         row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS

@@ -80,7 +80,9 @@ class Aggregate(Named):
     metadata = models.JSONField(default=dict)
     zone = models.CharField(max_length=255, null=True, db_index=True)
     """Its availability_zone metadata, stored so that lists can filter on it."""
-    providers = models.ManyToManyField(Provider, through="AggregateMember", related_name="aggregates")
+    providers: "models.ManyToManyField[Provider, AggregateMember]" = models.ManyToManyField(
+        Provider, through="AggregateMember", related_name="aggregates"
+    )
 
 
 class AggregateMember(models.Model):

@@ -161,8 +161,9 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
 
 
 def explanation(actor: Actor, request: Request) -> Explanation:
-    unconfirmed = request.moves.filter(id=request.move_id, arrived=True).exclude(source=F("destination"))
-    decision = (request.move_id and unconfirmed.first()) or Decision.objects.filter(request=request).first()
+    arrived = request.moves.filter(arrived=True).exclude(source=F("destination"))
+    unconfirmed = arrived.filter(id=request.move_id).first() if request.move_id else None
+    decision = unconfirmed or Decision.objects.filter(request=request).first()
     if decision is None:
         raise NotFound(f"The scheduler has made no decision on {request.name}.", code="not_decided")
     if actor.sees_fleet:
