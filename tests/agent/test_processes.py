@@ -34,11 +34,21 @@ class Site(Installation):
         eventually(lambda: re.search(pattern, self.api.get(f"requests/{request}/console/")["text"]), 60)
 
 
-@pytest.fixture
-def site(tmp_path):
-    with Site(tmp_path) as installation:
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("site")) as installation:
         installation.serve()
         yield installation
+
+
+@pytest.fixture
+def site(server):
+    """The shared server. Each test's agents are stopped after it, and their hosts disabled."""
+    yield server
+    while len(server.processes) > 1:
+        stop(server.processes.pop())
+    for host in server.api.all("hosts/"):
+        server.api.patch(f"hosts/{host['id']}/", {"enabled": False})
 
 
 def libvirt_options(uri):
@@ -55,7 +65,7 @@ def domains(uri):
 def test_one_agent_runs_a_real_vm_and_a_real_container_and_removes_them(site, images, libvirt_uri, podman):
     api = site.api
     options = [*libvirt_options(libvirt_uri), "--driver=podman", f"--podman={podman}", "--podman-network=none"]
-    agent = site.agent("a", *options, token=site.run("join-token").stdout.strip())
+    agent = site.agent("both", *options, token=site.run("join-token").stdout.strip())
     api.post("images/", {"name": "tiny", **dict(images.offer())})
     vm = api.request("vm", resources=SMALL, image="tiny")["id"]
     script = {"command": ["/bin/sh", "-c", "echo hello $WHO; sleep 600"], "environment": {"WHO": "ann"}}
@@ -63,19 +73,19 @@ def test_one_agent_runs_a_real_vm_and_a_real_container_and_removes_them(site, im
     for request, text in ((vm, "boot number1"), (box, "hello ann")):
         site.wait_for(f"requests/{request}/", status="RUNNING")
         site.wait_for_console(request, text)
-    assert api.get("hosts/a/")["used"] == {"VCPU": 2, "MEMORY_MB": 96, "DISK_GB": 1}
+    assert api.get("hosts/both/")["used"] == {"VCPU": 2, "MEMORY_MB": 96, "DISK_GB": 1}
 
     before = domains(libvirt_uri)
     agent.kill()
     agent.wait()
     api.delete(f"requests/{box}/", 202)
-    site.agent("a", *options)
+    site.agent("both", *options)
     site.wait_for(f"requests/{box}/", status="DELETED")
     assert domains(libvirt_uri) == before and vm in before
 
     api.delete(f"requests/{vm}/", 202)
     site.wait_for(f"requests/{vm}/", status="DELETED")
-    assert (domains(libvirt_uri), api.all("claims/"), list(site.folder.glob("a/vms/*"))) == ({}, [], [])
+    assert (domains(libvirt_uri), api.all("claims/"), list(site.folder.glob("both/vms/*"))) == ({}, [], [])
     assert not subprocess.check_output([podman, "ps", "--all", "--quiet", f"--filter=name={box}"])
 
 
@@ -85,9 +95,10 @@ def test_a_real_vm_is_resized_onto_another_daemon_and_reverted_with_its_disk(
     api, token = site.api, site.join_token()
     for name, uri in (("a", libvirt_uri), ("b", other_libvirt_uri)):
         site.agent(name, *libvirt_options(uri), token=token)
-    eventually(lambda: len(api.all("hosts/")) == 2, 60)
-    api.post("images/", {"name": "tiny", **dict(images.offer())})
-    vm = api.request("vm", resources=SMALL | {"DISK_GB": 2}, image="tiny", candidate_hosts=["a"])["id"]
+    for name in "ab":
+        site.wait_for(f"hosts/{name}/", state="up")
+    api.post("images/", {"name": "counter", **dict(images.offer())})
+    vm = api.request("vm", resources=SMALL | {"DISK_GB": 2}, image="counter", candidate_hosts=["a"])["id"]
     site.wait_for_console(vm, "boot number1")
     assert "cannot shrink" in api.post("requests/vm/move/", {"resources": {"DISK_GB": 1}}, 409)["detail"]
 
@@ -109,7 +120,7 @@ def test_a_real_vm_is_resized_onto_another_daemon_and_reverted_with_its_disk(
 
 
 def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(tmp_path):
-    with Site(tmp_path, HOST_DOWN_SECONDS=4) as site:
+    with Site(tmp_path, HOST_DOWN_SECONDS=8) as site:
         server, api = site.serve(), site.api
         options = ["--driver=simulated", "--delay=0"]
         pair = site.agent("pair", *options, "--hosts=2", token=site.join_token())
