@@ -101,7 +101,7 @@ LISTING = Listing(
         Column("By", "owner"),
         Column("Made", "created_at", sort="sequence"),
     ],
-    order="-made",
+    order="-sequence",
     filters=[Filter("status", "Status", PlanStatus.choices), Filter("kind", "Kind", Plan.Kind.choices)],
     empty="A plan shows every move of a drain or a rebalance before any is made.",
 )
