@@ -113,7 +113,7 @@ LISTING = Listing(
         Column("By", "owner"),
         Column("Asked", "created_at", sort="sequence"),
     ],
-    order="-asked",
+    order="-sequence",
     empty="Ask whether the fleet could lose a host, a rack or a zone, or what a change would do. Nothing is changed.",
 )
 
