@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
+from django.core.cache import cache
 from django.db.models import Avg, Count, FloatField, Func, Max, QuerySet
 from django.db.models.expressions import Expression
 from django.utils import timezone
@@ -16,6 +17,9 @@ from scheduler.models.requests import PENDING
 
 PERIODS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "24h": timedelta(days=1), "7d": timedelta(days=7)}
 POINTS = 60
+LONG_HISTORY = 5000
+REMEMBERED_SECONDS = 300
+ALL_COMMITTED_AFTER = timedelta(seconds=30)
 
 
 class Activity(TypedDict):
@@ -47,6 +51,29 @@ class WholePart(Func):
         return self.as_sql(compiler, connection, template="CAST(%(expressions)s AS INTEGER)")
 
 
+def _stays(rows: QuerySet[Request], left: str, step: int, **figures: Expression) -> list[tuple]:
+    """Counts by the intervals, numbered from 1970, in which requests entered and left the queue."""
+    spans = rows.annotate(came=WholePart(Seconds("created_at") / step), went=WholePart(Seconds(left) / step))
+    return list(spans.values_list("came", "went").annotate(count=Count("*"), **figures))
+
+
+def _placements(since: datetime, step: int) -> list[tuple]:
+    """An open dashboard asks every second in a burst, so a long history is remembered and only the rest is read."""
+
+    def between(**times: datetime) -> list[tuple]:
+        wait = Seconds("scheduled_at") - Seconds("created_at")
+        return _stays(Request.objects.filter(**times), "scheduled_at", step, mean=Avg(wait), most=Max(wait))
+
+    key = f"placements-{step}"
+    until, history = cache.get(key, (None, []))
+    if until is None:
+        until = timezone.now() - ALL_COMMITTED_AFTER
+        history = between(scheduled_at__gte=since, scheduled_at__lt=until)
+        if sum(count for _, _, count, *_ in history) >= LONG_HISTORY:
+            cache.set(key, (until, history), REMEMBERED_SECONDS)
+    return [row for row in history if row[1] * step >= since.timestamp()] + between(scheduled_at__gte=until)
+
+
 def activity(actor: Actor, period: str) -> Activity:
     actor.require_fleet_view()
     if period not in PERIODS:
@@ -55,24 +82,14 @@ def activity(actor: Actor, period: str) -> Activity:
     start = (int(timezone.now().timestamp()) // step + 1 - POINTS) * step
 
     since = datetime.fromtimestamp(start, UTC)
-
-    def interval(field: str) -> Func:
-        return WholePart((Seconds(field) - start) / step)
-
-    def stays(rows: QuerySet[Request], left: str, **figures: Expression) -> list[tuple]:
-        """Counts by the intervals in which requests entered and left the queue."""
-        spans = rows.annotate(came=interval("created_at"), went=interval(left)).values_list("came", "went")
-        return list(spans.annotate(count=Count("*"), **figures))
-
-    wait = Seconds("scheduled_at") - Seconds("created_at")
     ended = Request.objects.filter(status__in=[Status.DELETED, Status.ERROR], status_at__gte=since)
-    placements = stays(Request.objects.filter(scheduled_at__gte=since), "scheduled_at", mean=Avg(wait), most=Max(wait))
-    given_up = stays(ended.filter(scheduled_at=None), "status_at")
-    pending = stays(Request.objects.filter(status__in=PENDING), "created_at")
+    placements = _placements(since, step)
+    given_up = _stays(ended.filter(scheduled_at=None), "status_at", step)
+    pending = _stays(Request.objects.filter(status__in=PENDING), "created_at", step)
 
-    def index(number: float) -> int:
+    def index(interval: float) -> int:
         """A request that came before the period counts from its first interval."""
-        return min(max(int(number), 0), POINTS - 1)
+        return min(max(int(interval) - start // step, 0), POINTS - 1)
 
     change, placed, waited, longest = [0] * POINTS, [0] * POINTS, [0.0] * POINTS, [0.0] * POINTS
     for came, _, count, *_ in (*placements, *given_up, *pending):

@@ -3,12 +3,14 @@
 from datetime import timedelta
 
 import pytest
+from django.core.cache import cache
 from django.utils import timezone
 
 from scheduler.actions import ledger, providers
 from scheduler.actors import COMMAND_LINE
 from scheduler.engine.records import Inventory
 from scheduler.models import Provider, Request
+from scheduler.queries import activity
 
 pytestmark = pytest.mark.both_databases
 
@@ -82,6 +84,20 @@ def test_activity_replays_the_queue(admin, place):
     assert sum(series["placed"]) == 2
     assert [round(each) for each in series["mean_wait_seconds"] if each is not None] == [1200, 0]
     assert "period" in admin.get("overview/activity/?period=1y", 400)["errors"]
+
+
+def test_a_remembered_history_is_joined_with_new_placements(admin, place, monkeypatch, request):
+    monkeypatch.setattr(activity, "LONG_HISTORY", 1)
+    request.addfinalizer(cache.clear)
+    admin.host("h", 4)
+    place("old")
+    backdate("old", created_at=20, scheduled_at=10)
+    assert sum(admin.get("overview/activity/")["placed"]) == 1
+
+    place("new")
+    joined = admin.get("overview/activity/")
+    assert cache.get("placements-60")
+    assert (sum(joined["placed"]), joined["queue_depth"][-15], joined["queue_depth"][-1]) == (2, 1, 0)
 
 
 def test_metadata_shows_where_values_are_used_and_who_depends_on_them(admin, as_admin):
