@@ -55,18 +55,20 @@ def main(minutes=15):
         with chromium() as browser:
             save(open_page(browser, site, "admin", color_scheme="dark"), "hosts-dark", "/hosts/?sort=-memory")
             admin = open_page(browser, site, "admin")
-            save(admin, "overview", "/?period=15m")
+            save(admin, "dashboard", "/?period=15m")
             save(admin, "explanation", "/open/request/?name=train-10")
             admin.goto("/open/aggregate/?name=ssd")
             admin.get_by_role("button", name="Edit metadata").click()
-            admin.get_by_label("Key").fill("cpu_allocation_ratio")
-            admin.get_by_label("Value").fill("1")
+            admin.locator("#metadata-form").get_by_label("Key").fill("cpu_allocation_ratio")
+            admin.locator("#metadata-form").get_by_label("Value").fill("1")
             admin.get_by_role("button", name="Review the impact").click()
+            admin.wait_for_selector("[data-review]")
             save(admin, "impact")
             tenant = open_page(browser, site, "tenant")
             tenant.goto("/requests/new/?flavor=large&image=debian-12")
             tenant.get_by_label("Name", exact=True).fill("checkout")
             tenant.get_by_label("How many").fill("12")
+            tenant.get_by_text("All 12 fit now").wait_for()
             save(tenant, "request-form")
 
 
