@@ -42,7 +42,7 @@ WORKLOADS: list[tuple[str, str, str, int, dict[str, str]]] = [
     ("billing", "ledger", "db.fast", 3, {"group": "ledger-db"}),
     ("billing", "worker", "large", 9, {}),
 ]
-CONTAINERS = [
+CONTAINERS: list[tuple[str, str, str, int, dict[str, Any]]] = [
     ("storefront", "edge", "small", 6, {"image": "docker.io/library/nginx:1.27", "environment": {"TZ": "UTC"}}),
     ("analytics", "store", "medium", 3, {"image": "docker.io/library/redis:7", "command": ["redis-server"]}),
 ]
