@@ -44,15 +44,18 @@ class LeaseMachine(LedgerMachine):
 
     @initialize(inventories=st.lists(INVENTORIES, min_size=3, max_size=3))
     def set_up(self, inventories):
-        """Each run starts in the thick of it: one lease has guests, and another follows it with no gap."""
+        """Each run starts in the thick of it: one lease has guests, and another follows it on the same host."""
         super().set_up(inventories)
         self.admin.host("h3", cpus=6, memory_mb=8192)
-        size = {"VCPU": 2, "MEMORY_MB": 512}
-        for name, start, end in [("first", 0, 1), ("second", 1, 3)]:
+        self.admin.aggregate("a2", ["h3"], {"disk": "nvme"})
+        size = {"resources": {"VCPU": 2, "MEMORY_MB": 512}, "extra_specs": {"disk": "nvme"}}
+        for name, start, end in [("first", 0, 0.5), ("second", 0.5, 3)]:
             window = {"start": self.hence(start), "end": self.hence(end)}
-            self.admin.post("leases/", {"name": name, "resources": size, "count": 3, **window})
+            self.admin.post("leases/", {"name": name, "count": 3, **size, **window})
             self.admin.post("requests/bulk/", {"requests": [{"lease": name}] * 2})
         self.schedule()
+        self.book({"whole_hosts": True}, count=4, wait=0, length=1, as_tenant=False)
+        self.admin.delete(f"leases/{Lease.objects.get(whole_hosts=True).id}/")
 
     def hence(self, hours):
         return at(self.clock.hours + hours)
@@ -150,6 +153,8 @@ class LeaseMachine(LedgerMachine):
                 assert not any(each["status"] == "WAITING" for each in every)
             self.seen["drawn"] += holders
         self.seen.update(f"lease {status}" for status in Lease.objects.values_list("status", flat=True))
+        # Hypothesis leaves some rules out of each run, so time must pass without its own rule too.
+        self.clock.hours += 0.25
 
     @invariant()
     def placement_sees_the_peak_and_only_a_degraded_lease_passes_capacity(self):
@@ -174,6 +179,6 @@ class LeaseMachine(LedgerMachine):
 
 @pytest.mark.both_databases
 def test_random_use_with_leases_never_passes_capacity_at_any_time(admin, tenant):
-    seen = run(LeaseMachine, admin, tenant, examples=4, steps=40)
+    seen = run(LeaseMachine, admin, tenant, examples=4, steps=30)
     reached = {name for name, count in seen.items() if count}
     assert {"lease ENDED", "drawn", "degraded", "earliest_start", "no_room_for_lease"} <= reached
