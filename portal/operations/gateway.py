@@ -71,6 +71,9 @@ class Gateway:
             reply = await self._answer(scope, headers, receive)
         except Refusal as refusal:
             reply = _refused(scope, refusal, request_id)
+        except asyncio.CancelledError:
+            # The time for a graceful stop has run out. Uvicorn would answer 500 and log a stack.
+            reply = _refused(scope, Unavailable("The server is stopping. Try again shortly."), request_id)
         except ConnectionAbortedError:
             return
         reply.headers.append(("X-Request-ID", request_id))

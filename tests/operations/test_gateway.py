@@ -77,6 +77,7 @@ async def test_a_call_that_waits_too_long_is_never_run_and_frees_its_place(site,
     monkeypatch.setattr(turns, "MAX_WAIT_SECONDS", 0.2)
     *running, late, dropped = await site.hold("a", 4)
     dropped.cancel()
+    assert (await dropped).json()["detail"].startswith("The server is stopping")
     assert (await late).json()["code"] == "overloaded"
     site.release.set()
     await asyncio.gather(*running, *await site.hold("a", 2))
