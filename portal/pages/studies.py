@@ -54,6 +54,10 @@ class LossesForm(PageForm):
         return given(self.cleaned_data)
 
 
+class FlavorCountsField(PairsField):
+    headings = ("Flavor", "How many")
+
+
 class WhatIfForm(PageForm):
     count = forms.IntegerField(label="Add this many hosts", required=False, min_value=0)
     like = forms.CharField(label="Like host", required=False, widget=Suggest("host"))
@@ -63,7 +67,7 @@ class WhatIfForm(PageForm):
         known={key: known.help for key, known in KNOWN_KEYS.items()},
         help_text="Overcommit ratios are set here too. An empty value removes the key.",
     )
-    add_requests = PairsField(label="Add requests", help_text="A flavor on the left, and how many on the right.")
+    add_requests = FlavorCountsField(label="Add requests")
     inventory = AmountsField(label="Inventory of the new hosts")
     aggregates = NamesField(label="Aggregates of the new hosts", rows=1)
     zone = forms.ChoiceField(label="Zone of the new requests", required=False)
@@ -77,7 +81,7 @@ class WhatIfForm(PageForm):
     def clean(self) -> Values:
         if self.cleaned_data.get("metadata") and not self.cleaned_data.get("aggregate"):
             self.add_error("aggregate", "Name the aggregate whose metadata would change.")
-        return super().clean()
+        return self.cleaned_data
 
     def values(self) -> Values:
         typed = self.cleaned_data

@@ -71,7 +71,7 @@ def draft(actor: Actor, data: NewPlan) -> Plan:
         question = {"hosts": sorted(str(host.id) for host in hosts)}
     elif data.kind == "rebalance":
         zone = data.zone and lookup.known_zone(columns.zone_names(snapshots.current().topology), data.zone)
-        where = ", ".join(filter(None, [aggregate and aggregate.name, zone and f"zone {zone}"])) or "the fleet"
+        where = ", ".join(filter(None, [aggregate.name if aggregate else None, zone and f"zone {zone}"])) or "the fleet"
         name = f"{'Even out' if data.goal == 'even' else 'Empty hosts in'} {where}"
         question = {
             "goal": data.goal,

@@ -109,7 +109,7 @@ def take_up() -> list[UUID]:
         del _runs[run]
     if not _waiting().exists():
         return []
-    taken = []
+    taken: list[tuple[UUID, Work[Any]]] = []
     with ledger.write(SCHEDULER) as tx:
         for study in _waiting():
             # A plan is short and someone is waiting for it, so it does not queue behind studies.

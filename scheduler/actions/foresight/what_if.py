@@ -112,7 +112,8 @@ class Scenario:
                 new |= _copy(tree, f"new-host-{len(new) + 1}")
         self.grown.apply(Delta(providers=new))
         topology = self.grown.topology
-        for host in map(topology.at, np.flatnonzero(columns.hosts(topology) & (topology.touched_at > self._version))):
+        touched = np.flatnonzero(columns.hosts(topology) & (topology.touched_at > self._version))
+        for host in map(topology.at, touched.tolist()):
             if len(zones := topology.zones(host)) > 1:
                 raise Conflict(f"Host {host.name} would be in zones {' and '.join(zones)}.", code="zone_conflict")
         removed = lookup.resolve_all(

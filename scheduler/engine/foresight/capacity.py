@@ -152,7 +152,7 @@ class _Filler:
         frees = {name: self.snapshot.free(name).tolist() for piece in tied for name, _ in piece.amounts}
         trial, left, known = self.snapshot.fork(), MAX_LAYOUTS, dict[Hashable, int]()
 
-        def look(slot: int) -> Hashable:
+        def look(slot: int) -> tuple:
             provider = topology.at(slot)
             return provider.traits, *((free[slot], provider.inventories.get(name)) for name, free in frees.items())
 

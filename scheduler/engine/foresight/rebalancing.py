@@ -100,7 +100,7 @@ def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableO
 def _best_move(
     snapshot: Snapshot, loads: _Loads, scope: Mask, guests: list[Guest]
 ) -> tuple[Snapshot, _Loads, Step] | None:
-    options = []
+    options: list[tuple[float, Guest, Mask, NDArray[np.float64]]] = []
     distinct = [(guest, loads.relief(guest)) for guest in {guest.mover.demand: guest for guest in guests}.values()]
     for guest, relief in sorted(distinct, key=lambda pair: -pair[1][scope].max()):
         if len(options) < SIZES_COMPARED and (allowed := scope & (relief > 0)).any():
