@@ -13,7 +13,7 @@ from scheduler.queries import activity, overview, projects, requests
 
 RECENT_REQUESTS = 10
 PROJECTS_SHOWN = 12
-CLASSES_IN_TABLES = 5
+CLASSES_IN_TABLES = 4
 BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
 # Kind → tone, the noun counted, what is wrong, and the filter that lists them.

@@ -33,6 +33,7 @@ def send_traffic(api, minutes):
 
 def open_page(browser, site, user, **options):
     page = browser.new_context(base_url=site.url, viewport={"width": 1440, "height": 900}, **options).new_page()
+    page.set_default_timeout(120_000)
     log_in(page, user, PASSWORD)
     return page
 

@@ -154,7 +154,9 @@ def size(resources: Mapping[str, int]) -> SafeString:
 
 def in_order(classes: Iterable[str]) -> list[str]:
     first = ["requests", *COMMON_CLASSES]
-    return sorted(classes, key=lambda name: (first.index(name) if name in first else len(first), name))
+    return sorted(
+        classes, key=lambda name: (first.index(name) if name in first else len(first), name.startswith("CUSTOM_"), name)
+    )
 
 
 def usage(used: float, capacity: float | None, resource_class: str = "") -> SafeString:
