@@ -93,6 +93,12 @@ _MESSAGES = {
     "extra_forbidden": "Not a field that can be written here",
     "model_type": "Must be an object",
     "string_too_short": "Must not be empty",
+    "too_short": "Must list at least {min_length}",
+    "too_long": "May have at most {max_length:,} items",
+    "int_parsing": "Must be a whole number",
+    "int_from_float": "Must be a whole number",
+    "float_parsing": "Must be a number",
+    "bool_parsing": "Must be true or false",
     "timezone_aware": "Needs an offset, as in 2030-01-31T09:00:00Z",
 }
 
@@ -108,7 +114,8 @@ def refusal(failure: pydantic.ValidationError) -> Invalid:
     errors: dict[str, list[str]] = {}
     for error in failure.errors()[:MAX_ERRORS_SHOWN]:
         path = ".".join(str(part)[:80] for part in error["loc"] if part != "[key]") or "body"
-        message = _MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+        own = _MESSAGES.get(error["type"], "").format_map(error.get("ctx", {}))
+        message = own or error["msg"].removeprefix("Value error, ")
         errors.setdefault(path, []).append(message.replace("Input should", "Must") + ".")
     summary = " ".join(f"{path}: {messages[0]}" for path, messages in list(errors.items())[:3])
     return Invalid(summary, errors=errors)

@@ -32,6 +32,11 @@ class Requests(Resource):
         requests = queries.visible(self.actor)
         return requests if self.request.query_params.get("status") else queries.live(requests)
 
+    def find(self, reference: str) -> Any:
+        # A repeated DELETED report must get 200, although the name went with the request.
+        project = self.request.query_params.get("project")
+        return queries.find(self.actor, reference, project, or_deleted=self.action == "report")
+
     def filter_set(self) -> Any:
         return queries.filters_for(self.actor)
 

@@ -16,6 +16,8 @@ from scheduler.actions.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid, Stale
 
+WRITE_PARAMETERS = frozenset(["dry_run", "project", "force", "prune", "encoding"])
+
 
 @dataclass
 class Reply:
@@ -59,6 +61,9 @@ def write(request: Request, perform: Callable[[Write], Reply], *, body: bytes | 
     """`body` stands in for the parsed JSON when the route takes something else."""
     actor, dry_run = actor_of(request), flag(request, "dry_run")
     actor.require_writable()
+    # Ignoring a misspelt dry_run would do the real thing.
+    for name in request.query_params.keys() - WRITE_PARAMETERS:
+        raise Invalid(f"A write has no parameter '{name}'. For a dry run, send dry_run=true.", field=name)
     key = request.headers.get("Idempotency-Key") if request.method == "POST" and not dry_run else None
     call = None
     if key:

@@ -19,7 +19,7 @@ NODES: list[tuple[str, str, dict[str, Any]]] = [
     (SILVER, "available", {"maintenance": True, "maintenance_reason": "Firmware upgrade"}),
     (SILVER, "clean failed", {"last_error": "Timed out erasing /dev/sdb"}),
 ]
-ADOPTED = "metal-05"
+ADOPTED = "south-metal-05"
 # Project, name, hours from the start of this one, hours long, and what it reserves.
 LEASES: list[tuple[str, str, int, int, dict[str, Any]]] = [
     ("storefront", "load-test", 0, 30, {"flavor": "large", "count": 6, "zone": "west"}),
@@ -41,7 +41,7 @@ WORKLOADS: list[tuple[str, str, int, dict[str, Any]]] = [
 
 def create(tx: Write) -> None:
     """Before the VMs are placed, while whole hosts are still empty."""
-    names = [f"metal-{number:02}" for number in range(1, len(NODES) + 1)]
+    names = [f"south-metal-{number:02}" for number in range(1, len(NODES) + 1)]
     nodes = [
         {"uuid": uuid5(NAMESPACE_DNS, name), "name": name, "resource_class": kind, "provision_state": state, **more}
         for name, (kind, state, more) in zip(names, NODES, strict=True)

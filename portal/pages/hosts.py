@@ -68,7 +68,9 @@ def _by_share(resource_class: str) -> Callable[[UUID], float]:
 
 def _other_classes(host: hosts.HostView) -> SafeString:
     others = [name for name in host["capacity"] if name not in marks.COMMON_CLASSES]
-    return marks.labels([f"{name} {host['used'][name]:,} / {host['capacity'][name]:,}" for name in others], 2)
+    # The figures come first, since a long label is cut short.
+    used, capacity = host["used"], host["capacity"]
+    return marks.labels([f"{used[name]:,}/{capacity[name]:,} {marks.class_label(name)}" for name in others], 2)
 
 
 def set_enabled(tx: Write, rows: list[Provider], values: Values, *, enabled: bool) -> None:
@@ -102,7 +104,7 @@ LISTING = Listing(
             for name in marks.COMMON_CLASSES
         ),
         Column("Devices", _other_classes, css="nowrap"),
-        Column("Aggregates", lambda host: marks.links(host["aggregates"], "aggregate", 2), css="nowrap"),
+        Column("Aggregates", lambda host: marks.links(host["aggregates"], "aggregate", 1), css="nowrap"),
     ],
     filters=[
         Filter("zone", "Zone", choices.zones),

@@ -24,7 +24,7 @@ def _custom(names: Collection[str], standard: frozenset[str], noun: str, field: 
     custom = sorted(set(names) - standard)
     for name in custom:
         if not name.startswith(CUSTOM) or name == CUSTOM:
-            close = difflib.get_close_matches(name, standard, n=1)
+            close = difflib.get_close_matches(name.upper(), standard, n=1)
             hint = f"Did you mean {close[0]}? " if close else ""
             raise Invalid(f"{name} is not a standard {noun}. {hint}Your own start with {CUSTOM}.", field=field)
     return custom

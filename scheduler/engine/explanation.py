@@ -75,6 +75,7 @@ def nearest_misses(topology: Topology, checks: list[Check]) -> list[Miss]:
 
 
 def refusal_reason(topology: Topology, checks: list[Check]) -> str:
+    """The last obstacle comes first, since its hosts came nearest."""
     remaining, causes = columns.hosts(topology), []
     for check in checks:
         removed = remaining & ~check.passes
@@ -85,7 +86,7 @@ def refusal_reason(topology: Topology, checks: list[Check]) -> str:
                 closest = int(np.where(removed, check.closeness(), -1).argmax())
                 cause += f" {'and at best' if count > 1 else 'and'} {check.detail(closest)}"
             causes.append(cause)
-    return f"No host fits. {'. '.join(causes)}." if causes else "There are no hosts."
+    return f"No host fits. {'. '.join(reversed(causes))}." if causes else "There are no hosts."
 
 
 def tenant_reason(explanation: Explanation) -> str | None:

@@ -153,6 +153,7 @@ def count(snapshot: Snapshot, scope: Scope) -> CapacityView:
     limits = limits or _exclusions(snapshot, demand, within)
     limited_by = limits[0]["rule"].removeprefix("resources:") if limits else None
     reason = " ".join(f"{each['hosts']:,} host{'s' * (each['hosts'] > 1)}: {each['summary']}." for each in limits)
+    reason += " A host may count for several." * (len(limits) > 1)
     allowed, quota_key = _quota_room(scope.project, demand)
     if scope.project and allowed < found.total:
         limited_by = "quota"

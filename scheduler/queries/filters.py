@@ -44,6 +44,7 @@ class StrictBooleanFilter(django_filters.TypedChoiceFilter):
 
 class NamedFilters(django_filters.FilterSet):
     q = django_filters.CharFilter("name", "icontains", label="Search")
+    id = django_filters.UUIDFilter()
     name = django_filters.CharFilter()
 
 

@@ -66,6 +66,9 @@ class Filters(NamedFilters):
     kind = django_filters.ChoiceFilter(choices=Provider.Kind.choices)
     enabled = StrictBooleanFilter(method="by_enabled", label="Enabled")
     trait = django_filters.CharFilter("traits__name", label="Trait")
+    # The same two by the names of their fields.
+    aggregates = ReferenceFilter()
+    traits = django_filters.CharFilter("traits__name")
     over_capacity = StrictBooleanFilter(method="by_condition", label="Over capacity")
     conflict = StrictBooleanFilter(method="by_condition", label="Has conflicting metadata")
     flavor = django_filters.CharFilter(method="usable_by", label="Allows this flavor, and is large enough for it")

@@ -71,6 +71,8 @@ class Filters(NamedFilters):
     image = ReferenceFilter()
     lease = ReferenceFilter()
     zone = django_filters.CharFilter()
+    owner = django_filters.CharFilter()
+    attempt = django_filters.NumberFilter(max_value=2**31 - 1)
 
 
 class FleetFilters(Filters):
@@ -93,9 +95,19 @@ def live(requests: QuerySet[Request]) -> QuerySet[Request]:
     return requests.exclude(status=Status.DELETED)
 
 
-def find(actor: Actor, reference: str, project: str | None = None) -> Request:
+def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted: bool = False) -> Request:
+    """A name means the request that has not ended, or with `or_deleted` the last that had it."""
     requests = visible(actor).filter(referring("project", project)) if project else visible(actor)
-    return lookup.find(requests, reference, "request", named=live(requests))
+    try:
+        return lookup.find(requests, reference, "request", named=live(requests))
+    except NotFound:
+        if (
+            or_deleted
+            and "\x00" not in reference
+            and (last := requests.filter(name=reference).order_by("sequence").last())
+        ):
+            return last
+        raise
 
 
 def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, list[HeldAmount]]:
@@ -165,7 +177,8 @@ def explanation(actor: Actor, request: Request) -> Explanation:
     unconfirmed = arrived.filter(id=request.move_id).first() if request.move_id else None
     decision = unconfirmed or Decision.objects.filter(request=request).first()
     if decision is None:
-        raise NotFound(f"The scheduler has made no decision on {request.name}.", code="not_decided")
+        advice = " yet. Ask again in a moment" if request.status == Status.REQUESTED_NEW else ""
+        raise NotFound(f"The scheduler has made no decision on {request.name}{advice}.", code="not_decided")
     if actor.sees_fleet:
         return decision.explanation
     return for_tenant(decision.explanation, None if decision.explanation["fits"] else request.tenant_reason)

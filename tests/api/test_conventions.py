@@ -119,7 +119,8 @@ def test_a_dry_run_answers_and_changes_nothing(admin, place):
     assert admin.post("requests/?dry_run=true", {"resources": {"VCPU": 1}})["explanation"]["host"] == "h"
     admin.delete("requests/r/?force=true&dry_run=true", 202)
     admin.delete("hosts/h/?dry_run=true", 409)
-    admin.delete("aggregates/a/?dry_run=yes", 400)
+    for misspelt in ("dry_run=yes", "dry-run=true", "dryrun=1"):
+        admin.delete(f"aggregates/a/?{misspelt}", 400)
     assert (admin.get("hosts/h/"), snapshots.head().revision) == before
 
 

@@ -18,8 +18,8 @@ def test_a_request_from_submission_to_deletion(admin, place):
     admin.report("vm", "DELETED", expect=409)
     admin.delete("requests/vm/", 202)
     assert admin.get("hosts/h/")["used"]["VCPU"] == 2
-    for _ in range(2):
-        admin.report(request["id"], "DELETED")
+    for reference in ("vm", "vm", request["id"]):
+        admin.report(reference, "DELETED")
     admin.report(request["id"], "RUNNING", expect=409)
     assert " ".join(statuses(admin, request)) == (
         "REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING RUNNING STOPPED RUNNING REQUESTED_DELETE DELETED"

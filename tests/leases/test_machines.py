@@ -36,7 +36,7 @@ def test_a_request_names_a_class_traits_and_for_admins_hosts(admin, tenant, mach
     assert place("a", by=tenant, extra_specs={"trait:CUSTOM_RAID": "required"}, **WANTED)["host"] == "raid"
     assert place("b", candidate_hosts=["other", "raid"], **WANTED)["host"] == "other"
     tenant.request("c", expect=403, candidate_hosts=["plain"], **WANTED)
-    assert "not a hypervisor" in place("vm", resources={GOLD: 1})["reason"]
+    assert "for kind baremetal only" in place("vm", resources={GOLD: 1})["reason"]
 
 
 def test_a_machine_with_room_to_spare_still_goes_whole(admin, machine, place, placement):

@@ -125,7 +125,7 @@ def labels(items: Mapping[str, Any] | Iterable[object], most: int | None = None)
 
 
 def class_label(resource_class: str) -> str:
-    return _CLASS_LABELS.get(resource_class, resource_class)
+    return _CLASS_LABELS.get(resource_class) or resource_class.removeprefix("CUSTOM_").replace("_", " ")
 
 
 def _scale(resource_class: str, largest: float) -> tuple[float, str]:

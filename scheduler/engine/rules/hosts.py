@@ -18,7 +18,7 @@ def named_hosts(topology: Topology, demand: Demand) -> Iterator[Check]:
 @fixed_rule(20)
 def kind(topology: Topology, demand: Demand) -> Iterator[Check]:
     wanted = "baremetal" if demand.kind == "baremetal" else "hypervisor"
-    summary = "not bare metal" if wanted == "baremetal" else "not a hypervisor"
+    summary = "not bare metal" if wanted == "baremetal" else "bare metal, for kind baremetal only"
     yield Check("kind", topology.where(lambda kind: kind == wanted, columns.attribute, "kind"), summary)
 
 
