@@ -89,6 +89,9 @@
     reportFailure(plain ? xhr.responseText : `The server answered ${xhr.status}. Reload the page and try again.`);
   });
 
+  // Not scrollIntoView, which would also move where the first Tab starts.
+  const sidebar = document.getElementById("sidebar");
+  sidebar.scrollTop = (sidebar.querySelector("[aria-current]")?.offsetTop ?? 0) - sidebar.clientHeight + 80;
   focusFirstProblem(document.querySelector("main"));
   for (const line of document.querySelectorAll(".toast-line.tone-green")) setTimeout(() => line.remove(), 8000);
 })();
