@@ -61,9 +61,7 @@ LISTING = Listing(
         Column("Status", lambda each: marks.state(each["status"]), sort="status"),
         Column("Project", "project", sort="project__name", css="nowrap"),
         Column("Size", lambda each: each["flavor"] or marks.size(each["resources"]), sort="flavor_name", css="nowrap"),
-        Column(
-            "Host", lambda each: marks.link(each["host"], "host"), css="nowrap", who=fleet_viewers
-        ),
+        Column("Host", lambda each: marks.link(each["host"], "host"), css="nowrap", who=fleet_viewers),
         Column("Since", "status_at", sort="status_at"),
         Column("Reason", "reason", css="sentence"),
     ],
