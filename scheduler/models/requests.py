@@ -64,7 +64,7 @@ class Request(Named):
     """Equal for pending requests that fit the same hosts, so that one decision speaks for them all."""
 
     status = models.CharField(max_length=32, choices=Status, default=Status.REQUESTED_NEW)
-    status_at = models.DateTimeField(default=timezone.now)
+    status_at = models.DateTimeField(default=timezone.now, db_index=True)
     host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="requests")
     """Set exactly while it holds a claim."""
     move_id = models.UUIDField(null=True)
