@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# By file, since the tests of one file often share a server.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+# By file, since the tests of one file often share a server. A test gets a second try only if it ran out of time
+# or lost a port to another, never after a wrong result.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
+	--reruns 1 --only-rerun "Timeout|still not so after|Address already in use"
 # Packages are compiled as they are first imported, and the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -4,6 +4,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import httpx
@@ -28,8 +29,15 @@ class Installation:
         self.api = self.client(self.token)
 
     def client(self, token):
-        headers = {"Authorization": f"Bearer {token}"}
-        return Api(httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False).request)
+        # One for each thread: httpx's pool is slow with many threads, and can close a connection that is in use.
+        own, options = threading.local(), {"timeout": 60, "trust_env": False, "verify": False}
+
+        def send(*arguments, **more):
+            if not hasattr(own, "client"):
+                own.client = httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, **options)
+            return own.client.request(*arguments, **more)
+
+        return Api(send)
 
     def run(self, *arguments):
         return subprocess.run(

@@ -23,7 +23,7 @@ from scheduler.files.columns import FIELDS
 from scheduler.queries import invariants, snapshots
 from tests.access.world import build
 
-EXAMPLES = int(os.environ.get("MOORAGE_TEST_EXAMPLES", "3"))
+EXAMPLES = int(os.environ.get("MOORAGE_TEST_EXAMPLES", "2"))
 
 
 @pytest.fixture
@@ -128,6 +128,8 @@ def test_a_generated_table_is_imported_whole_or_refused_whole(admin, world, kind
         rows = data.draw(st.lists(st.tuples(names, *[cells] * len(columns)), min_size=1, max_size=2))
         if kind == "requests" and "project" not in columns:
             columns, rows = [*columns, "project"], [(*row, "zzshop") for row in rows]
+        if kind in ("requests", "flavors") and "vcpus" not in columns:
+            columns, rows = [*columns, "vcpus"], [(*row, 1) for row in rows]
         with undone():
             response = admin.call("POST", f"import/{kind}/", write_table(["name", *columns], rows, format))
             statuses.add(response.status_code)

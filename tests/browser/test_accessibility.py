@@ -1,4 +1,4 @@
-"""axe-core on every page of the sidebar and on each kind of object, in light and in dark."""
+"""axe-core on every page of the sidebar and on each kind of object; on the latter in dark too."""
 
 import pytest
 
@@ -35,6 +35,9 @@ def test_every_page_passes_axe(object_pages, visit, check_access):
         page.emulate_media(color_scheme="light")
         assert page.goto(path).ok, path
         check_access(page)
+        # The lists share their styles, and these two have all of them.
+        if path in sidebar - {"/", "/hosts/", "/requests/"}:
+            continue
         page.emulate_media(color_scheme="dark")
         page.wait_for_selector("html[data-bs-theme=dark]")
         page.evaluate("document.getAnimations().forEach((each) => each.finish())")

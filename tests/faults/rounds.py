@@ -8,7 +8,15 @@ import threading
 from contextlib import contextmanager, suppress
 
 from tests.faults import judge
-from tests.faults.clients import PATIENCE_SECONDS, Caller, PlacementWriter, PollingReader, RestWriter, SocketReader
+from tests.faults.clients import (
+    PATIENCE_SECONDS,
+    Caller,
+    PlacementWriter,
+    PollingReader,
+    RestWriter,
+    SocketReader,
+    Surprise,
+)
 from tests.faults.record import HOST_CPUS, HOSTS, PROJECTS, QUOTA_CPUS, Record
 from tests.parts import eventually
 
@@ -24,7 +32,10 @@ class Round:
 
     def play(self, faults, writes_after=WRITES_BETWEEN_FAULTS):
         """Returns what was found wrong. Every kind of fault comes once before any comes again."""
-        hosts = self._set_up()
+        try:
+            hosts = self._set_up()
+        except Surprise as surprise:
+            return [str(surprise)]
         writers = [RestWriter, RestWriter, RestWriter, RestWriter, PlacementWriter]
         readers = [kind(self.cluster, self.record, self.seed) for kind in (SocketReader, PollingReader)]
         with self._running(readers):

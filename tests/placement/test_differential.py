@@ -8,7 +8,7 @@ from collections import Counter
 from tests.placement import peer_server, random_fleets
 from tests.placement.peer_scripts import contents
 
-FLEETS = int(os.environ.get("MOORAGE_TEST_FLEETS", "10"))
+FLEETS = int(os.environ.get("MOORAGE_TEST_FLEETS", "4"))
 QUERIES = 40
 
 

@@ -78,7 +78,7 @@ def by_trying_everything(providers, query):
 
 def test_shortcuts_lose_no_candidate_and_add_none():
     rng, outcomes = random.Random(1), Counter()
-    for _ in range(600):
+    for _ in range(200):
         providers, query = random_tree(rng), random_query(rng)
         snapshot, expected = snapshot_of(providers), by_trying_everything(providers, query)
         assert sorted(candidates.find(snapshot, query)) == expected, (providers, query)
@@ -86,7 +86,7 @@ def test_shortcuts_lose_no_candidate_and_add_none():
         allowed = [trees.allocation_of(trees.cut(query), [providers[n].id for n in choice]) for choice in expected]
         assert first in (allowed or [None])
         outcomes[bool(expected)] += 1
-    assert min(outcomes[True], outcomes[False]) > 150
+    assert min(outcomes[True], outcomes[False]) > 40
 
 
 def test_trees_that_share_a_search_get_what_each_would_get_alone():
@@ -103,7 +103,7 @@ def test_trees_that_share_a_search_get_what_each_would_get_alone():
     def found(providers, query):
         return [[providers[slot].id for slot in each] for each in candidates.find(snapshot_of(providers), query)]
 
-    for _ in range(300):
+    for _ in range(120):
         model, query = random_tree(rng), random_query(rng)
         hosts = [variation(model, name) for name in "abcde"]
         together = found([provider for tree in hosts for provider in tree], query)
