@@ -17,7 +17,9 @@ from portal.live.feed import GROUP, feed
 from scheduler.actions import ledger
 
 logger = logging.getLogger(__name__)
-PAUSE_SECONDS = 0.005
+# A few wake-ups go out at once. Under a stream of writes they would cost as much as the writes, so then they are spaced.
+PAUSE_SECONDS = 0.05
+UNPAUSED = 3
 
 
 class _Sender(threading.Thread):
@@ -27,7 +29,7 @@ class _Sender(threading.Thread):
         self.pid = os.getpid()
 
     def run(self) -> None:
-        own_loop = asyncio.new_event_loop()
+        own_loop, paid_until = asyncio.new_event_loop(), 0.0
         while self.due.wait():
             self.due.clear()
             try:
@@ -41,7 +43,9 @@ class _Sender(threading.Thread):
             except Exception as error:
                 logger.warning("Cannot send a wake-up, so polling covers it: %s", error)
                 time.sleep(1)
-            time.sleep(PAUSE_SECONDS)
+            now = time.monotonic()
+            paid_until = max(paid_until, now - UNPAUSED * PAUSE_SECONDS) + PAUSE_SECONDS
+            time.sleep(max(paid_until - now, 0))
 
 
 async def _wake_feeds() -> None:

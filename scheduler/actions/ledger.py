@@ -18,7 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -168,6 +168,10 @@ _LOCKED = Prepared(lambda pk: Ledger.objects.select_for_update().filter(pk=pk).v
 
 
 def _lock() -> Ledger:
+    if connection.vendor == "postgresql":
+        # A foreign key's check keeps its plan. One made while the table was small would read all of it for each row.
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
     if found := _LOCKED(1):
         return Ledger(*found[0])
     return Ledger.objects.select_for_update().get_or_create(pk=1)[0]

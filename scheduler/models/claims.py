@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from scheduler.models.base import where_set
 from scheduler.models.catalog import Group
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
@@ -18,22 +19,25 @@ class Consumer(models.Model):
     id = models.UUIDField(primary_key=True)
     kind = models.CharField(max_length=16, choices=Kind)
     # Free text, since an outside service has its own projects and users.
-    project = models.CharField(max_length=255, db_index=True)
+    project = models.CharField(max_length=255)
     user = models.CharField(max_length=255)
     type = models.CharField(max_length=255, null=True)
     generation = models.BigIntegerField(default=1)
     updated_at = models.DateTimeField(default=timezone.now)
 
     # How it counts for the rules that are not about amounts.
-    host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="consumers")
-    group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="consumers")
+    host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="consumers", db_index=False)
+    group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="consumers", db_index=False)
     guest = models.BooleanField(default=False)
     busy = models.BooleanField(default=False)
 
-    ends_at = models.DateTimeField(null=True, db_index=True)
+    ends_at = models.DateTimeField(null=True)
     """That of its claims. It is cleared once long overdue, so that no lease counts on it."""
-    lease = models.ForeignKey(Lease, models.PROTECT, null=True, related_name="consumers")
+    lease = models.ForeignKey(Lease, models.PROTECT, null=True, related_name="consumers", db_index=False)
     """The lease that it draws from."""
+
+    class Meta:
+        indexes = [models.Index(fields=["project"]), *where_set("consumer", "host", "group", "lease", "ends_at")]
 
 
 class Claim(models.Model):

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from scheduler.models.base import Named
+from scheduler.models.base import Named, where_set
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
@@ -29,7 +29,7 @@ class Request(Named):
         CONTAINER = "container"
         BAREMETAL = "baremetal", "Bare metal"
 
-    name = models.CharField(max_length=255, db_index=True)
+    name = models.CharField(max_length=255)
     sequence = models.BigIntegerField(unique=True)
     """The revision that created it, and so its place in the queue."""
     project = models.ForeignKey(Project, models.PROTECT, related_name="requests", db_index=False)
@@ -40,7 +40,7 @@ class Request(Named):
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.VM)
 
     # The flavor's amounts and specs are copied, so that editing a flavor changes no request.
-    flavor = models.ForeignKey(Flavor, models.SET_NULL, null=True, related_name="requests")
+    flavor = models.ForeignKey(Flavor, models.SET_NULL, null=True, related_name="requests", db_index=False)
     flavor_name = models.CharField(max_length=255, null=True)
     flavor_resources = models.JSONField(default=dict)
     flavor_specs = models.JSONField(default=dict)
@@ -50,13 +50,13 @@ class Request(Named):
     """The total per class from all of the above, which is what counts against quota."""
 
     zone = models.CharField(max_length=255, null=True)
-    group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="requests")
-    image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="requests")
+    group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="requests", db_index=False)
+    image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="requests", db_index=False)
     boot = models.JSONField(default=dict)
     """Any of ssh_keys and user_data, or of a container's image, command and environment."""
-    lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests")
+    lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests", db_index=False)
     candidate_hosts = models.JSONField(null=True)
-    expires_at = models.DateTimeField(null=True, db_index=True)
+    expires_at = models.DateTimeField(null=True)
     wait = models.BooleanField(default=True)
     batch = models.UUIDField(null=True)
     """Shared by the members of an atomic batch until they are placed."""
@@ -65,7 +65,7 @@ class Request(Named):
 
     status = models.CharField(max_length=32, choices=Status, default=Status.REQUESTED_NEW)
     status_at = models.DateTimeField(default=timezone.now, db_index=True)
-    host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="requests")
+    host = models.ForeignKey(Provider, models.PROTECT, null=True, related_name="requests", db_index=False)
     """Set exactly while it holds a claim."""
     move_id = models.UUIDField(null=True)
     """Set exactly while a move of it is open."""
@@ -85,6 +85,8 @@ class Request(Named):
             )
         ]
         indexes = [
+            *where_set("request", "flavor", "group", "image", "lease", "host", "expires_at"),
+            models.Index(fields=["name"]),
             models.Index(fields=["status", "sequence"]),
             models.Index(fields=["status", "shape", "sequence"]),
             models.Index(fields=["project", "sequence"]),

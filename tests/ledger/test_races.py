@@ -139,3 +139,15 @@ def test_a_stalled_worker_does_not_keep_a_backlog(admin, schedule, settings, mon
         done.set()
     assert seen == {"postgresql": "working", "sqlite": "none"}[connection.vendor]
     assert len(admin.all("requests/?status=WAITING")) == 9
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="about PostgreSQL's planner")
+def test_placing_does_not_read_the_whole_request_table_for_each_row(admin, schedule):
+    cursor = connection.cursor()
+    cursor.execute("ANALYZE scheduler_request")
+    for count in (10, 300):
+        admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * count})
+        scheduling.schedule_pending()
+        connection.check_constraints()
+    cursor.execute("SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'scheduler_request'")
+    assert cursor.fetchone()[0] < 5000
