@@ -1,5 +1,6 @@
 import os
 import sys
+import time
 from typing import Any
 
 from django.conf import settings
@@ -13,13 +14,15 @@ from portal.operations import outages, schema
 from portal.operations.models import SharedKey
 from scheduler.errors import Refusal
 
+DATABASE_WAIT_SECONDS = 60
+
 
 class MoorageCommand(BaseCommand):
     """Works on a database that is up to date, and shows a refusal as one plain line."""
 
     requires_system_checks: list[str] = []
     unattended = False
-    """What it says usually ends in a log, where no password may go."""
+    """It waits for a database that is restarting. What it says usually ends in a log, where no password may go."""
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
@@ -31,6 +34,20 @@ class MoorageCommand(BaseCommand):
 
     def prepare_database(self) -> None:
         """Migrate, and on the very first start make the admin."""
+        deadline, said = time.monotonic() + DATABASE_WAIT_SECONDS, False
+        while True:
+            try:
+                return self._prepare_once()
+            except outages.DATABASE_AWAY as error:
+                if not self.unattended or connection.vendor == "sqlite" or time.monotonic() > deadline:
+                    raise
+                if not said:
+                    self.say(f"The database did not answer. Trying for {DATABASE_WAIT_SECONDS} seconds. {error}")
+                said = True
+                connection.close()
+                time.sleep(0.5)
+
+    def _prepare_once(self) -> None:
         with startup_lock():
             schema.migrate()
             _share_secret_key()

@@ -92,6 +92,18 @@ def test_with_the_database_away_every_way_in_says_to_retry(site):
     place_and_hear(site, "afterwards")
 
 
+def test_a_service_that_starts_while_the_database_is_away_waits_for_it_and_a_command_does_not(site):
+    site.postgres.stop()
+    try:
+        service, audit = site.one.start("prepare"), site.one.run("audit")
+        eventually(lambda: "The database did not answer. Trying for" in site.one.log())
+    finally:
+        site.postgres.start()
+    assert (audit.returncode, service.wait(30)) == (1, 0)
+    assert "The database did not answer" in audit.stderr
+    site.one.processes.remove(service)
+
+
 def test_a_query_with_raw_bytes_is_refused_plainly(site):
     with socket.create_connection(("127.0.0.1", site.one.port)) as raw:
         raw.sendall(b"GET /api/v1/hosts/?name=\xff\xfe HTTP/1.1\r\nHost: localhost\r\n\r\n")

@@ -16,6 +16,7 @@ PASSWORD = "MOORAGE_ETCD_PASSWORD"
 
 class Command(MoorageCommand):
     help = "Schedule the VMs that other tools write to etcd v3, on the hosts that they list there."
+    unattended = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--etcd", default="http://127.0.0.1:2379", metavar="URLS", help="Members, with commas")
