@@ -67,12 +67,12 @@ if "sqlite" in _database["ENGINE"]:
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
     }
 else:
-    _database["CONN_HEALTH_CHECKS"] = True
+    _database["ENGINE"], _database["CONN_HEALTH_CHECKS"] = "portal.operations.postgresql", True
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     # A process that freezes with the lock is cut off before those who wait for it give up.
     _stall_ms = LOCK_TIMEOUT_SECONDS * 750
     _timeouts = (
-        f"-c lock_timeout={LOCK_TIMEOUT_SECONDS}s"
+        f"-c jit=off -c lock_timeout={LOCK_TIMEOUT_SECONDS}s"
         f" -c idle_in_transaction_session_timeout={_stall_ms} -c tcp_user_timeout={_stall_ms}"
     )
     # Without these, a database machine that vanishes would hold a thread for hours.

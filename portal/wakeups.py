@@ -17,7 +17,7 @@ from portal.live.feed import GROUP, feed
 from scheduler.actions import ledger
 
 logger = logging.getLogger(__name__)
-# A few wake-ups go out at once. Under a stream of writes they would cost as much as the writes, so then they are spaced.
+# A few wake-ups go out at once. Under a stream of writes they would cost as much as the writes, so they are spaced.
 PAUSE_SECONDS = 0.05
 UNPAUSED = 3
 

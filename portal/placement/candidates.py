@@ -46,7 +46,11 @@ def require_known_names(parts: Sequence[Part]) -> None:
 def _requests(topology: Topology, pieces: Sequence[Piece], found: Iterable[Choice], version: Version) -> Iterator[str]:
     templates: dict[Choice, tuple[str, list[int]]] = {}
     providers: Any = topology.providers
+    on_one_provider = _request_template(pieces, (0,) * len(pieces), version)[0].split("%s")
     for choice in found:
+        if choice.count(choice[0]) == len(choice):
+            yield providers[choice[0]].id.join(on_one_provider)
+            continue
         # Choices have one shape when the same pieces share a provider.
         shape = tuple(map(choice.index, choice))
         if shape not in templates:

@@ -56,8 +56,9 @@ class Admission:
 
     def new(self, data: NewRequest) -> Request:
         project = self._once(("project", data.project), lambda: projects.chosen(self.actor, data.project))
-        request = Request(project=project, owner=self.actor.name, owner_id=self.actor.user_id)
-        request.created_at = request.status_at = self.now
+        actor, now = self.actor, self.now
+        request = Request.new(owner=actor.name, owner_id=actor.user_id, created_at=now, status_at=now)
+        request.project = project
         self.apply(request, data)
         request.name = request.name or f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:8]}"
         return request

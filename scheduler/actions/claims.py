@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import QuerySet
 
-from scheduler.actions import ownership, rows
+from scheduler.actions import ownership, rows, statements
 from scheduler.actions.ledger import Write
 from scheduler.engine.records import GUESTS, Allocation, Delta
 from scheduler.models import Claim, Consumer, Provider
@@ -58,18 +58,18 @@ def replace(
         _count_claims(delta, consumer, holding.allocation, 1)
         touched.update(holding.allocation)
         claims += [
-            Claim(
-                consumer_id=consumer.id,
-                provider_id=UUID(provider_id),
-                resource_class=resource_class,
-                amount=amount,
-                ends_at=consumer.ends_at,
-            )
+            {
+                "consumer_id": consumer.id,
+                "provider_id": provider_id,
+                "resource_class": resource_class,
+                "amount": amount,
+                "ends_at": consumer.ends_at,
+            }
             for provider_id, amounts in holding.allocation.items()
             for resource_class, amount in amounts.items()
         ]
     rows.insert([holding.consumer for holding in hold])
-    rows.insert(claims)
+    rows.insert_values(Claim, claims)
     _raise_generations(tx, touched if raised is None else raised)
     tx.change(delta)
     holders = [(provider_id, holding.consumer.id) for holding in hold for provider_id in holding.allocation]
@@ -82,9 +82,8 @@ def _raise_generations(tx: Write, provider_ids: Collection[str]) -> None:
     now = database.ops.adapt_datetimefield_value(tx.now)
     for some in chunked(provider_ids):
         marks, ids = ", ".join(["%s"] * len(some)), [table.pk.get_db_prep_value(each, database) for each in some]
-        with database.cursor() as cursor:
-            sql = f"UPDATE {table.db_table} SET generation = generation + 1, updated_at = %s WHERE id IN ({marks})"
-            cursor.execute(sql, [now, *ids])
+        sql = f"UPDATE {table.db_table} SET generation = generation + 1, updated_at = %s WHERE id IN ({marks})"
+        statements.send(sql, [now, *ids])
 
 
 def set_end(tx: Write, consumers: QuerySet[Consumer], ends_at: datetime | None) -> None:
@@ -117,12 +116,14 @@ def set_presence(tx: Write, consumer_id: UUID, **changes: object) -> None:
 
 def _count_claims(delta: Delta, consumer: Consumer, allocation: Allocation, sign: int) -> None:
     delta.add_allocation(allocation, sign)
-    delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
+    if consumer.ends_at or consumer.lease_id:
+        delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
 
 
 def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:
     if consumer.host_id:
-        group = str(consumer.group_id) if consumer.group_id else None
-        delta.add_presence(str(consumer.host_id), guest=consumer.guest, busy=consumer.busy, group=group, sign=sign)
-        guests = {str(consumer.host_id): {GUESTS: int(consumer.guest)}}
-        delta.add_terms(guests, *records.terms(consumer.ends_at, consumer.lease_id), sign)
+        host, group = str(consumer.host_id), str(consumer.group_id) if consumer.group_id else None
+        delta.add_presence(host, guest=consumer.guest, busy=consumer.busy, group=group, sign=sign)
+        delta.add_terms(
+            {host: {GUESTS: int(consumer.guest)}}, *records.terms(consumer.ends_at, consumer.lease_id), sign
+        )

@@ -3,19 +3,25 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Min, QuerySet, Subquery
+from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from scheduler.actions import claims, lease_records, lease_repair, ledger, quotas, requests, statuses
 from scheduler.actions.ledger import Write
 from scheduler.actors import SCHEDULER
 from scheduler.models import Consumer, Lease, Ledger, Request, Status
-from scheduler.queries import demands, leases
+from scheduler.queries import demands, leases, records
+from scheduler.queries.prepared import Prepared
+
+_LONG_AGO = records.time_of(0)
+_NEXT_DUE = Prepared(
+    lambda time: Lease.objects.filter(due_at__gte=time).order_by("due_at").values_list("due_at")[:1], _LONG_AGO
+)
 
 
 def advance() -> None:
     """One query when there are no leases, and no lock unless something is due."""
-    now, next_due = timezone.now(), Lease.objects.aggregate(due=Min("due_at"))["due"]
+    now, next_due = timezone.now(), next((due for (due,) in _NEXT_DUE(_LONG_AGO)), None)
     if next_due is None or not (next_due <= now or _overdue(now).exists() or _worth_retrying().exists()):
         return
     with ledger.write(SCHEDULER) as tx:

@@ -22,7 +22,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from scheduler.actions import guards, lease_repair, rows
+from scheduler.actions import guards, lease_repair, rows, statements
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine.metadata import MAX_BUSY
 from scheduler.engine.records import BUSY, Delta
@@ -57,8 +57,8 @@ class Write:
         self.time_passed = False
         """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
         self._snapshot, self._unapplied = before.fork(), Delta()
-        self._events: list[Event] = []
-        self._audit: list[AuditEntry] = []
+        self._events: list[rows.Values] = []
+        self._audit: list[rows.Values] = []
 
     @property
     def snapshot(self) -> Snapshot:
@@ -95,14 +95,14 @@ class Write:
         host_id: UUID | None = None,
         for_tenants: Mapping[str, Any] | None = None,
     ) -> int:
-        event = Event(self.next_revision(), key, type, self.now, data, project_id, host_id, for_tenants)
-        self._events.append(event)
-        return event.revision
+        event = {"revision": self.next_revision(), "key": key, "type": type, "time": self.now, "data": data}
+        self._events.append(event | {"project_id": project_id, "host_id": host_id, "for_tenants": for_tenants})
+        return self.ledger.revision
 
     def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
         if self.actor is not SCHEDULER and before != after:
-            verb = verb or _verb(before, after)
-            self._audit.append(AuditEntry(None, self.now, self.actor.name, verb, noun, row.id, row.name, before, after))
+            entry = {"time": self.now, "actor": self.actor.name, "verb": verb or _verb(before, after), "noun": noun}
+            self._audit.append(entry | {"object_id": row.id, "object_name": row.name, "before": before, "after": after})
 
     def announce(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, **audience: Any) -> None:
         """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""
@@ -128,8 +128,8 @@ class Write:
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
             encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
             rows.insert([Change(ledger.revision, previous, ledger.stamp, encoded)])
-        rows.insert(self._events)
-        rows.insert(self._audit)
+        rows.insert_values(Event, self._events)
+        rows.insert_values(AuditEntry, self._audit)
         rows.upsert([ledger], [field.name for field in Ledger._meta.concrete_fields if not field.primary_key])
 
     def _committed(self) -> None:
@@ -170,8 +170,7 @@ _LOCKED = Prepared(lambda pk: Ledger.objects.select_for_update().filter(pk=pk).v
 def _lock() -> Ledger:
     if connection.vendor == "postgresql":
         # A foreign key's check keeps its plan. One made while the table was small would read all of it for each row.
-        with connection.cursor() as cursor:
-            cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        statements.send("SET LOCAL enable_seqscan = off")
     if found := _LOCKED(1):
         return Ledger(*found[0])
     return Ledger.objects.select_for_update().get_or_create(pk=1)[0]
@@ -190,16 +189,17 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
         raise Unavailable("The ledger is busy with a long write. Try again shortly.")
     try:
         with transaction.atomic():
-            known = snapshots.remembered()
-            ledger = _lock()
-            tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
-            tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
-            try:
-                yield tx
-                tx._settle()
-            finally:
-                _open.reset(tokens[0])
-                snapshots.open_write.reset(tokens[1])
+            with statements.gathered():
+                known = snapshots.remembered()
+                ledger = _lock()
+                tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
+                tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
+                try:
+                    yield tx
+                    tx._settle()
+                finally:
+                    _open.reset(tokens[0])
+                    snapshots.open_write.reset(tokens[1])
             if dry_run:
                 transaction.set_rollback(True)
         if not dry_run:

@@ -20,7 +20,7 @@ class OutcomeWriter:
         self.changed: dict[object, Request] = {}
         self.failed: list[Request] = []
         self.holdings: list[claims.Holding] = []
-        self.explanations: list[Decision] = []
+        self.explanations: dict[UUID, rows.Values] = {}
 
     def add(self, outcome: Outcome) -> None:
         self.changed |= {request.id: request for request in outcome.unit}
@@ -33,9 +33,8 @@ class OutcomeWriter:
             return
         may_wait = all(request.wait for request in outcome.unit)
         for request, decision in zip(outcome.unit, outcome.decisions, strict=True):
-            self.explanations.append(
-                Decision(request_id=request.id, time=self.tx.now, explanation=decision.explanation)
-            )
+            explained = {"request_id": request.id, "time": self.tx.now, "explanation": decision.explanation}
+            self.explanations[request.id] = explained
             if decision.host:
                 self._place(request, decision)
             elif may_wait:
@@ -73,12 +72,12 @@ class OutcomeWriter:
     def store(self) -> None:
         claims.replace(self.tx, hold=self.holdings)
         quotas.refund(self.tx, self.failed)
-        statuses.store(list(self.changed.values()))
-        rows.upsert(self.explanations, ["time", "explanation"])
+        statuses.store(list(self.changed.values()), only=["host", "batch", "scheduled_at"])
+        rows.insert_values(Decision, list(self.explanations.values()), or_update=["time", "explanation"])
 
 
 def consumer_for(request: Request) -> Consumer:
-    return Consumer(
+    return Consumer.new(
         id=request.id,
         kind=Consumer.Kind.REQUEST,
         project=str(request.project_id),

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from uuid import UUID
 
+from scheduler.actions import rows
 from scheduler.actions.ledger import Write
 from scheduler.engine import units
 from scheduler.errors import Conflict
 from scheduler.models import Project, Request
+from scheduler.queries import prepared
 from scheduler.queries.projects import charge_of
 
 
@@ -29,12 +31,13 @@ def recharge(tx: Write, project_id: UUID, before: Mapping[str, int], after: Mapp
 
 def adjust(tx: Write, project_id: UUID, differences: Mapping[str, int]) -> None:
     """A project that is over a lowered quota may still shrink, and may grow in other classes."""
-    project = Project.objects.get(id=project_id)
+    project = prepared.with_id(Project, project_id)
+    assert project
     check(project, differences)
     used = Counter(project.used)
     used.update(differences)
     project.used = {name: amount for name, amount in sorted(used.items()) if amount}
-    project.save(update_fields=["used"])
+    rows.update([project], ["used"])
 
 
 def check(project: Project, differences: Mapping[str, int]) -> None:

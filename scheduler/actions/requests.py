@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
+from django.db.models import QuerySet
 from pydantic import Field
 
 from scheduler.actions import boot, claims, move_records, move_steps, quotas, statuses
@@ -18,11 +19,13 @@ from scheduler.models import Consumer, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands, snapshots
 from scheduler.queries.chunks import chunked
+from scheduler.queries.prepared import Prepared
 from scheduler.queries.projects import charge_of
 from scheduler.queries.requests import foresee
 
 MAX_BULK = 1000
 EDITABLE_ONCE_PLACED = frozenset(["name", "expires_at", "group"])
+_LIVE_NAMED = Prepared(lambda name: _live(name=name), "name")
 
 
 class NewRequests(Input):
@@ -60,12 +63,16 @@ def _admit(admission: Admission, data: NewRequest) -> Request:
     return request
 
 
+def _live(**conditions: object) -> QuerySet:
+    return Request.objects.filter(**conditions).exclude(status=Status.DELETED).values_list("id", "project_id", "name")
+
+
 def _clash(requests: Sequence[Request]) -> int | None:
     """The index of the first request whose name is in use."""
     owners: dict[tuple[UUID, str], UUID] = {}
     for some in chunked({request.name for request in requests}):
-        live = Request.objects.filter(name__in=some).exclude(status=Status.DELETED)
-        owners |= {(project_id, name): id for id, project_id, name in live.values_list("id", "project_id", "name")}
+        live = _LIVE_NAMED(*some) if len(some) == 1 else _live(name__in=some)
+        owners |= {(project_id, name): id for id, project_id, name in live}
     for index, request in enumerate(requests):
         if owners.setdefault((request.project_id, request.name), request.id) != request.id:
             return index

@@ -1,5 +1,6 @@
 """The scheduler's second half: under the lock, check that a plan still holds and write it."""
 
+import time
 from collections.abc import Iterator
 
 from django.conf import settings
@@ -8,12 +9,15 @@ from scheduler.actions import backlog, lease_clock, ledger
 from scheduler.actions.ledger import Write
 from scheduler.actions.outcomes import OutcomeWriter
 from scheduler.actions.planning import Outcome, Plan, decide_unit, make_plan
+from scheduler.actions.requests import MAX_BULK
 from scheduler.actors import SCHEDULER
 from scheduler.engine import decide
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands, queue
 from scheduler.queries.chunks import chunked
+
+LONGEST_PASS_SECONDS = 2.5
 
 
 def schedule_pending() -> None:
@@ -22,15 +26,24 @@ def schedule_pending() -> None:
     while decided := schedule_batch():
         if decided >= settings.SCHEDULER_BATCH_SIZE:
             with backlog.taken(stalled=holder == "stalled") as ours:
-                while ours and schedule_batch():
-                    pass
+                if ours:
+                    _work_through_backlog()
             return
 
 
-def schedule_batch() -> int:
+def _work_through_backlog() -> None:
+    """Passes grow while they stay quick. A whole bulk call is then decided while the next one holds the lock."""
+    limit, began = settings.SCHEDULER_BATCH_SIZE, time.monotonic()
+    while decided := schedule_batch(limit):
+        now = time.monotonic()
+        limit = MAX_BULK if (now - began) / decided * MAX_BULK < LONGEST_PASS_SECONDS else settings.SCHEDULER_BATCH_SIZE
+        began = now
+
+
+def schedule_batch(limit: int | None = None) -> int:
     """One pass. Returns how many requests it decided."""
     lease_clock.advance()
-    plan = make_plan(settings.SCHEDULER_BATCH_SIZE)
+    plan = make_plan(limit or settings.SCHEDULER_BATCH_SIZE)
     if plan.outcomes or plan.new_reasons or plan.tried_all_waiting:
         with ledger.write(SCHEDULER) as tx:
             commit(tx, plan)

@@ -11,6 +11,7 @@ from scheduler.queries import demands
 from scheduler.queries.projects import counts_against_quota
 
 _FIELDS = [field.name for field in Request._meta.concrete_fields if not field.primary_key]
+_STATUS_FIELDS = ["status", "status_at", "reason", "tenant_reason", "revision", "shape"]
 
 
 def change(
@@ -65,7 +66,13 @@ def let_go(
     store([request])
 
 
-def store(requests: Sequence[Request]) -> None:
+def store(requests: Sequence[Request], *, only: Sequence[str] | None = None) -> None:
+    """`only` names all that changed in these stored rows, besides what `change` sets."""
     for request in requests:
         request.shape = demands.shape(request) if request.status in PENDING else ""
-    rows.upsert(requests, _FIELDS)
+    if only is not None:
+        rows.update(requests, [*_STATUS_FIELDS, *only])
+    elif all(request._state.adding for request in requests):
+        rows.insert(requests)
+    else:
+        rows.upsert(requests, _FIELDS)

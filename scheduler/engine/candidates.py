@@ -22,7 +22,7 @@ MAX_CANDIDATES = 200_000
 
 def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Choice]:
     """Choices for the pieces of `trees.cut(query)`. Each tree gives its first before any gives its second."""
-    found = list(islice(_in_turn(_Fleet(snapshot, query).by_tree()), min(limit or 2**63, MAX_CANDIDATES + 1)))
+    found = _Fleet(snapshot, query).first(min(limit or 2**63, MAX_CANDIDATES + 1))
     if len(found) > MAX_CANDIDATES:
         raise Invalid(f"There are more than {MAX_CANDIDATES:,} candidates. Set a lower limit.", code="search_too_large")
     return found
@@ -80,11 +80,16 @@ class _Fleet:
         self._contested = {name for piece in self.search.pieces for name, _ in piece.contested}
         self._searches: dict[Hashable, Iterator[Choice]] = {}
 
-    def by_tree(self) -> Iterator[Iterator[Choice]]:
-        topology, width = self.topology, len(self.masks)
-        alone = columns.standalone(topology)
+    def first(self, count: int) -> list[Choice]:
+        alone = columns.standalone(self.topology)
         roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
-        is_alone, pools = alone.tobytes(), dict(ChainMap(*self.shared))
+        if alone[roots[:count]].all():
+            return list(zip(*[roots[:count].tolist()] * len(self.masks), strict=True))
+        return list(islice(_in_turn(self._by_tree(roots)), count))
+
+    def _by_tree(self, roots: NDArray[np.intp]) -> Iterator[Iterator[Choice]]:
+        topology, width = self.topology, len(self.masks)
+        is_alone, pools = columns.standalone(topology).tobytes(), dict(ChainMap(*self.shared))
         for root in map(int, roots):
             if is_alone[root]:
                 yield iter([(root,) * width])

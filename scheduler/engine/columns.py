@@ -1,5 +1,7 @@
 """Arrays over all providers that several parts of the engine need."""
 
+from collections.abc import Callable
+from functools import wraps
 from operator import attrgetter
 from typing import Any
 
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import Inventory, Provider
-from scheduler.engine.topology import Counts, Mask, Topology
+from scheduler.engine.topology import Counts, Mask, T, Topology
 
 
 def attribute(topology: Topology, provider: Provider, name: str) -> Any:
@@ -44,6 +46,16 @@ def _root_of_child(topology: Topology, provider: Provider) -> int | None:
     return topology.slots[provider.root] if provider.parent else None
 
 
+def kept(compute: Callable[[Topology], T]) -> Callable[[Topology], T]:
+    """Works it out once for each topology."""
+
+    @wraps(compute)
+    def cached(topology: Topology) -> T:
+        return topology.memo(compute, compute, topology)
+
+    return cached
+
+
 def hosts(topology: Topology) -> Mask:
     return topology.flags(attribute, "is_host")
 
@@ -65,14 +77,11 @@ def among(topology: Topology, provider_ids: frozenset[str]) -> Mask:
     return mask
 
 
+@kept
 def resource_classes(topology: Topology) -> list[str]:
     """Every class of which some provider has inventory."""
-
-    def compute() -> list[str]:
-        column = topology.column(_classes)
-        return sorted({name for code in np.unique(column.codes).tolist() for name in column.values[code] or ()})
-
-    return topology.memo("classes", compute)
+    column = topology.column(_classes)
+    return sorted({name for code in np.unique(column.codes).tolist() for name in column.values[code] or ()})
 
 
 def zone_names(topology: Topology) -> list[str]:
@@ -92,15 +101,12 @@ def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
     )
 
 
+@kept
 def children(topology: Topology) -> tuple[NDArray[np.intp], Counts]:
     """The slot of every provider that has a parent, and the slot of its root."""
-
-    def compute() -> tuple[NDArray[np.intp], Counts]:
-        roots = topology.numbers(-1, _root_of_child)
-        slots = np.flatnonzero(roots >= 0)
-        return slots, roots[slots]
-
-    return topology.memo("children", compute)
+    roots = topology.numbers(-1, _root_of_child)
+    slots = np.flatnonzero(roots >= 0)
+    return slots, roots[slots]
 
 
 def sum_over_trees(topology: Topology, values: Counts) -> Counts:
@@ -123,6 +129,7 @@ def any_in_tree(topology: Topology, mask: Mask) -> Mask:
     return found
 
 
+@kept
 def pools(topology: Topology) -> dict[int, Mask]:
     """For each shared pool's slot, the roots that it serves: those whose tree has an aggregate in common with it."""
 
@@ -130,11 +137,8 @@ def pools(topology: Topology) -> dict[int, Mask]:
         members = topology.where(lambda joined: not joined.isdisjoint(pool.aggregates), attribute, "aggregates")
         return any_in_tree(topology, members)
 
-    def compute() -> dict[int, Mask]:
-        slots = np.flatnonzero(topology.flags(attribute, "is_pool")).tolist()
-        return {slot: served_by(topology.at(slot)) for slot in slots}
-
-    return topology.memo("pools", compute)
+    slots = np.flatnonzero(topology.flags(attribute, "is_pool")).tolist()
+    return {slot: served_by(topology.at(slot)) for slot in slots}
 
 
 def any_in_reach(topology: Topology, mask: Mask) -> Mask:
@@ -152,14 +156,11 @@ def reach(topology: Topology, root: int) -> list[int]:
     return [*tree, *(pool for pool, served in pools(topology).items() if served[root] and pool not in tree)]
 
 
+@kept
 def standalone(topology: Topology) -> Mask:
     """The roots that have no child and no pool, so that arrays alone decide what fits on them."""
-
-    def compute() -> Mask:
-        mask = np.ones(topology.size, np.bool_)
-        mask[children(topology)[1]] = False
-        for served in pools(topology).values():
-            mask &= ~served
-        return mask
-
-    return topology.memo("standalone", compute)
+    mask = np.ones(topology.size, np.bool_)
+    mask[children(topology)[1]] = False
+    for served in pools(topology).values():
+        mask &= ~served
+    return mask

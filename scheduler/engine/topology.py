@@ -81,14 +81,14 @@ class Topology:
         ratio = keys.smallest(self.metadata(provider), keys.RATIOS[resource_class])
         return own if ratio is None else replace(own, allocation_ratio=ratio)
 
-    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def memo(self, key: Hashable, compute: Callable[..., T], *arguments: object) -> T:
         """Keep a result for as long as this topology is current. Callers must not change it."""
         try:
             return self._memo[key]
         except KeyError:
             if len(self._memo) * max(self.size, 2000) > MAX_MEMO_CELLS:
                 self._memo.clear()
-            result = self._memo[key] = compute()
+            result = self._memo[key] = compute(*arguments)
             return result
 
     def column(self, reader: Reader, *args: Hashable) -> Column:
@@ -109,13 +109,12 @@ class Topology:
 
     def numbers(self, missing: float, reader: Reader, *args: Hashable) -> NDArray[Any]:
         """Readings as an array of the type of `missing`, which stands in for None."""
+        return self.memo(("numbers", missing, reader, args), self._numbers, missing, reader, args)
 
-        def compute() -> NDArray[Any]:
-            column = self.column(reader, *args)
-            values = [missing if value is None else value for value in column.values]
-            return np.array(values, type(missing))[column.codes]
-
-        return self.memo(("numbers", missing, reader, args), compute)
+    def _numbers(self, missing: float, reader: Reader, args: tuple[Hashable, ...]) -> NDArray[Any]:
+        column = self.column(reader, *args)
+        values = [missing if value is None else value for value in column.values]
+        return np.array(values, type(missing))[column.codes]
 
     def _read(self, old: Column | None, reader: Reader, args: tuple[Hashable, ...]) -> Column:
         codes = np.zeros(self.size, np.int32)

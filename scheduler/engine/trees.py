@@ -50,10 +50,11 @@ class Query:
     """For clients from before nested providers, which can take only one provider of a tree."""
 
     def totals(self) -> dict[str, int]:
-        totals: Counter[str] = Counter()
+        totals: dict[str, int] = {}
         for part in self.parts:
-            totals.update(dict(part.resources))
-        return dict(totals)
+            for name, amount in part.resources:
+                totals[name] = totals.get(name, 0) + amount
+        return totals
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,14 +54,14 @@ _FULL_SCALE = {"io_ops": 8}
 _RANGED = ("soft_affinity", "soft_anti_affinity")
 
 
+@columns.kept
 def packing(topology: Topology) -> Mask:
-    return topology.memo(
-        "packing", lambda: topology.where(lambda policies: "pack" in policies, columns.metadata_values, keys.POLICY)
-    )
+    return topology.where(lambda policies: "pack" in policies, columns.metadata_values, keys.POLICY)
 
 
+@columns.kept
 def any_packing(topology: Topology) -> bool:
-    return topology.memo("any_packing", lambda: bool(packing(topology).any()))
+    return bool(packing(topology).any())
 
 
 def _devices_in_use(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> Scores | None:
@@ -85,44 +85,45 @@ PACK_WEIGHERS = {"devices": _devices_in_use, "fragmentation": _room_spoiled}
 """These are given the hosts that pack, and give values from 0 to 1. Other hosts get 0."""
 
 
-def _multipliers(topology: Topology, weigher: str) -> Scores | float:
-    """One number when every host has the same, which is usual and saves a pass."""
-
-    def compute() -> Scores | float:
-        default = keys.MULTIPLIERS[weigher]
-        each = topology.numbers(default, columns.metadata_number, keys.multiplier_key(weigher))
+@columns.kept
+def _multipliers(topology: Topology) -> dict[str, Any]:
+    """For each weigher an array, or one number when every host has the same, which is usual and saves a pass."""
+    found = {}
+    for weigher in (*WEIGHERS, *PACK_WEIGHERS):
+        default, key = keys.MULTIPLIERS[weigher], keys.multiplier_key(weigher)
+        each = topology.numbers(default, columns.metadata_number, key)
         if weigher == "io_ops":
             # Avoiding busy hosts would undo packing, so there it counts only if an admin set it.
-            each = np.where(
-                packing(topology) & ~topology.flags(columns.metadata_values, keys.multiplier_key(weigher)), 0, each
-            )
-        return default if (each == default).all() else each
-
-    return topology.memo(("multipliers", weigher), compute)
+            each = np.where(packing(topology) & ~topology.flags(columns.metadata_values, key), 0, each)
+        found[weigher] = default if (each == default).all() else each
+    return found
 
 
 def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> dict[str, Scores]:
     """Each weigher's share of the score of the given hosts. One that cannot tell them apart may be left out."""
     topology = snapshot.topology
     packs = packing(topology)[slots] if any_packing(topology) else None
-    parts = {}
+    by_weigher = _multipliers(topology)
+    parts: dict[str, Any] = {}
     for name, weigher in WEIGHERS.items():
-        multipliers: Any = _multipliers(topology, name)
+        multipliers = by_weigher[name]
         uniform = isinstance(multipliers, float)
         if (uniform and not multipliers) or (raw := weigher(snapshot, demand)) is None:
             continue
-        values = raw.take(slots)
-        values = values - values.min() if name in _RANGED else np.maximum(values, 0, out=values)
-        if not (top := values.max()):
+        values = raw if len(slots) == len(raw) else raw.take(slots)
+        if (lowest := values.item(values.argmin())) < 0 or name in _RANGED:
+            values = values - lowest if name in _RANGED else np.maximum(values, 0)
+        if not (top := values.item(values.argmax())):
             continue
         normalised = values * (1 / max(top, _FULL_SCALE.get(name, 1)))
         if packs is not None and name in _REVERSED_BY_PACK:
             normalised = np.where(packs, 1 - normalised, normalised)
-        normalised *= multipliers if uniform else multipliers[slots]
+        if not uniform or multipliers != 1:
+            normalised *= multipliers if uniform else multipliers[slots]
         parts[name] = normalised
     if packs is not None and packs.any():
         for name, weigh in PACK_WEIGHERS.items():
-            multipliers = _multipliers(topology, name)
+            multipliers = by_weigher[name]
             if np.any(multipliers) and (shares := weigh(snapshot, demand, slots[packs])) is not None:
                 parts[name] = np.zeros(len(slots))
                 parts[name][packs] = shares

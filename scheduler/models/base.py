@@ -1,6 +1,10 @@
 import uuid
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import Any, Self
 
 from django.db import models
+from django.db.models.base import ModelState
 from django.utils import timezone
 
 
@@ -12,7 +16,37 @@ def where_set(table: str, *fields: str) -> list[models.Index]:
     ]
 
 
-class Named(models.Model):
+class Plain(models.Model):
+    """A row with no signals or file fields. Django's constructor allows for those, and takes five times as long."""
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def new(cls, **values: Any) -> Self:
+        """As the constructor, but a reference is given by its id."""
+        fixed, made = _defaults(cls)
+        row = cls.__new__(cls)
+        row.__dict__ = fixed | {name: make() for name, make in made.items() if name not in values} | values
+        row._state = ModelState()
+        return row
+
+    @classmethod
+    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
+        row = cls.__new__(cls)
+        row.__dict__.update(zip(field_names, values, strict=True), _state=ModelState())
+        row._state.adding, row._state.db = False, db
+        return row
+
+
+@cache
+def _defaults(model: Any) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
+    fields = model._meta.concrete_fields
+    made = {field.attname: field.default for field in fields if field.has_default() and callable(field.default)}
+    return {field.attname: field.get_default() for field in fields if field.attname not in made}, made
+
+
+class Named(Plain):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.CharField(max_length=255, unique=True)
     created_at = models.DateTimeField(default=timezone.now)

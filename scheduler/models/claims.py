@@ -1,13 +1,13 @@
 from django.db import models
 from django.utils import timezone
 
-from scheduler.models.base import where_set
+from scheduler.models.base import Plain, where_set
 from scheduler.models.catalog import Group
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
 
 
-class Consumer(models.Model):
+class Consumer(Plain):
     """The owner of claims. It exists only while it holds some, and shares its id with the request or move it is."""
 
     class Kind(models.TextChoices):

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,7 +9,7 @@ from typing_extensions import TypedDict
 from scheduler.actors import Actor
 from scheduler.errors import Invalid
 from scheduler.models import Project, Request, Status
-from scheduler.queries import lookup
+from scheduler.queries import lookup, prepared
 from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 
 LEASED_HOSTS, LEASE_HOURS = "leased_hosts", "lease_hours"
@@ -41,7 +42,7 @@ def chosen(actor: Actor, reference: str | None) -> Project:
     """The project that an input names, or else the caller's only one."""
     if reference:
         return lookup.resolve(visible(actor), reference, "project")
-    own = list(Project.objects.filter(id__in=list(actor.projects))[:2])
+    own = [project for each in islice(actor.projects, 2) if (project := prepared.with_id(Project, each))]
     if not own and actor.is_admin:
         own = list(Project.objects.filter(name="admin"))
     if len(own) != 1:

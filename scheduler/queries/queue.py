@@ -13,7 +13,7 @@ from scheduler.models import Event, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries import demands
 from scheduler.queries.chunks import chunked
-from scheduler.queries.prepared import Prepared
+from scheduler.queries.prepared import Prepared, with_id
 
 Unit = list[Request]
 """What is decided as one: a request, or all of an atomic batch."""
@@ -42,7 +42,8 @@ def refresh_related(requests: list[Request]) -> list[Request]:
     for name in demands.RELATED:
         field: Any = Request._meta.get_field(name)
         ids = [getattr(request, field.attname) for request in requests]
-        found = field.related_model.objects.in_bulk(set(filter(None, ids))) if any(ids) else {}
+        wanted, model = set(filter(None, ids)), field.related_model
+        found = model.objects.in_bulk(wanted) if len(wanted) > 1 else {each: with_id(model, each) for each in wanted}
         for request, related_id in zip(requests, ids, strict=True):
             field.set_cached_value(request, found.get(related_id))
     return requests
@@ -50,9 +51,8 @@ def refresh_related(requests: list[Request]) -> list[Request]:
 
 @cache
 def _oldest(limit: int) -> Prepared:
-    return Prepared(
-        lambda status: Request.objects.filter(status=status).order_by("sequence").values_list()[:limit], NEW
-    )
+    oldest_first = Request.objects.order_by("sequence").values_list()
+    return Prepared(lambda status: oldest_first.filter(status=status)[:limit], NEW, replan=True)
 
 
 def unit_of(request: Request) -> Unit:
@@ -61,10 +61,10 @@ def unit_of(request: Request) -> Unit:
 
 def new_requests(limit: int) -> list[Request]:
     """The oldest of each project in equal shares, so that one project's flood does not hold up another."""
-    new = rows().filter(status=Status.REQUESTED_NEW)
     oldest = refresh_related([Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _oldest(limit + 1)(NEW)])
     if len(oldest) <= limit:
         return oldest
+    new = rows().filter(status=Status.REQUESTED_NEW)
     backlogs = list(new.order_by().values_list("project_id").annotate(size=Count("id")).order_by("size"))
     if len(backlogs) == 1:
         return oldest[:limit]

@@ -113,10 +113,9 @@ def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted
 def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, list[HeldAmount]]:
     owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
     amounts: Counter[tuple[UUID, str, str]] = Counter()
-    held = Claim.objects.filter(consumer_id__in=owners).order_by("id")
-    for consumer_id, provider, name, amount in held.values_list(
-        "consumer_id", "provider__name", "resource_class", "amount"
-    ):
+    columns = ("consumer_id", "provider__name", "resource_class", "amount")
+    held = Claim.objects.filter(consumer_id__in=owners).order_by("id").values_list(*columns) if owners else []
+    for consumer_id, provider, name, amount in held:
         amounts[owners[consumer_id], provider, name] += amount
     claims = defaultdict(list)
     for (owner, provider, name), amount in amounts.items():
@@ -130,7 +129,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     shown = actor.sees_hosts
     claims = _claims(requests, shown)
     named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
-    names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()}
+    names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(

@@ -143,7 +143,7 @@ def _head(request: PageRequest, column: Column) -> dict[str, Any]:
 
 def _row(row: Mapping[str, Any], columns: Sequence[Column], selectable: bool) -> SafeString:
     values = ((each.css, marks.text(each.cell(row) if callable(each.cell) else row[each.cell])) for each in columns)
-    cells = format_html_join("", '<td class="{}">{}</td>', values)
+    cells = mark_safe("".join([f'<td class="{css}">{escaped}</td>' for css, escaped in values]))
     if selectable:
         box = '<td class="pick"><input type="checkbox" name="picked" value="{}" aria-label="Select {}"></td>{}'
         cells = format_html(box, row["id"], row.get("name", row["id"]), cells)

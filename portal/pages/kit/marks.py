@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
 NOTHING = mark_safe('<span class="text-secondary">&ndash;</span>')
@@ -28,6 +29,7 @@ _TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in n
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
 _CLASS_LABELS = {"VCPU": "vCPU", "MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests"}
 _CLASS_LABELS |= {"leases": "Leases", "leased_hosts": "Leased hosts", "lease_hours": "Hours per lease"}
+_ANY_ID = str(UUID(int=0))
 _MB_PER_UNIT = {"MEMORY_MB": 1, "DISK_GB": 1024}
 
 
@@ -42,7 +44,17 @@ class Button:
 
 
 def url(name: str, /, *args: object, **query: object) -> str:
-    return reverse(name, args=args) + (f"?{urlencode(query, doseq=True)}" if query else "")
+    # A list links to hundreds of rows, and Django resolves each route anew.
+    if len(args) == 1 and isinstance(args[0], UUID):
+        path = _reversed(name, _ANY_ID).replace(_ANY_ID, str(args[0]))
+    else:
+        path = _reversed(name, *map(str, args))
+    return path + (f"?{urlencode(query, doseq=True)}" if query else "")
+
+
+@lru_cache(1024)
+def _reversed(name: str, *args: str) -> str:
+    return reverse(name, args=args)
 
 
 @cache
@@ -73,6 +85,8 @@ def links(names: list[str], noun: str, most: int | None = None) -> SafeString:
 
 
 def text(value: object) -> SafeString:
+    if isinstance(value, str) and value:
+        return conditional_escape(value)
     if isinstance(value, datetime):
         return when(value)
     if isinstance(value, bool):
@@ -110,6 +124,7 @@ def state_label(name: str) -> str:
     return _STATE_LABELS.get(name, name.replace("_", " ").capitalize())
 
 
+@lru_cache(256)
 def state(name: str) -> SafeString:
     """The status of anything, as a coloured pill. Its tooltip is the name that the API uses."""
     return format_html('<span class="state tone-{}" title="{}">{}</span>', tone(name), name, state_label(name))

@@ -1,0 +1,71 @@
+"""Statements whose answer nobody reads. On PostgreSQL a write sends them together, to keep its lock briefly."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+
+MAX_HELD = 20
+
+
+class _Held:
+    """They go ahead of the next query, so a write always reads what it has written."""
+
+    def __init__(self) -> None:
+        self.statements: list[tuple[str, Sequence[Any]]] = []
+
+    def __call__(self, execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
+        if not self.statements:
+            return execute(sql, parameters, many, context)
+        if many or not isinstance(parameters, list | tuple):
+            execute(*self._joined(), False, context)
+            return execute(sql, parameters, many, context)
+        self.statements.append((sql, parameters))
+        result = execute(*self._joined(), False, context)
+        while context["cursor"].cursor.nextset():
+            pass
+        return result
+
+    def _joined(self) -> tuple[str, list[Any]]:
+        taken, self.statements = self.statements, []
+        return "; ".join(sql for sql, _ in taken), [value for _, parameters in taken for value in parameters]
+
+    def flush(self) -> None:
+        if self.statements:
+            _execute(*self._joined())
+
+
+_held: ContextVar[_Held | None] = ContextVar("held_statements", default=None)
+
+
+def _execute(sql: str, parameters: Sequence[Any]) -> None:
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(sql, parameters)
+
+
+def send(sql: str, parameters: Sequence[Any] = ()) -> None:
+    """Within `gathered`, its failure may be raised by a later query."""
+    if (held := _held.get()) is None:
+        _execute(sql, parameters)
+        return
+    held.statements.append((sql, parameters))
+    if len(held.statements) >= MAX_HELD:
+        held.flush()
+
+
+@contextmanager
+def gathered() -> Iterator[None]:
+    """Use it inside a transaction. What is still held when the block raises is dropped."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        yield
+        return
+    token = _held.set(held := _Held())
+    try:
+        with database.execute_wrapper(held):
+            yield
+            held.flush()
+    finally:
+        _held.reset(token)
