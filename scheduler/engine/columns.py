@@ -84,6 +84,18 @@ def resource_classes(topology: Topology) -> list[str]:
     return sorted({name for code in np.unique(column.codes).tolist() for name in column.values[code] or ()})
 
 
+@kept
+def _metadata_keys(topology: Topology) -> frozenset[str]:
+    return frozenset(key for aggregate in topology.aggregates.values() for key in aggregate.metadata)
+
+
+def metadata_numbers(topology: Topology, key: str, missing: float) -> NDArray[Any]:
+    """Most such keys are set nowhere, and then no provider need be read."""
+    if key in _metadata_keys(topology):
+        return topology.numbers(missing, metadata_number, key)
+    return topology.memo(("all", missing), np.full, topology.size, float(missing))
+
+
 def zone_names(topology: Topology) -> list[str]:
     named = {each.metadata[keys.ZONE] for each in topology.aggregates.values() if keys.ZONE in each.metadata}
     return sorted(named | {keys.DEFAULT_ZONE})

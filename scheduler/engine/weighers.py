@@ -91,8 +91,8 @@ def _multipliers(topology: Topology) -> dict[str, Any]:
     found = {}
     for weigher in (*WEIGHERS, *PACK_WEIGHERS):
         default, key = keys.MULTIPLIERS[weigher], keys.multiplier_key(weigher)
-        each = topology.numbers(default, columns.metadata_number, key)
-        if weigher == "io_ops":
+        each = columns.metadata_numbers(topology, key, default)
+        if weigher == "io_ops" and any_packing(topology):
             # Avoiding busy hosts would undo packing, so there it counts only if an admin set it.
             each = np.where(packing(topology) & ~topology.flags(columns.metadata_values, key), 0, each)
         found[weigher] = default if (each == default).all() else each

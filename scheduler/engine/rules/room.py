@@ -71,7 +71,7 @@ def caps(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
 
 def _cap(snapshot: Snapshot, key: str, counter: str, summary: str) -> Iterator[Check]:
     topology = snapshot.topology
-    limits = topology.numbers(np.inf, columns.metadata_number, key)
+    limits = columns.metadata_numbers(topology, key, np.inf)
     if topology.memo(("capped", key), lambda: np.isfinite(limits).any()):
         counts = snapshot.promised(counter)
         yield Check(key, counts < limits, summary, lambda slot: f"{counts[slot]} of {limits[slot]:.0f}")
