@@ -18,7 +18,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -188,20 +188,17 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
     if not _process_lock.acquire(timeout=settings.LOCK_TIMEOUT_SECONDS):
         raise Unavailable("The ledger is busy with a long write. Try again shortly.")
     try:
-        with transaction.atomic():
-            with statements.gathered():
-                known = snapshots.remembered()
-                ledger = _lock()
-                tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
-                tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
-                try:
-                    yield tx
-                    tx._settle()
-                finally:
-                    _open.reset(tokens[0])
-                    snapshots.open_write.reset(tokens[1])
-            if dry_run:
-                transaction.set_rollback(True)
+        with statements.transaction(keep=not dry_run):
+            known = snapshots.remembered()
+            ledger = _lock()
+            tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
+            tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
+            try:
+                yield tx
+                tx._settle()
+            finally:
+                _open.reset(tokens[0])
+                snapshots.open_write.reset(tokens[1])
         if not dry_run:
             tx._committed()
     finally:

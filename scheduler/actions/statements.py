@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.db.transaction import atomic, set_rollback
 
 MAX_HELD = 20
 
@@ -46,7 +47,7 @@ def _execute(sql: str, parameters: Sequence[Any]) -> None:
 
 
 def send(sql: str, parameters: Sequence[Any] = ()) -> None:
-    """Within `gathered`, its failure may be raised by a later query."""
+    """Within `transaction`, its failure may be raised by a later query."""
     if (held := _held.get()) is None:
         _execute(sql, parameters)
         return
@@ -56,12 +57,25 @@ def send(sql: str, parameters: Sequence[Any] = ()) -> None:
 
 
 @contextmanager
-def gathered() -> Iterator[None]:
-    """Use it inside a transaction. What is still held when the block raises is dropped."""
+def transaction(*, keep: bool) -> Iterator[None]:
+    """An atomic block that holds statements back. Without `keep`, all are run and then undone."""
     database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor != "postgresql":
-        yield
-        return
+    outermost = not database.in_atomic_block
+    with atomic():
+        if database.vendor == "postgresql":
+            with _holding(database):
+                yield
+                if keep and outermost:
+                    # The server then frees the lock without waiting for this process, and Django has nothing to commit.
+                    send("COMMIT")
+        else:
+            yield
+        if not keep:
+            set_rollback(True)
+
+
+@contextmanager
+def _holding(database: Any) -> Iterator[None]:
     token = _held.set(held := _Held())
     try:
         with database.execute_wrapper(held):

@@ -7,9 +7,10 @@ from django.db import IntegrityError, close_old_connections, connection, connect
 
 from scheduler.actions import ledger, rows
 from scheduler.actors import COMMAND_LINE
+from scheduler.engine.records import Delta, Group
 from scheduler.errors import Conflict
 from scheduler.models import Consumer, Project, Request
-from scheduler.queries import prepared
+from scheduler.queries import prepared, snapshots
 from tests.parts import eventually
 
 pytestmark = pytest.mark.both_databases
@@ -68,3 +69,14 @@ def test_a_session_that_the_server_ended_is_replaced_before_the_next_call(transa
         other.close()
     close_old_connections()
     assert prepared.with_id(Project, project.id) == project
+
+
+def test_a_write_that_fails_only_at_its_commit_is_not_published(transactional_db):
+    with ledger.write(COMMAND_LINE):
+        pass
+    with pytest.raises(IntegrityError), ledger.write(COMMAND_LINE) as tx:
+        rows.insert([Request.new(name="orphan", sequence=1, project_id=uuid4())])
+        tx.change(Delta(groups={"g": Group("g", "g", "affinity")}))
+    with ledger.write(COMMAND_LINE, dry_run=True):
+        rows.insert([Project.new(name="rehearsed")])
+    assert not snapshots.remembered().groups and not Request.objects.exists() and not Project.objects.exists()
