@@ -17,7 +17,8 @@ from scheduler.models.requests import PENDING
 from scheduler.queries import demands, queue
 from scheduler.queries.chunks import chunked
 
-LONGEST_PASS_SECONDS = 2.5
+# Well short of the time after which the other workers take this one to have stalled.
+LONGEST_PASS_SECONDS = 2
 
 
 def schedule_pending() -> None:

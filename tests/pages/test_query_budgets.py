@@ -38,6 +38,9 @@ BUDGETS = {
     "/machines/": 11,
     "/moves/": 9,
     "/moves/{moves}/": 8,
+    "/plans/": 9,
+    "/studies/": 7,
+    "/join-tokens/": 8,
 }
 
 
@@ -63,6 +66,9 @@ def add_one_of_each(admin, place, number):
     admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
     place(f"beside-{name}", **first)
     made["moves"] = admin.post(f"requests/beside-{name}/move/", {"resources": {"MEMORY_MB": 1}})
+    admin.post("plans/", {"hosts": [name]})
+    admin.post("studies/losses/", {"key": "rack"}, 202)
+    admin.post("join-tokens/", {"name": name})
     return {kind: row["id"] for kind, row in made.items()}
 
 

@@ -1,3 +1,4 @@
+import signal
 from uuid import uuid4
 
 import pytest
@@ -6,6 +7,7 @@ from portal.api import plans as routes
 from scheduler.actions import claims, ledger
 from scheduler.actors import SCHEDULER
 from scheduler.models import Consumer
+from tests.parts import eventually, stop
 
 
 @pytest.fixture
@@ -35,6 +37,24 @@ def test_a_drain_shows_its_moves_first_and_then_makes_them(admin, hosts, put, wh
     assert (done["status"], done["moves"]["done"], done["replans"]) == ("DONE", 3, 0)
     assert where() == planned | {"b0": "b"}
     assert admin.get("hosts/a/")["enabled"] is False
+
+
+def test_a_drain_goes_on_after_the_server_is_killed(embedded):
+    server, api = embedded.serve(), embedded.api
+    for name in "ab":
+        api.host(name, 8)
+    api.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 2}, "candidate_hosts": ["a"]}] * 2})
+    eventually(lambda: len(api.all("requests/?host=a")) == 2)
+    plan = do(api, drain(api, "a"), "apply")
+    first = eventually(lambda: api.all("moves/?status=MOVING"))
+    stop(server, signal.SIGKILL)
+    embedded.serve()
+    assert api.all("moves/") == first
+    for _ in range(2):
+        [move] = eventually(lambda: api.all("moves/?status=MOVING"))
+        api.post(f"moves/{move['id']}/confirm/", {}, 200)
+    eventually(lambda: api.get(f"plans/{plan['id']}/")["status"] == "DONE")
+    assert len(api.all("requests/?host=b")) == len(api.all("moves/")) == 2
 
 
 def test_an_impossible_drain_changes_nothing_unless_told_to_go_in_part(admin, hosts, put, where, carry_on):
