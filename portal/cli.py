@@ -28,6 +28,7 @@ Usage: moorage COMMAND [options]
   backup       Write everything to one file, while the server runs
   restore      Load a backup, into SQLite or PostgreSQL
 
+`moorage changepassword USER` sets a lost password.
 `moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
 
 

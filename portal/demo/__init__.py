@@ -24,6 +24,8 @@ def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
     if not Provider.objects.exists():
         seed()
         agents.enlist()
+    else:
+        say(f"If the admin's password is lost: MOORAGE_DATA_DIR={settings.DATA_DIR} moorage changepassword admin")
     say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
     say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
     with agents.simulated(url), provisioner.simulated():

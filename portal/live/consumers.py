@@ -151,7 +151,7 @@ class ChangeStream(Follower):
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         # A script cannot see the protocol's pings, so a page asks in this way whether the line is still alive.
-        await self.send_json({"keys": []})
+        await self.send_json({"keys": [], "stalled": True} if feed.failing else {"keys": []})
 
     async def deliver(self, found: list[Event]) -> None:
         keys = {event.key for event in found}

@@ -31,6 +31,7 @@ class Feed:
     def __init__(self) -> None:
         self.loop: asyncio.AbstractEventLoop | None = None
         self.revision = 0
+        self.failing = False
         self._buffer: deque[Event] = deque()
         self._buffer_starts_after = 0
         self._listeners: dict[str | None, set[Listener]] = defaultdict(set)
@@ -69,7 +70,9 @@ class Feed:
             try:
                 while await self._read_page():
                     pass
+                self.failing = False
             except Exception as error:
+                self.failing = True
                 logger.warning("Cannot read events, and will try again: %s", error)
             timer = asyncio.get_running_loop().call_later(POLL_SECONDS, due.set)
             await due.wait()

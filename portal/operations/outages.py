@@ -31,5 +31,8 @@ class OutagePage(MiddlewareMixin):
         refusal = refusal_for(error) if isinstance(error, DATABASE_AWAY) else error
         if not isinstance(refusal, Unavailable):
             return None
-        page = render_to_string("503.html", {"message": refusal.message})
-        return HttpResponse(page, status=503, headers={"Retry-After": RETRY_AFTER})
+        headers = {"Retry-After": RETRY_AFTER}
+        if "HX-Request" in request.headers:
+            return HttpResponse(refusal.message, "text/plain; charset=utf-8", 503, headers=headers)
+        page = render_to_string("503.html", {"message": refusal.message, "sent_a_form": request.method == "POST"})
+        return HttpResponse(page, status=503, headers=headers)

@@ -102,7 +102,10 @@ LISTING = Listing(
         Column("Made", "created_at", sort="sequence"),
     ],
     order="-sequence",
-    filters=[Filter("status", "Status", PlanStatus.choices), Filter("kind", "Kind", Plan.Kind.choices)],
+    filters=[
+        Filter("status", "Status", PlanStatus.choices),
+        Filter("kind", "Kind", [(kind, marks.state_label(kind)) for kind in Plan.Kind.values]),
+    ],
     empty="A plan shows every move of a drain or a rebalance before any is made.",
 )
 

@@ -26,14 +26,26 @@ def flavor_options(actor: Actor) -> choices.Options:
 
 class RequestForm(BootFields):
     side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "lease", "expires_at")
-    field_order = ("name", "count", "project", "kind", "flavor", "image", "reference", "zone", "command", "environment")
+    field_order = (
+        "name",
+        "count",
+        "project",
+        "kind",
+        "flavor",
+        "image",
+        "reference",
+        "zone",
+        "command",
+        "environment",
+        "resources",
+    )
     advanced = (
+        "resources",
         "more_keys",
         "user_data",
         "group",
         "lease",
         "expires_at",
-        "resources",
         "extra_specs",
         "candidate_hosts",
         "wait",

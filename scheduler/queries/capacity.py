@@ -15,6 +15,7 @@ from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.foresight import capacity
 from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Mask, Topology
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Aggregate, Flavor, Project
@@ -130,17 +131,25 @@ def demand_in(snapshot: Snapshot, scope: Scope) -> Demand:
     if scope.flavor is None:
         raise Invalid("Name the flavor to count.", field="flavor")
     demand, topology = demands.of_flavor(scope.flavor, zone=scope.zone, project=scope.project), snapshot.topology
+    having = _with_every_class(topology, demand)
+    metal = topology.where(lambda kind: kind == "baremetal", columns.attribute, "kind")
+    return replace(demand, kind=scope.kind or ("baremetal" if having.any() and metal[having].all() else "vm"))
+
+
+def _with_every_class(topology: Topology, demand: Demand) -> Mask:
     having = columns.hosts(topology)
     for name in demand.specs.query.totals():
         having = having & columns.any_in_reach(topology, columns.capacity(topology, name) > 0)
-    metal = topology.where(lambda kind: kind == "baremetal", columns.attribute, "kind")
-    return replace(demand, kind=scope.kind or ("baremetal" if having.any() and metal[having].all() else "vm"))
+    return having
 
 
 def count(snapshot: Snapshot, scope: Scope) -> CapacityView:
     topology, demand = snapshot.topology, demand_in(snapshot, scope)
     assert scope.flavor
     within = columns.in_aggregate(topology, str(scope.aggregate.id)) if scope.aggregate else columns.hosts(topology)
+    # A host that lacks a class is no host for this flavor. If all do, they stay, so that the reason names the class.
+    if ((equipped := within & _with_every_class(topology, demand)) & fixed_verdict(topology, demand).passing).any():
+        within = equipped
     if not demand.specs.query.parts:
         # No request can be made of a flavor with no amounts alone.
         nothing = np.zeros(topology.size, np.int64)

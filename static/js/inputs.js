@@ -69,6 +69,12 @@
   }
   document.addEventListener("change", showFieldsThatApply);
 
+  // Choosing a custom size opens the section that has its amounts.
+  document.addEventListener("change", ({ target }) => {
+    if (target.name !== "flavor" || target.value) return;
+    target.form?.querySelector("details:has([name^=resources])")?.setAttribute("open", "");
+  });
+
   htmx.onLoad((element) => {
     element.querySelectorAll(".pair:has(input)").forEach(showHelp);
     showFieldsThatApply();

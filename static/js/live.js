@@ -26,6 +26,8 @@
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
   function showOnline(online) {
+    // A screen reader would announce the same word again.
+    if (indicator.textContent === (online ? "Live" : "Offline")) return;
     indicator.textContent = online ? "Live" : "Offline";
     indicator.className = `state tone-${online ? "green" : "amber"}`;
     document.getElementById("offline").hidden = online;
@@ -111,6 +113,7 @@
       const change = JSON.parse(data);
       revision = change.revision ?? revision;
       answered = true;
+      showOnline(!change.stalled);
       markStale(change.keys);
     };
     socket.onclose = ({ code }) => {

@@ -148,3 +148,12 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit):
     press(page, "Switch between light and dark")
     page.reload()
     expect(page.locator("html")).to_have_attribute("data-bs-theme", "light")
+
+
+def test_choosing_a_custom_size_shows_its_amounts(site, visit):
+    site.api.post("flavors/", {"name": "ready-made", "resources": {"VCPU": 1}})
+    page = visit("tenant", "/requests/new/?flavor=ready-made")
+    amounts = page.get_by_role("group", name="Custom size")
+    expect(amounts).to_be_hidden()
+    page.get_by_label("Flavor", exact=True).select_option(label="Custom size")
+    expect(amounts).to_be_in_viewport()

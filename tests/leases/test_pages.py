@@ -25,6 +25,8 @@ def test_a_tenant_reserves_draws_extends_and_cancels(admin, tenant, book, go_to)
     assert "<mine>" not in page.html
     lease = tenant.get("leases/<mine>/")
     assert visitor.get(f"/requests/new/?lease={lease['id']}").submit(name="guest").saved
+    go_to(9)
+    assert "It is placed when its lease starts" in visitor.get(f"/requests/{tenant.get('requests/guest/')['id']}/").text
     go_to(10)
     assert visitor.get(page.url).rows[0][:2] == ["guest", "Scheduled"]
     assert f"It could be extended to {at(12)}" in visitor.get(f"{page.url}edit/").submit(end=at(13)).text

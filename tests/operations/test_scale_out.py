@@ -92,6 +92,29 @@ def test_with_the_database_away_every_way_in_says_to_retry(site):
     place_and_hear(site, "afterwards")
 
 
+def test_with_the_database_away_open_pages_are_told_and_a_form_can_be_sent_again(site):
+    browser, url = log_in(site), site.one.url
+    cookie = {"Cookie": f"sessionid={browser.cookies['sessionid']}"}
+    form = {"name": "typed", "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+    with connect(f"ws://127.0.0.1:{site.one.port}/ws/changes/", additional_headers=cookie, proxy=None) as socket:
+
+        def stalled():
+            socket.send("ping")
+            return json.loads(socket.recv(10)).get("stalled")
+
+        assert not stalled()
+        site.postgres.stop()
+        try:
+            eventually(stalled)
+            page = browser.post(f"{url}/images/new/", data=form)
+            dialog = browser.post(f"{url}/images/new/", data=form, headers={"HX-Request": "true"})
+        finally:
+            site.postgres.start()
+        eventually(lambda: not stalled())
+    assert "Reload this page to send it again" in page.text
+    assert (dialog.status_code, dialog.text) == (503, "The database is not answering. Try again shortly.")
+
+
 def test_a_service_that_starts_while_the_database_is_away_waits_for_it_and_a_command_does_not(site):
     site.postgres.stop()
     try:

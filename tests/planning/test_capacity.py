@@ -86,3 +86,13 @@ def test_a_bad_question_names_its_field(admin, fleet, query):
 def test_tenants_may_not_ask(tenant):
     tenant.get("capacity/?flavor=m", 403)
     tenant.get("capacity/table/", 403)
+
+
+def test_hosts_that_lack_a_class_are_not_counted_or_stranded(admin):
+    for name in ("GOLD", "SILVER"):
+        admin.post("hosts/", {"name": name, "kind": "baremetal", "inventory": {f"CUSTOM_{name}": 1}})
+    admin.post("flavors/", {"name": "gold", "resources": {"CUSTOM_GOLD": 1}})
+    admin.post("flavors/", {"name": "tin", "resources": {"CUSTOM_TIN": 1}})
+    answer = admin.get("capacity/?flavor=gold")
+    assert (answer["fits"], answer["hosts"], answer["stranded"]) == (1, 1, {})
+    assert admin.get("capacity/?flavor=tin&kind=baremetal")["limited_by"] == "CUSTOM_TIN"

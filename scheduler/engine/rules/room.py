@@ -28,7 +28,7 @@ def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
         unleased = _room(snapshot.view({}), resource_class, amounts)
         yield unleased
         wanted = f"{units.amount(resource_class, sum(amounts))} wanted"
-        summary = f"its {units.noun(resource_class)} is reserved by leases, {wanted}"
+        summary = f"{units.noun(resource_class)} is reserved by leases, {wanted}"
         if demand.lease and not demand.placed:
             summary = f"too little {units.noun(resource_class)} left in the lease, {wanted}"
         yield Check(f"leased:{resource_class}", room.passes | ~unleased.passes, summary, room.detail, room.closeness)
