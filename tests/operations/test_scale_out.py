@@ -102,6 +102,11 @@ def test_with_the_database_away_open_pages_are_told_and_a_form_can_be_sent_again
             socket.send("ping")
             return json.loads(socket.recv(10)).get("stalled")
 
+        # A socket that is still catching up from the database would be closed instead.
+        for name in ("caught-up", "following"):
+            key = f"image/{site.one.api.post('images/', {'name': name})['id']}"
+            while key not in json.loads(socket.recv(10))["keys"]:
+                pass
         assert not stalled()
         site.postgres.stop()
         try:
