@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import subprocess
 import tarfile
 import tempfile
@@ -90,7 +91,10 @@ def libvirt_daemon():
         folder = Path(home, "libvirt")
         folder.mkdir()
         (folder / "libvirtd.conf").write_text(f'host_uuid = "{uuid4()}"\n')
-        (folder / "qemu.conf").write_text('security_driver = "none"\nmax_core = 0\n')
+        # The usual migration ports are the same for every daemon, and among those that other sockets are handed.
+        first = 10_000 + 16 * secrets.randbelow(1400)
+        ports = f"migration_port_min = {first}\nmigration_port_max = {first + 15}\n"
+        (folder / "qemu.conf").write_text(f'security_driver = "none"\nmax_core = 0\n{ports}')
         # Root would get the system daemon. In a user namespace it gets a session, and still owns the files.
         unprivileged = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
         log = stack.enter_context((folder / "daemons.log").open("w"))
