@@ -116,8 +116,7 @@ def set_presence(tx: Write, consumer_id: UUID, **changes: object) -> None:
 
 def _count_claims(delta: Delta, consumer: Consumer, allocation: Allocation, sign: int) -> None:
     delta.add_allocation(allocation, sign)
-    if consumer.ends_at or consumer.lease_id:
-        delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
+    delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
 
 
 def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:

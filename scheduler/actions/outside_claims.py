@@ -13,9 +13,7 @@ from scheduler.models import Consumer, Provider, Request
 from scheduler.queries import allocations
 from scheduler.queries.allocations import Held
 from scheduler.queries.chunks import chunked
-from scheduler.queries.prepared import Prepared
-
-_REQUEST = Prepared(lambda request_id: Request.objects.filter(id=request_id).values_list("id"), UUID(int=1))
+from scheduler.queries.prepared import with_id
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,10 @@ def require_outside(ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
     ours = [key for key, held in before.items() if held.kind != Consumer.Kind.EXTERNAL]
     # A request that holds nothing yet has no consumer, but will need its id for one.
     for some in chunked(each for each in ids if each not in before):
-        found = _REQUEST(*some) if len(some) == 1 else Request.objects.filter(id__in=some).values_list("id")
-        ours += [request_id for (request_id,) in found]
+        if len(some) > 1:
+            ours += Request.objects.filter(id__in=some).values_list("id", flat=True)
+        elif with_id(Request, *some):
+            ours += some
     if ours:
         message = f"Moorage owns consumer {ours[0]}. Change or delete it through the portal or the REST API."
         raise Conflict(message, code="owned_consumer")

@@ -179,7 +179,7 @@ class Prospects:
 def _copies(window: Snapshot, demand: Demand) -> tuple[int, bool]:
     """The most instances that could fit, and whether that many surely do."""
     topology, passing = window.topology, verdict(window, demand).passing
-    caps = topology.numbers(np.inf, columns.metadata_number, keys.MAX_GUESTS)
+    caps = columns.metadata_numbers(topology, keys.MAX_GUESTS, np.inf)
     copies = np.ceil(caps - window.promised(GUESTS))[passing]
     for name, amount in demand.specs.query.totals().items():
         free = np.maximum(window.free(name), 0)

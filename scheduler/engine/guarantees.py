@@ -18,7 +18,7 @@ from scheduler.engine.topology import Topology
 def limit(topology: Topology, provider_id: str, counter: str) -> float:
     slot = topology.slots[provider_id]
     if counter == GUESTS:
-        return np.ceil(topology.numbers(np.inf, columns.metadata_number, keys.MAX_GUESTS).item(slot))
+        return np.ceil(columns.metadata_numbers(topology, keys.MAX_GUESTS, np.inf).item(slot))
     return columns.capacity(topology, counter).item(slot)
 
 

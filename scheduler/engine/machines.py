@@ -44,8 +44,9 @@ def _on_machine(topology: Topology, provider: Provider) -> bool:
     return topology.provider(provider.root).kind == BAREMETAL
 
 
+@columns.kept
 def exist(topology: Topology) -> bool:
-    return topology.memo("any_machines", lambda: bool(topology.flags(_on_machine).any()))
+    return bool(topology.flags(_on_machine).any())
 
 
 def claimed(snapshot: Snapshot) -> Mask:
