@@ -1,4 +1,5 @@
 """Stores a generated fleet through Moorage's own actions. Reads a pickled list of providers from standard input."""
+# ruff: noqa: E402
 
 import os
 import pickle
@@ -10,14 +11,15 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
 django.setup()
 
-from django.db import connection  # noqa: E402
+from django.db import connection
 
-from benchmarks import fleets  # noqa: E402
-from scheduler.actions import aggregates, claims, ledger, providers  # noqa: E402
-from scheduler.actors import SCHEDULER  # noqa: E402
-from scheduler.engine.records import Inventory  # noqa: E402
-from scheduler.models import Consumer, Provider  # noqa: E402
-from scheduler.queries.chunks import chunked  # noqa: E402
+from benchmarks import fleets
+from scheduler.actions.accounting import claims, ledger
+from scheduler.actions.fleet import aggregates, providers
+from scheduler.actors import SCHEDULER
+from scheduler.db.chunks import chunked
+from scheduler.engine.records import Inventory
+from scheduler.models import Consumer, Provider
 
 
 def load(fleet: list[fleets.Provider]) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.files import openb
+from tests.imports import openb
 from tests.installation import MANAGE, Installation
 from tests.parts import shared_data
 

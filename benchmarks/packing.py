@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scheduler.engine import columns, mix, specs
+from scheduler.engine import columns, size_mix, specs
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import Aggregate, Delta, Inventory, Provider
@@ -109,7 +109,7 @@ def allocated_share(workload: Workload, policy: str, rng: random.Random) -> floa
     renew_at = 1
     for arrived, demand in enumerate(tasks, 1):
         if arrived >= renew_at:
-            snapshot.mix = mix.Mix(Counter(tasks[max(arrived - mix.WINDOW, 0) : arrived]))
+            snapshot.mix = size_mix.Mix(Counter(tasks[max(arrived - size_mix.WINDOW, 0) : arrived]))
             renew_at = arrived + snapshot.mix.good_for
         if (decision := decide(snapshot, demand)).host:
             take(snapshot, demand, decision)

@@ -11,14 +11,14 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 _django = get_wsgi_application()
 
 from portal import wakeups  # noqa: E402
-from portal.live import pulse  # noqa: E402
+from portal.http.gateway import Gateway  # noqa: E402
+from portal.live import heartbeat_flush  # noqa: E402
 from portal.live.routing import websockets  # noqa: E402
-from portal.operations.gateway import Gateway  # noqa: E402
 
 # A large reply makes tens of thousands of short-lived objects. By default they would set off full collections,
 # each of which walks the whole fleet's snapshot.
 gc.set_threshold(50_000)
 wakeups.install()
 application = ProtocolTypeRouter(
-    {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": pulse.lifespan}
+    {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": heartbeat_flush.lifespan}
 )

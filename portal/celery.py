@@ -10,7 +10,8 @@ from celery import Celery, Task, beat
 from celery.worker import state
 from django.db import close_old_connections
 
-from portal.operations import logs, outages
+from portal.http import outages
+from portal.operations import logs
 
 logger = logging.getLogger(__name__)
 SHUTDOWN_GRACE_SECONDS = 10

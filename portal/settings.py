@@ -67,7 +67,7 @@ if "sqlite" in _database["ENGINE"]:
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
     }
 else:
-    _database["ENGINE"], _database["CONN_HEALTH_CHECKS"] = "portal.operations.postgresql", True
+    _database["ENGINE"], _database["CONN_HEALTH_CHECKS"] = "scheduler.db.postgresql", True
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     # A process that freezes with the lock is cut off before those who wait for it give up.
     _stall_ms = LOCK_TIMEOUT_SECONDS * 750
@@ -113,7 +113,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
-    "portal.operations.outages.OutagePage",
+    "portal.http.outages.OutagePage",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
@@ -126,7 +126,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "portal.operations.sign_on.offered",
+                "portal.accounts.oidc.offered",
             ]
         },
     }
@@ -150,7 +150,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=5)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
-AXES_LOCKOUT_CALLABLE = "portal.pages.login.locked_out"
+AXES_LOCKOUT_CALLABLE = "portal.pages.accounts.login.locked_out"
 # A failed attempt is stored with the form that was sent.
 AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "current", "new", "again"]
 AXES_DISABLE_ACCESS_LOG = True
@@ -179,15 +179,15 @@ CONTENT_SECURITY_POLICY = {
 }
 
 REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.access.BearerToken", "portal.api.access.Session"],
-    "DEFAULT_PERMISSION_CLASSES": ["portal.api.access.KnownCaller"],
-    "DEFAULT_THROTTLE_CLASSES": ["portal.api.access.TenantRate"],
-    "DEFAULT_PARSER_CLASSES": ["portal.api.wire.JsonParser", "portal.api.wire.MergePatchParser"],
-    "DEFAULT_RENDERER_CLASSES": ["portal.api.wire.JsonRenderer"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.wire.AlwaysJson",
+    "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.kit.access.BearerToken", "portal.api.kit.access.Session"],
+    "DEFAULT_PERMISSION_CLASSES": ["portal.api.kit.access.KnownCaller"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.api.kit.access.TenantRate"],
+    "DEFAULT_PARSER_CLASSES": ["portal.api.kit.wire.JsonParser", "portal.api.kit.wire.MergePatchParser"],
+    "DEFAULT_RENDERER_CLASSES": ["portal.api.kit.wire.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "portal.api.kit.wire.AlwaysJson",
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_SCHEMA_CLASS": "portal.api.openapi.Operations",
-    "EXCEPTION_HANDLER": "portal.api.problems.handle",
+    "DEFAULT_SCHEMA_CLASS": "portal.api.kit.openapi.Operations",
+    "EXCEPTION_HANDLER": "portal.api.kit.problems.handle",
     "URL_FORMAT_OVERRIDE": None,
 }
 SPECTACULAR_SETTINGS = {
@@ -198,8 +198,8 @@ SPECTACULAR_SETTINGS = {
         "Send `Authorization: Bearer TOKEN`. A reference is an id, or else a name. Errors are RFC 9457 problem "
         "documents with a stable `code`, and `errors` by field. For tenants, fields that name hosts are null."
     ),
-    "DEFAULT_GENERATOR_CLASS": "portal.api.openapi.Generator",
-    "POSTPROCESSING_HOOKS": ["portal.api.openapi.add_components"],
+    "DEFAULT_GENERATOR_CLASS": "portal.api.kit.openapi.Generator",
+    "POSTPROCESSING_HOOKS": ["portal.api.kit.openapi.add_components"],
     "ENABLE_DJANGO_DEPLOY_CHECK": False,
 }
 

@@ -14,7 +14,7 @@ from django.conf import settings
 
 from portal.celery import app
 from portal.live.feed import GROUP, feed
-from scheduler.actions import ledger
+from scheduler.actions.accounting import ledger
 
 logger = logging.getLogger(__name__)
 # A few wake-ups go out at once. Under a stream of writes they would cost as much as the writes, so they are spaced.

@@ -5,13 +5,17 @@ from uuid import UUID
 
 from celery import shared_task
 
-from scheduler.actions import deadlines, heartbeats, move_reports, retention, scheduling
-from scheduler.actions.foresight import plan_runs, studies
+from scheduler.actions.accounting import retention
+from scheduler.actions.fleet import heartbeats
+from scheduler.actions.moves import move_reports
+from scheduler.actions.planning import plan_runs, studies
+from scheduler.actions.scheduling import worker
+from scheduler.actions.workloads import deadlines
 
 
 @shared_task
 def schedule_pending() -> None:
-    scheduling.schedule_pending()
+    worker.schedule_pending()
 
 
 @shared_task

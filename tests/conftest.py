@@ -7,6 +7,7 @@ from hypothesis.internal.conjecture import providers
 from tests import parts
 from tests.clients import Api
 from tests.installation import Installation
+from tests.pages.visitor import Visitor
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,7 +41,7 @@ def django_db_modify_db_settings(request):
 def account(db):
     """Make a user and return their REST client: account("ann", projects={"p": "member"}). Projects are made too."""
     from portal.accounts import tokens, users
-    from scheduler.actions import ledger, projects
+    from scheduler.actions.accounting import ledger, projects
     from scheduler.actors import COMMAND_LINE
     from scheduler.models import Project
 
@@ -67,10 +68,20 @@ def tenant(account):
 
 
 @pytest.fixture
+def as_admin(admin):
+    return Visitor("admin")
+
+
+@pytest.fixture
+def as_tenant(tenant):
+    return Visitor("tenant")
+
+
+@pytest.fixture
 def schedule(db):
     """Run the scheduler's Celery task here and now, and then check the invariants."""
     from scheduler import tasks
-    from scheduler.queries import invariants
+    from scheduler.queries.accounting import invariants
 
     def run():
         tasks.schedule_pending()

@@ -5,7 +5,7 @@ from django.core.management import CommandError
 
 from portal.accounts import tokens, users
 from portal.accounts.models import User
-from scheduler.actions import ledger, projects
+from scheduler.actions.accounting import ledger, projects
 from scheduler.actors import COMMAND_LINE
 from scheduler.models import Project
 

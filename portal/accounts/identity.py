@@ -5,9 +5,9 @@ from django.utils import timezone
 from portal.accounts.models import Membership, Token, User
 from scheduler.actors import Actor
 from scheduler.agent.protocol import CREDENTIAL_PREFIX
+from scheduler.db.prepared import Prepared
 from scheduler.digests import digest
-from scheduler.queries import agents
-from scheduler.queries.prepared import Prepared
+from scheduler.queries.fleet import agents
 
 _HOLDER = Prepared(
     lambda stored: Token.objects.filter(digest=stored, user__is_active=True).values_list(

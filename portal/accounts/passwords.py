@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 
 from portal.accounts import users
 from portal.accounts.models import User
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, Invalid, Refusal
 from scheduler.inputs import Input

@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from portal.accounts import users
 from portal.accounts.models import SshKey
 from portal.accounts.tokens import require_own_or_admin
-from scheduler.actions import rows
-from scheduler.actions.boot import PublicKey
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.workloads.boot import PublicKey
 from scheduler.actors import Actor
+from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input, Line, Name, Reference
 from scheduler.queries import lookup

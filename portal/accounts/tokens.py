@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from portal.accounts import identity, users
 from portal.accounts.models import Token, User
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input, Name, Reference, Time

@@ -15,9 +15,9 @@ from pydantic import AfterValidator, Field, StringConstraints
 from typing_extensions import TypedDict
 
 from portal.accounts.models import Membership, User
-from scheduler.actions import rows
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import ADMIN, Actor
+from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Project

@@ -1,27 +1,16 @@
 from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
-from portal.api import (
-    accounts,
-    agents,
-    aggregates,
-    capacity,
-    files,
-    flavors,
-    groups,
-    hosts,
-    images,
-    leases,
-    ledger,
-    machines,
-    moves,
-    openapi,
-    overview,
-    plans,
-    problems,
-    projects,
-    requests,
-)
+from portal.api.accounting import events, overview, projects
+from portal.api.accounts import users
+from portal.api.catalog import flavors, images
+from portal.api.fleet import agents, aggregates, hosts, machines
+from portal.api.imports import imports
+from portal.api.kit import openapi, problems
+from portal.api.leases import leases
+from portal.api.moves import moves
+from portal.api.planning import capacity, plans
+from portal.api.workloads import groups, requests
 
 app_name = "api"
 
@@ -41,11 +30,11 @@ for prefix, routes in {
     "groups": groups.Groups,
     "plans": plans.Plans,
     "studies": plans.Studies,
-    "claims": ledger.Claims,
-    "audit": ledger.AuditLog,
-    "users": accounts.Users,
-    "tokens": accounts.Tokens,
-    "ssh-keys": accounts.SshKeys,
+    "claims": events.Claims,
+    "audit": events.AuditLog,
+    "users": users.Users,
+    "tokens": users.Tokens,
+    "ssh-keys": users.SshKeys,
 }.items():
     router.register(prefix, routes, basename=prefix)
 
@@ -59,12 +48,12 @@ urlpatterns = [
     path("metadata/", overview.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),
-    path("events/", ledger.Events.as_view(), name="events"),
-    path("zones/", ledger.Zones.as_view(), name="zones"),
-    path("password/", accounts.Password.as_view(), name="password"),
+    path("events/", events.Events.as_view(), name="events"),
+    path("zones/", events.Zones.as_view(), name="zones"),
+    path("password/", users.Password.as_view(), name="password"),
     path("import/ironic/", machines.IronicImport.as_view(), name="import-ironic"),
-    path("import/<str:kind>/", files.Import.as_view(), name="import"),
-    path("export/<str:kind>/", files.Export.as_view(), name="export"),
+    path("import/<str:kind>/", imports.Import.as_view(), name="import"),
+    path("export/<str:kind>/", imports.Export.as_view(), name="export"),
     path("schema/", openapi.schema, name="schema"),
     re_path("", problems.no_such_route, name="no-such-route"),
 ]

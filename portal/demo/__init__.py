@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from django.conf import settings
 
 from portal.demo import agents, fleet, leases, provisioner, tenants
-from scheduler.actions import ledger, scheduling
+from scheduler.actions.accounting import ledger
+from scheduler.actions.scheduling import worker
 from scheduler.actors import COMMAND_LINE
 from scheduler.models import Provider
 
@@ -16,7 +17,7 @@ def seed() -> None:
         fleet.create(tx)
         tenants.create(tx)
         leases.create(tx)
-    scheduling.schedule_pending()
+    worker.schedule_pending()
 
 
 @contextmanager

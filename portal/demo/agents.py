@@ -6,7 +6,8 @@ from pathlib import Path
 from django.conf import settings
 
 from portal import data_folder
-from scheduler.actions import join_tokens, ledger
+from scheduler.actions.accounting import ledger
+from scheduler.actions.fleet import join_tokens
 from scheduler.actors import SCHEDULER
 from scheduler.agent.drivers.simulated import Simulation
 from scheduler.agent.protocol import HostReport

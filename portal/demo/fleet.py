@@ -3,8 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from scheduler.actions import aggregates, flavors, hosts, images, providers
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import flavors, images
+from scheduler.actions.fleet import aggregates, hosts, providers
 from scheduler.inputs import parse
 
 GB = 1024

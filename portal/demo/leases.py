@@ -4,12 +4,16 @@ from datetime import timedelta
 from typing import Any
 from uuid import NAMESPACE_DNS, uuid5
 
-from scheduler.actions import aggregates, flavors, ironic, leases, machines, requests
-from scheduler.actions.admission import NewRequest
-from scheduler.actions.lease_admission import NewLease
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import flavors
+from scheduler.actions.fleet import aggregates, machines
+from scheduler.actions.imports import ironic
+from scheduler.actions.leases import leases
+from scheduler.actions.leases.lease_admission import NewLease
+from scheduler.actions.workloads import requests
+from scheduler.actions.workloads.admission import NewRequest
 from scheduler.inputs import parse
-from scheduler.queries import machines as machine_queries
+from scheduler.queries.fleet import machines as machine_queries
 
 GOLD, SILVER = "baremetal.gold", "baremetal.silver"
 NODES: list[tuple[str, str, dict[str, Any]]] = [

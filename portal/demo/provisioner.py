@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from scheduler.actions import ledger, machines, reports
+from scheduler.actions.accounting import ledger
+from scheduler.actions.fleet import machines
+from scheduler.actions.workloads import reports
 from scheduler.actors import SERVICE, Actor
 from scheduler.models import Provider, Request, Status
 

@@ -7,9 +7,10 @@ from typing import Any
 from portal.accounts import users
 from portal.accounts.models import User
 from portal.demo.fleet import GB, IMAGES
-from scheduler.actions import groups, ledger, projects, requests
-from scheduler.actions.admission import NewRequest
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting import ledger, projects
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.workloads import groups, requests
+from scheduler.actions.workloads.admission import NewRequest
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 

@@ -15,13 +15,14 @@ from django.db import InterfaceError, OperationalError, connection
 
 from portal.etcd import mirror, values
 from portal.etcd.client import Entry, Etcd, EtcdError
-from scheduler.actions import etcd as actions
-from scheduler.actions import ledger, scheduling
-from scheduler.actions.admission import NewRequest
+from scheduler.actions.accounting import ledger
+from scheduler.actions.scheduling import worker
+from scheduler.actions.workloads import etcd as actions
+from scheduler.actions.workloads.admission import NewRequest
 from scheduler.actors import ADMIN, Actor
 from scheduler.errors import Conflict, Invalid, Refusal, Unavailable
 from scheduler.models import EtcdKey, Provider, Request, Status
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 logger = logging.getLogger(__name__)
 BRIDGE = Actor("etcd bridge", ADMIN)
@@ -86,7 +87,7 @@ class Bridge:
         self._work_through_due()
         revision = snapshots.head().revision
         if revision != self._revision:
-            scheduling.schedule_pending()
+            worker.schedule_pending()
             changed = EtcdKey.objects.filter(request__revision__gt=self._revision, key__startswith=self.vms.decode())
             self._due |= {key.encode() for key in changed.values_list("key", flat=True)}
             self._revision = revision

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from scheduler.actions.admission import NewRequest
+from scheduler.actions.workloads.admission import NewRequest
 from scheduler.errors import Invalid
 from scheduler.files import values
 from scheduler.inputs import Amounts, Input, Name, parse

@@ -9,15 +9,15 @@ from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.db import Error as DatabaseError
 
-from portal.api.wire import encode
+from portal.api.kit.wire import encode
 from portal.live import credentials
 from portal.live.feed import PAGE, feed
-from scheduler.actions import heartbeats
+from scheduler.actions.fleet import heartbeats
 from scheduler.actors import Actor
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
 from scheduler.models import Event
-from scheduler.queries import events, snapshots
+from scheduler.queries.accounting import events, snapshots
 
 logger = logging.getLogger(__name__)
 BAD_QUERY, ACCESS_ENDED, TRY_LATER = 4400, 4401, 1013

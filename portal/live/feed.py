@@ -11,7 +11,7 @@ from channels.layers import get_channel_layer
 
 from scheduler.actors import Actor
 from scheduler.models import Event, Ledger
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 logger = logging.getLogger(__name__)
 GROUP = "ledger"

@@ -11,9 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from portal.management.base import MoorageCommand
-from scheduler.actions.foresight import studies
+from scheduler.actions.planning import studies
 from scheduler.engine import units
-from scheduler.engine.foresight.work import Work
+from scheduler.engine.planning.work import Work
 
 T = TypeVar("T")
 WIDTH_OF_A_FILE = 200

@@ -9,8 +9,9 @@ from django.db import connection
 
 from portal import data_folder
 from portal.accounts import first_admin
+from portal.http import outages
 from portal.management.startup_lock import startup_lock
-from portal.operations import outages, schema
+from portal.operations import schema
 from portal.operations.models import SharedKey
 from scheduler.errors import Refusal
 

@@ -8,13 +8,13 @@ from typing import Any
 from django.core.management import CommandError
 
 from portal.management.answers import AnsweringCommand, chosen
-from scheduler.actions import ledger
-from scheduler.actions.foresight import plans as actions
-from scheduler.actions.foresight import proposals
+from scheduler.actions.accounting import ledger
+from scheduler.actions.planning import plans as actions
+from scheduler.actions.planning import proposals
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 from scheduler.models import Plan, PlanStatus
-from scheduler.queries import plans
+from scheduler.queries.planning import plans
 
 POLL_SECONDS = 0.5
 

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from portal.operations import backup_file, schema
 from portal.operations.backup_file import Header, Page
-from scheduler.actions import restarts
+from scheduler.actions.accounting import restores
 from scheduler.errors import Conflict, Invalid
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 PAGE_ROWS = 1000
 # Django makes these itself, or they belong to the installation and not to its data.
@@ -87,7 +87,7 @@ def _load(file: Path, tables: dict[str, Any]) -> int:
             rows += len(page.rows)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
             cursor.execute(statement)
-        restarts.begin_new_history(ledger, reached)
+        restores.begin_new_history(ledger, reached)
     return rows
 
 

@@ -12,12 +12,12 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request as HttpCall
 from rest_framework.views import APIView
 
-from portal.api.writing import actor_of
+from portal.api.kit.writing import actor_of
 from scheduler.engine import columns
 from scheduler.models import Ledger, Provider, Request, Status
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -13,7 +13,12 @@ from portal.pages.kit import PageRequest, everyone, page, url
 from portal.pages.kit.access import account_viewers, require
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, Forbidden, NotFound
-from scheduler.queries import aggregates, flavors, groups, hosts, images, leases, lookup, projects, requests
+from scheduler.queries import lookup
+from scheduler.queries.accounting import projects
+from scheduler.queries.catalog import flavors, images
+from scheduler.queries.fleet import aggregates, hosts
+from scheduler.queries.leases import leases
+from scheduler.queries.workloads import groups, requests
 
 NOUNS: dict[str, Any] = {
     "host": hosts,

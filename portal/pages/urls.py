@@ -1,34 +1,16 @@
-from portal.pages import (
-    agents,
-    aggregates,
-    api_docs,
-    audit,
-    capacity,
-    claims,
-    dashboard,
-    flavors,
-    groups,
-    guests,
-    hosts,
-    images,
-    imports,
-    leases,
-    login,
-    machines,
-    metadata,
-    moves,
-    plans,
-    projects,
-    requests,
-    search,
-    ssh_keys,
-    studies,
-    tokens,
-    users,
-)
+from portal.pages import api_docs, search
+from portal.pages.accounting import audit, claims, overview, projects
+from portal.pages.accounts import login, ssh_keys, tokens, users
+from portal.pages.catalog import flavors, images
+from portal.pages.fleet import agents, aggregates, hosts, machines, metadata
+from portal.pages.imports import imports
+from portal.pages.leases import leases
+from portal.pages.moves import moves
+from portal.pages.planning import capacity, plans, studies
+from portal.pages.workloads import groups, guests, requests
 
 urlpatterns = [
-    *dashboard.routes,
+    *overview.routes,
     *login.routes,
     *search.routes,
     *requests.routes,

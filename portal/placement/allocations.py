@@ -10,9 +10,9 @@ from django.http import HttpResponse
 
 from portal.placement import bodies, parameters
 from portal.placement.calls import Call, empty, find_provider
-from scheduler.actions import outside_claims
+from scheduler.actions.placement import allocations as outside_claims
 from scheduler.errors import Invalid, NotFound
-from scheduler.queries import allocations
+from scheduler.queries.placement import allocations
 
 UNTYPED = "unknown"
 

@@ -18,13 +18,13 @@ from portal.placement.bodies import to_uuid
 from portal.placement.errors import HttpRefusal
 from portal.placement.versions import Version
 from scheduler import inputs
-from scheduler.actions import ledger
+from scheduler.actions.accounting import ledger
 from scheduler.actors import Actor
 from scheduler.engine import records
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Invalid, NotFound, TooLarge
 from scheduler.models import Provider
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 JSON = "application/json"
 AnyBody = TypeVar("AnyBody", bound=pydantic.BaseModel)

@@ -16,13 +16,13 @@ from django.http import HttpResponse
 from portal.placement import parameters
 from portal.placement.calls import Call
 from portal.placement.versions import Version
-from scheduler.actions.custom_names import CLASSES, TRAITS
-from scheduler.actions.vocabulary import in_order
+from scheduler.actions.catalog.custom_names import CLASSES, TRAITS
+from scheduler.actions.catalog.resource_names import in_order
 from scheduler.engine import candidates, columns, trees
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
 from scheduler.engine.trees import Choice, Part, Piece, Query
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 _SUMMARY_FIELDS = ("resources", "traits", "parent_provider_uuid", "root_provider_uuid")
 _USED = orjson.Fragment(b"%d")

@@ -10,8 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 from django.views.decorators.csrf import csrf_exempt
 
-from portal.accounts import identity
-from portal.operations import keystone, logs, outages
+from portal.accounts import identity, keystone
+from portal.http import outages
+from portal.operations import logs
 from portal.placement.calls import JSON, Call, find_provider
 from portal.placement.errors import CODES, DEFAULT_CODE, HttpRefusal
 from portal.placement.routes import ROUTES

@@ -7,7 +7,8 @@ from django.http import HttpResponse
 
 from portal.placement import bodies
 from portal.placement.calls import Call, empty, find_provider
-from scheduler.actions import custom_names, outside_providers
+from scheduler.actions.catalog import custom_names
+from scheduler.actions.placement import resource_providers
 from scheduler.engine import machines
 from scheduler.engine.records import Inventory
 from scheduler.errors import Conflict, Invalid, NotFound
@@ -31,13 +32,13 @@ def replace_all(call: Call, provider: str) -> HttpResponse:
     body = call.body(bodies.Inventories)
     with call.write() as tx:
         row, wanted = find_provider(provider)[0], records_of(call, body.inventories)
-        outside_providers.set_inventories(tx, row, wanted, body.resource_provider_generation)
+        resource_providers.set_inventories(tx, row, wanted, body.resource_provider_generation)
     return call.reply({"inventories": wanted, "resource_provider_generation": row.generation})
 
 
 def delete_all(call: Call, provider: str) -> HttpResponse:
     with call.write() as tx:
-        outside_providers.set_inventories(tx, find_provider(provider)[0], {}, None)
+        resource_providers.set_inventories(tx, find_provider(provider)[0], {}, None)
     return empty()
 
 
@@ -48,7 +49,7 @@ def create(call: Call, provider: str) -> HttpResponse:
         (row, record, _), added = find_provider(provider), records_of(call, {name: body})
         if name in record.inventories:
             raise Conflict(f"{row.name} has an inventory of {name} already.", code="concurrent_update")
-        outside_providers.set_inventories(tx, row, {**record.inventories, **added}, None)
+        resource_providers.set_inventories(tx, row, {**record.inventories, **added}, None)
     response = call.reply({**asdict(added[name]), "resource_provider_generation": row.generation}, status=201)
     return call.located(response, f"/resource_providers/{row.id}/inventories/{name}")
 
@@ -68,12 +69,12 @@ def update(call: Call, provider: str, name: str) -> HttpResponse:
     body = call.body(bodies.InventoryChange)
     with call.write() as tx:
         row, record, _ = find_provider(provider)
-        outside_providers.require_generation(row, body.resource_provider_generation)
+        resource_providers.require_generation(row, body.resource_provider_generation)
         changed = records_of(call, {name: body})
         custom_names.CLASSES.require([name], NotFound)
         if name not in record.inventories:
             raise Invalid(_absent(name, provider))
-        outside_providers.set_inventories(tx, row, {**record.inventories, **changed}, None)
+        resource_providers.set_inventories(tx, row, {**record.inventories, **changed}, None)
         return read(call, provider, name)
 
 
@@ -83,7 +84,7 @@ def delete(call: Call, provider: str, name: str) -> HttpResponse:
         if name not in record.inventories:
             raise NotFound(_absent(name, provider))
         kept = {other: inventory for other, inventory in record.inventories.items() if other != name}
-        outside_providers.set_inventories(tx, row, kept, None)
+        resource_providers.set_inventories(tx, row, kept, None)
     return empty()
 
 

@@ -6,8 +6,8 @@ from django.http import HttpResponse
 
 from portal.placement import bodies
 from portal.placement.calls import Call, empty
-from scheduler.actions import custom_names
-from scheduler.actions.custom_names import CLASSES, TRAITS
+from scheduler.actions.catalog import custom_names
+from scheduler.actions.catalog.custom_names import CLASSES, TRAITS
 from scheduler.errors import Invalid, NotFound
 
 

@@ -9,12 +9,12 @@ from django.http import HttpResponse
 from portal.placement import bodies, parameters
 from portal.placement.calls import Call, empty, find_provider
 from portal.placement.candidates import require_known_names
-from scheduler.actions import outside_providers
-from scheduler.actions.vocabulary import in_order
+from scheduler.actions.catalog.resource_names import in_order
+from scheduler.actions.placement import resource_providers
 from scheduler.engine import candidates
 from scheduler.engine.trees import Part
 from scheduler.models import Provider
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 _FILTERS = ("name", "uuid", "member_of", "resources", "in_tree", "required")
 _LINKS = ("inventories", "usages", "aggregates", "traits", "allocations")
@@ -51,7 +51,7 @@ def _matching(part: Part) -> set[UUID] | None:
 def create(call: Call) -> HttpResponse:
     body = call.body(bodies.NewProvider)
     with call.write() as tx:
-        row = outside_providers.create(tx, body.name, body.uuid, body.parent_provider_uuid)
+        row = resource_providers.create(tx, body.name, body.uuid, body.parent_provider_uuid)
     response = _show(call, row) if call.version.has("a new provider is returned") else empty(201)
     return call.located(response, f"/resource_providers/{row.id}")
 
@@ -67,13 +67,13 @@ def update(call: Call, provider: str) -> HttpResponse:
         parent_id = body.parent_provider_uuid if "parent_provider_uuid" in body.model_fields_set else row.parent_id
         if row.parent_id not in (None, parent_id):
             call.version.require("changing a parent", "Changing or removing a provider's parent")
-        outside_providers.update(tx, row, body.name, parent_id)
+        resource_providers.update(tx, row, body.name, parent_id)
     return _show(call, row)
 
 
 def delete(call: Call, provider: str) -> HttpResponse:
     with call.write() as tx:
-        outside_providers.delete(tx, find_provider(provider)[0])
+        resource_providers.delete(tx, find_provider(provider)[0])
     return empty()
 
 
@@ -105,13 +105,13 @@ def read_traits(call: Call, provider: str) -> HttpResponse:
 def replace_traits(call: Call, provider: str) -> HttpResponse:
     body = call.body(bodies.Traits)
     with call.write() as tx:
-        outside_providers.set_traits(tx, find_provider(provider)[0], body.traits, body.resource_provider_generation)
+        resource_providers.set_traits(tx, find_provider(provider)[0], body.traits, body.resource_provider_generation)
         return read_traits(call, provider)
 
 
 def delete_traits(call: Call, provider: str) -> HttpResponse:
     with call.write() as tx:
-        outside_providers.set_traits(tx, find_provider(provider)[0], [], None)
+        resource_providers.set_traits(tx, find_provider(provider)[0], [], None)
     return empty()
 
 
@@ -124,7 +124,7 @@ def replace_aggregates(call: Call, provider: str) -> HttpResponse:
     body = call.body(bodies.Aggregates)
     with call.write() as tx:
         row = find_provider(provider)[0]
-        outside_providers.set_aggregates(tx, row, body.aggregates, body.resource_provider_generation)
+        resource_providers.set_aggregates(tx, row, body.aggregates, body.resource_provider_generation)
     return _show_aggregates(call, row, body.aggregates)
 
 

@@ -13,9 +13,9 @@ from portal.placement import bodies
 from portal.placement.allocations import UNTYPED
 from portal.placement.versions import NEWEST, SINCE, Version
 from scheduler import inputs
-from scheduler.actions.outside_claims import Wish
-from scheduler.actions.outside_copy import Contents, Usage
-from scheduler.actions.vocabulary import CUSTOM
+from scheduler.actions.catalog.resource_names import CUSTOM
+from scheduler.actions.imports.placement_copy import Contents, Usage
+from scheduler.actions.placement.allocations import Wish
 from scheduler.engine import records
 from scheduler.errors import Conflict, Invalid
 

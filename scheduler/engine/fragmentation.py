@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from scheduler.engine import columns
 from scheduler.engine.demand import Demand
-from scheduler.engine.mix import MIN_REQUESTS, Mix
 from scheduler.engine.rules import FIXED_RULES
+from scheduler.engine.size_mix import MIN_REQUESTS, Mix
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Mask, Topology
 

@@ -11,7 +11,7 @@ from scheduler.engine.records import Delta, Group
 from scheduler.engine.topology import Counts, Mask, Topology
 
 if TYPE_CHECKING:
-    from scheduler.engine.mix import Mix
+    from scheduler.engine.size_mix import Mix
 
 
 class Snapshot:

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from django.db.models import Model, QuerySet
 
+from scheduler.db.chunks import chunked
 from scheduler.errors import Conflict, Invalid, NotFound
-from scheduler.queries.chunks import chunked
 
 Row = TypeVar("Row", bound=Model)
 

@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 from portal.live import routing
 from portal.placement.routes import ROUTES
 from scheduler.models import AuditEntry
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 from tests.access import table
 from tests.access.world import PASSWORD, USERS, World, build
 from tests.clients import Api

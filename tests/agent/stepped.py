@@ -7,7 +7,7 @@ from django.test import Client as DjangoClient
 from django.utils import timezone
 
 from scheduler import tasks
-from scheduler.actions import heartbeats
+from scheduler.actions.fleet import heartbeats
 from scheduler.agent.client import Client, Server
 from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
 from scheduler.agent.guests import Guests

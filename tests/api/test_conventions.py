@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 from tests.clients import Api
 
 

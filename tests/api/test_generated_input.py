@@ -20,7 +20,7 @@ from schemathesis import GenerationMode
 
 from scheduler.files import FORMATS, KINDS, write_table
 from scheduler.files.columns import FIELDS
-from scheduler.queries import invariants, snapshots
+from scheduler.queries.accounting import invariants, snapshots
 from tests.access.world import build
 
 EXAMPLES = int(os.environ.get("MOORAGE_TEST_EXAMPLES", "2"))

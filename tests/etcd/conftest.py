@@ -6,7 +6,7 @@ from portal.etcd import bridge as bridge_module
 from portal.etcd.bridge import Bridge
 from portal.etcd.client import Etcd
 from portal.etcd.mirror import News
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 from tests.etcd.server import EtcdServer
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from portal.etcd import client as client_module
 from portal.etcd.client import EtcdError
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 from tests.moves.calls import cpus, read, start, used
 
 

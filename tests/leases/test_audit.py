@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from scheduler.models import Consumer, Lease, Provider
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 from tests.leases.clock import at
 
 pytestmark = pytest.mark.usefixtures("clock")

@@ -2,7 +2,9 @@
 
 import pytest
 
-from scheduler.actions import lease_repair, ledger, providers
+from scheduler.actions.accounting import ledger
+from scheduler.actions.fleet import providers
+from scheduler.actions.leases import lease_repair
 from scheduler.actors import SCHEDULER
 from scheduler.models import Provider
 from tests.leases.clock import at

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from portal.demo import provisioner, seed
+from tests.imports.test_ironic import node
 from tests.leases.clock import at
-from tests.leases.test_ironic import node
 from tests.pages.visitor import Visitor
 
 pytestmark = pytest.mark.usefixtures("clock")

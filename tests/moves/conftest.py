@@ -1,9 +1,8 @@
 import pytest
 
 from tests.agent.conftest import clock, fleet
-from tests.pages.conftest import as_admin, as_tenant
 
-__all__ = ["as_admin", "as_tenant", "clock", "fleet"]
+__all__ = ["clock", "fleet"]
 
 
 @pytest.fixture

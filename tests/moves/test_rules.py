@@ -6,8 +6,9 @@ import pytest
 
 from scheduler.engine import moves as engine
 from scheduler.models import Consumer, Request
-from scheduler.queries import invariants, movers, snapshots
-from tests.ledger.machine import contents
+from scheduler.queries.accounting import invariants, snapshots
+from scheduler.queries.moves import movability
+from tests.accounting.machine import contents
 from tests.moves.calls import cpus, read, report, start, step
 
 
@@ -218,7 +219,7 @@ def test_a_whole_host_is_evacuated_as_far_as_there_is_room(admin, running, sched
 def test_a_plan_on_a_private_snapshot_matches_what_the_ledger_then_does(admin, hosts, running):
     admin.post("groups/", {"name": "apart", "policy": "anti-affinity"})
     running("vm", 2, group="apart")
-    [mover] = movers.of([Request.objects.get()])
+    [mover] = movability.of([Request.objects.get()])
     plan = snapshots.current().fork()
     decision = engine.decide_move(plan, mover)
     engine.begin(plan, mover, decision)

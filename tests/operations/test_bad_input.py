@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from portal.placement.routes import ROUTES
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 from tests.placement.clients import holding
 
 pytestmark = pytest.mark.both_databases

@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 from tests.clients import PUBLIC_KEY
 
 # Four of each budget go to the session, the user, their projects and the ledger's revision.

@@ -102,7 +102,7 @@ def test_a_failure_keeps_the_error_format_and_hides_its_cause(placement, monkeyp
     def fail():
         raise failure("a secret")
 
-    monkeypatch.setattr("scheduler.queries.snapshots.current", fail)
+    monkeypatch.setattr("scheduler.queries.accounting.snapshots.current", fail)
     error = placement.get("allocation_candidates?resources=VCPU:1", status)
     assert "a secret" not in error["detail"]
     assert "a secret" in caplog.text

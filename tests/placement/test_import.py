@@ -6,7 +6,7 @@ import random
 import pytest
 from django.core.management import CommandError, call_command
 
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 from tests.parts import free_port
 from tests.placement import peer_server, random_fleets
 from tests.placement.clients import holding, new_id

@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler.actions.foresight import plan_runs, studies
-from scheduler.queries import invariants
+from scheduler.actions.planning import plan_runs, studies
+from scheduler.queries.accounting import invariants
 
 
 @pytest.fixture

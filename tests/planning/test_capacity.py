@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from scheduler.engine.foresight import capacity
+from scheduler.engine.planning import capacity
 from tests.planning import fleets
 
 

@@ -2,7 +2,7 @@ from collections import Counter
 from random import Random
 
 from benchmarks import packing
-from scheduler.engine.mix import Mix
+from scheduler.engine.size_mix import Mix
 from tests.planning import fleets
 
 PACKED = {"packed": {"placement_policy": "pack"}}

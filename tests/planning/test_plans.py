@@ -3,8 +3,8 @@ from uuid import uuid4
 
 import pytest
 
-from portal.api import plans as routes
-from scheduler.actions import claims, ledger
+from portal.api.planning import plans as routes
+from scheduler.actions.accounting import claims, ledger
 from scheduler.actors import SCHEDULER
 from scheduler.models import Consumer
 from tests.parts import eventually, stop

@@ -7,7 +7,7 @@ import pytest
 from django.db import transaction
 
 from scheduler.engine.rules import groups
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 SIZES = {"s": 1, "m": 2, "l": 4, "xl": 6}
 

@@ -4,7 +4,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from scheduler.actions.foresight import studies
+from scheduler.actions.planning import studies
 from scheduler.models import Study
 from tests.pages.visitor import Visitor
 

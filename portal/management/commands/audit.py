@@ -4,7 +4,7 @@ from django.core.management import CommandError
 
 from portal.management.base import MoorageCommand
 from scheduler.models import Claim, Provider
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 
 
 class Command(MoorageCommand):

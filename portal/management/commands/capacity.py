@@ -5,7 +5,7 @@ from typing import Any
 from portal.management.answers import AnsweringCommand, amounts, chosen
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
-from scheduler.queries import capacity
+from scheduler.queries.planning import capacity
 
 
 class Command(AnsweringCommand):

@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from portal.management.base import MoorageCommand
 from scheduler.actors import COMMAND_LINE
 from scheduler.files import FORMATS, KINDS
-from scheduler.queries import exports
+from scheduler.queries.imports import exports
 
 
 class Command(MoorageCommand):

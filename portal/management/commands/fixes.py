@@ -3,9 +3,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from portal.management.answers import AnsweringCommand
-from scheduler.actions.foresight import fixes
+from scheduler.actions.planning import fixes
 from scheduler.actors import COMMAND_LINE
-from scheduler.queries import requests
+from scheduler.queries.workloads import requests
 
 
 class Command(AnsweringCommand):

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from portal.management.base import MoorageCommand
-from scheduler.actions import join_tokens, ledger
+from scheduler.actions.accounting import ledger
+from scheduler.actions.fleet import join_tokens
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 

@@ -6,7 +6,7 @@ from django.core.management import CommandError
 
 from portal.management.answers import AnsweringCommand, chosen
 from scheduler.inputs import parse
-from scheduler.queries import losses
+from scheduler.queries.planning import losses
 
 
 class Command(AnsweringCommand):

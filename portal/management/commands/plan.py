@@ -3,11 +3,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from portal.management.plan_command import PlanCommand
-from scheduler.actions import ledger
-from scheduler.actions.foresight import plans as actions
+from scheduler.actions.accounting import ledger
+from scheduler.actions.planning import plans as actions
 from scheduler.actors import COMMAND_LINE
 from scheduler.errors import Invalid
-from scheduler.queries import plans
+from scheduler.queries.planning import plans
 
 LISTED = 50
 

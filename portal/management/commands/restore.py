@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from portal.management.base import MoorageCommand
 from portal.management.startup_lock import startup_lock
 from portal.operations import backups
-from scheduler.queries import invariants
+from scheduler.queries.accounting import invariants
 
 
 class Command(MoorageCommand):

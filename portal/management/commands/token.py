@@ -3,7 +3,7 @@ from typing import Any
 
 from portal.accounts import tokens
 from portal.management.base import MoorageCommand
-from scheduler.actions import ledger
+from scheduler.actions.accounting import ledger
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 

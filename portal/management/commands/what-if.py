@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from portal.management.answers import AnsweringCommand, amounts
-from scheduler.actions.foresight import what_if
+from scheduler.actions.planning import what_if
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
 

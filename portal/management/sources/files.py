@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from portal.management.base import MoorageCommand
-from scheduler.actions import imports, ledger
+from scheduler.actions.accounting import ledger
+from scheduler.actions.imports import imports
 from scheduler.actors import COMMAND_LINE
 from scheduler.files import KINDS, BadFile, limits, read_file
 from scheduler.files.table import shorten, shown

@@ -6,7 +6,8 @@ from django.core.management import CommandError
 
 from portal.management.base import MoorageCommand
 from portal.management.sources.files import read_bytes
-from scheduler.actions import ironic, ledger
+from scheduler.actions.accounting import ledger
+from scheduler.actions.imports import ironic
 from scheduler.actors import COMMAND_LINE
 from scheduler.errors import Refusal
 

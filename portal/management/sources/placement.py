@@ -12,7 +12,7 @@ from django.core.management import CommandError
 from portal.management.base import MoorageCommand
 from portal.management.sources.files import progress_bar
 from portal.placement.remote import Remote
-from scheduler.actions import outside_copy
+from scheduler.actions.imports import placement_copy
 from scheduler.actors import COMMAND_LINE
 from scheduler.errors import Refusal
 
@@ -43,7 +43,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
     with bar, closing(Remote(options["url"], token, step, os.environ.get("OS_CACERT") or None)) as remote:
         try:
             source = remote.contents()
-            outcome = outside_copy.copy(COMMAND_LINE, source, prune=options["prune"], dry_run=options["dry_run"])
+            outcome = placement_copy.copy(COMMAND_LINE, source, prune=options["prune"], dry_run=options["dry_run"])
         except Refusal as refusal:
             raise CommandError(f"Nothing was imported. {refusal.message}") from None
         try:
@@ -65,7 +65,7 @@ def _counts(counts: Counter[str]) -> str:
 
 
 def _compare(
-    command: MoorageCommand, source: outside_copy.Contents, ours: outside_copy.Usage, theirs: outside_copy.Usage
+    command: MoorageCommand, source: placement_copy.Contents, ours: placement_copy.Usage, theirs: placement_copy.Usage
 ) -> None:
     names = {each.id: each.name for each in source.providers}
     differences = sorted(

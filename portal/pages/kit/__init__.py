@@ -1,13 +1,13 @@
 """What pages are built from. docs/portal.md shows how to add one."""
 
-from portal.pages.kit import marks
+from portal.pages.kit import badges
 from portal.pages.kit.access import PageRequest, admins, everyone, fleet_viewers, members, page
+from portal.pages.kit.badges import Button, url
 from portal.pages.kit.editors import Editor, described
 from portal.pages.kit.fields import AmountsField, NamesField, PairsField, Suggest, TimeField
 from portal.pages.kit.forms import Done, PageForm, form_view
 from portal.pages.kit.listings import Bulk, Column, Filter, Listing, name_column
 from portal.pages.kit.lists import list_view
-from portal.pages.kit.marks import Button, url
 
 __all__ = [
     "AmountsField",
@@ -25,12 +25,12 @@ __all__ = [
     "Suggest",
     "TimeField",
     "admins",
+    "badges",
     "described",
     "everyone",
     "fleet_viewers",
     "form_view",
     "list_view",
-    "marks",
     "members",
     "name_column",
     "page",

@@ -19,7 +19,7 @@ from django_htmx.middleware import HtmxDetails
 from portal.accounts import identity
 from scheduler.actors import MEMBER, Actor
 from scheduler.errors import Forbidden, Refusal
-from scheduler.queries import snapshots
+from scheduler.queries.accounting import snapshots
 
 Who = Callable[[Actor], bool]
 View = Callable[..., HttpResponse]

@@ -9,10 +9,10 @@ from django.http import HttpResponse
 from django.urls import URLPattern, path
 
 from portal.pages.kit.access import PageRequest, View, Who, admins, page
+from portal.pages.kit.badges import Button, url
 from portal.pages.kit.forms import CHANGED_MEANWHILE, Done, PageForm, Values, form_view
 from portal.pages.kit.listings import Bulk
-from portal.pages.kit.marks import Button, url
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import NotFound
 from scheduler.inputs import Input, parse

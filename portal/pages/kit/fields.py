@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from portal.pages.kit.marks import url
+from portal.pages.kit.badges import url
 
 Rows = list[tuple[str, ...]]
 

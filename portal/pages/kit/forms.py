@@ -13,8 +13,8 @@ from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect
 
 from portal.pages.kit.access import PageRequest
-from scheduler.actions import ledger
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Forbidden, NotFound, Refusal
 

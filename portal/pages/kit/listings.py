@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from portal.pages.kit import marks
+from portal.pages.kit import badges
 from portal.pages.kit.access import Who, admins, everyone
 from portal.pages.kit.forms import PageForm, Values
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 
 Choices = Iterable[tuple[str, Any]]
@@ -31,7 +31,7 @@ class Column:
 
 
 def name_column(noun: str) -> Column:
-    return Column("Name", lambda row: marks.link(row["name"], noun, row["id"]), sort="name", css="name")
+    return Column("Name", lambda row: badges.link(row["name"], noun, row["id"]), sort="name", css="name")
 
 
 @dataclass(frozen=True)

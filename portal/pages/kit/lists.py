@@ -13,16 +13,16 @@ from django.utils.html import format_html, format_html_join
 from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString, mark_safe
 
-from portal.pages.kit import marks
+from portal.pages.kit import badges
 from portal.pages.kit.access import PageRequest, require
 from portal.pages.kit.fields import Suggest
 from portal.pages.kit.forms import Done, Values, form_view
 from portal.pages.kit.listings import Column, Filter, Listing
-from scheduler.actions.ledger import Write
+from scheduler.actions.accounting.ledger import Write
+from scheduler.db.chunks import chunked
 from scheduler.errors import Invalid, TooLarge
 from scheduler.files import CONTENT_TYPES, write_table
 from scheduler.queries import filters
-from scheduler.queries.chunks import chunked
 
 PAGE_SIZES = (50, 100, 250)
 MAX_EXPORTED = 250_000
@@ -35,7 +35,7 @@ def list_view(
     listing: Listing,
     *,
     rows: Any = None,
-    buttons: Sequence[marks.Button] = (),
+    buttons: Sequence[badges.Button] = (),
     template: str = "kit/list_page.html",
     context: Mapping[str, Any] | None = None,
 ) -> HttpResponse:
@@ -142,7 +142,7 @@ def _head(request: PageRequest, column: Column) -> dict[str, Any]:
 
 
 def _row(row: Mapping[str, Any], columns: Sequence[Column], selectable: bool) -> SafeString:
-    values = ((each.css, marks.text(each.cell(row) if callable(each.cell) else row[each.cell])) for each in columns)
+    values = ((each.css, badges.text(each.cell(row) if callable(each.cell) else row[each.cell])) for each in columns)
     cells = mark_safe("".join([f'<td class="{css}">{escaped}</td>' for css, escaped in values]))
     if selectable:
         box = '<td class="pick"><input type="checkbox" name="picked" value="{}" aria-label="Select {}"></td>{}'
@@ -204,7 +204,7 @@ def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespons
         raise TooLarge(
             f"{action.label} takes at most {action.most:,} {listing.nouns} at a time. Filter the list first."
         )
-    these = marks.counted(len(keys), listing.noun, listing.nouns)
+    these = badges.counted(len(keys), listing.noun, listing.nouns)
     names = ", ".join(map(str, _fetch(rows, keys[:8]))) + (f" and {len(keys) - 8:,} more" if len(keys) > 8 else "")
 
     def save(tx: Write, values: Values) -> Done:

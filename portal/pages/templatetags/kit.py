@@ -6,9 +6,9 @@ from uuid import UUID
 from django import template
 from django.utils.safestring import SafeString
 
-from portal.pages import audit
 from portal.pages import navigation as entries
-from portal.pages.kit import marks, members
+from portal.pages.accounting import audit
+from portal.pages.kit import badges, members
 from scheduler.files.table import shown
 
 register = template.Library()
@@ -29,17 +29,17 @@ for name in (
     "usage_in",
     "quota",
 ):
-    register.filter(name, getattr(marks, name))
-for tag in (marks.icon, marks.link, marks.links, marks.usage):
+    register.filter(name, getattr(badges, name))
+for tag in (badges.icon, badges.link, badges.links, badges.usage):
     register.simple_tag(tag)
 
 
 @register.simple_tag
-def button(label: marks.Button | str, url_name: str = "", *args: object, **options: Any) -> SafeString:
+def button(label: badges.Button | str, url_name: str = "", *args: object, **options: Any) -> SafeString:
     """`{% button "Delete" "host-delete" host.id icon="trash" dialog=True %}`, or a `Button` made in the view."""
     if isinstance(label, str):
-        label = marks.Button(label, marks.url(url_name, *args), **options)
-    return marks.button(label)
+        label = badges.Button(label, badges.url(url_name, *args), **options)
+    return badges.button(label)
 
 
 @register.simple_tag(takes_context=True)
@@ -47,7 +47,7 @@ def navigation(context: template.Context) -> dict[str, list[dict[str, Any]]]:
     return entries.sections(context["request"])
 
 
-@register.inclusion_tag("audit/latest.html", takes_context=True)
+@register.inclusion_tag("accounting/audit_latest.html", takes_context=True)
 def history(context: template.Context, object_id: UUID) -> dict[str, Any]:
     """An object's latest audit entries, for those who may read the log."""
     actor = context["request"].actor

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, ClassVar
 from uuid import UUID
 
-from scheduler.actions import aggregates, flavors, hosts, providers, requests, vocabulary
-from scheduler.actions.admission import NewRequest, RequestChange
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import flavors, resource_names
+from scheduler.actions.fleet import aggregates, hosts, providers
 from scheduler.actions.imports.steps import Faults, Step, lay_over
-from scheduler.actions.ledger import Write
+from scheduler.actions.workloads import requests
+from scheduler.actions.workloads.admission import NewRequest, RequestChange
 from scheduler.engine.metadata import ZONE
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.errors import Conflict, Invalid, Refusal
@@ -20,7 +22,9 @@ from scheduler.files.table import shorten
 from scheduler.files.values import normalized
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, Provider, Request
-from scheduler.queries import exports, lookup, projects
+from scheduler.queries import lookup
+from scheduler.queries.accounting import projects
+from scheduler.queries.imports import exports
 
 
 class Importer:
@@ -130,7 +134,7 @@ class Hosts(Importer):
             body["traits"] = [*body["traits"], DISABLED_TRAIT]
         change = parse(hosts.HostChange, body)
         for name in change.inventory:
-            vocabulary.check_classes([name], f"resources.{name}")
+            resource_names.check_classes([name], f"resources.{name}")
         if change.gives("aggregates"):
             change.aggregates = [self._aggregate(name) for name in change.aggregates]
         return step.stored or providers.new(change.name), change
@@ -206,7 +210,7 @@ class Flavors(Importer):
     def write_one(self, step: Step) -> None:
         change = parse(flavors.FlavorChange, step.changed)
         for name in change.resources:
-            vocabulary.check_classes([name], f"resources.{name}")
+            resource_names.check_classes([name], f"resources.{name}")
         flavors.update(self.tx, step.stored or Flavor(), change)
 
 

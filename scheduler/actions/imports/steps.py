@@ -10,7 +10,7 @@ from scheduler.errors import Refusal
 from scheduler.files import BadFile, ParsedFile, Problem, Record, limits
 from scheduler.files.columns import header_for
 from scheduler.files.values import normalized
-from scheduler.queries.exports import INVENTORY_DEFAULTS, Fields
+from scheduler.queries.imports.exports import INVENTORY_DEFAULTS, Fields
 
 # These always have a value, so an empty cell leaves them as they are.
 _NEVER_EMPTY = {"kind", "enabled", "opted_in", "wait", "project"}

@@ -1,0 +1,77 @@
+"""From the provider's claims to a user, whose role and projects follow their groups at every login."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+
+from portal.accounts import users
+from portal.accounts.models import User
+from portal.operations.models import SignOn
+from portal.operations.options import PROJECT_ROLES_BY_POWER, ROLES_BY_POWER
+from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actors import ADMIN, TENANT, Actor
+from scheduler.errors import Conflict, Forbidden, NotFound
+from scheduler.inputs import parse
+from scheduler.models import Project
+from scheduler.queries import lookup
+
+logger = logging.getLogger(__name__)
+SIGN_ON = Actor("single sign-on", ADMIN)
+
+
+def groups_in(claims: Mapping[str, Any]) -> list[str] | None:
+    """The claim's name is tried whole, and then as a path such as realm_access.roles."""
+    found: Any = claims.get(settings.OIDC_GROUPS_CLAIM)
+    if found is None:
+        found = claims
+        for step in settings.OIDC_GROUPS_CLAIM.split("."):
+            found = found.get(step) if isinstance(found, Mapping) else None
+    if isinstance(found, str):
+        return [found]
+    return [str(group) for group in found] if isinstance(found, list) else None
+
+
+def admit(claims: Mapping[str, Any]) -> User:
+    grants = {grant for group in groups_in(claims) or [] for grant in settings.OIDC_GROUPS.get(group, [])}
+    identity = {"issuer": settings.OIDC_ISSUER.rstrip("/"), "subject": str(claims["sub"])}
+    with ledger.write(SIGN_ON) as tx:
+        user = User.objects.filter(sign_on__in=SignOn.objects.filter(**identity)).first()
+        if user:
+            # Also when no group is left, so that their tokens and sessions lose what the groups gave.
+            left = dict.fromkeys(map(str, user.memberships.values_list("project_id", flat=True)))
+            change = {"role": _role(grants), "projects": left | _projects(grants)}
+            user = users.update(tx, user, parse(users.UserChange, change))
+        elif grants:
+            user = _create(tx, claims, grants)
+            SignOn.objects.create(user=user, **identity)
+    if not user or not grants:
+        raise Forbidden("None of your groups gives access to Moorage. Ask your admin.")
+    if not user.is_active:
+        raise Forbidden("Your Moorage account is disabled. Ask your admin.")
+    return user
+
+
+def _create(tx: Write, claims: Mapping[str, Any], grants: set[str]) -> User:
+    name = User.normalize_username(str(claims.get(settings.OIDC_NAME_CLAIM) or claims.get("email") or claims["sub"]))
+    # People can often choose their name at the provider, so a name never leads into an account that exists.
+    if User.objects.filter(name=name).exists():
+        raise Conflict(f"Another Moorage user has the name {name}. Ask your admin to rename that one.")
+    return users.create(tx, parse(users.NewUser, {"name": name, "role": _role(grants), "projects": _projects(grants)}))
+
+
+def _role(grants: set[str]) -> str:
+    return max(grants & set(ROLES_BY_POWER), key=ROLES_BY_POWER.index, default=TENANT)
+
+
+def _projects(grants: set[str]) -> dict[str, str]:
+    places = [grant.split(":", 1) for grant in grants if grant not in ROLES_BY_POWER]
+    projects = {}
+    for role, reference in sorted(places, key=lambda place: PROJECT_ROLES_BY_POWER.index(place[0])):
+        try:
+            projects[str(lookup.find(Project.objects.all(), reference, "project").id)] = role
+        except NotFound:
+            logger.warning("MOORAGE_OIDC_GROUPS names the project %s, which does not exist", reference)
+    return projects

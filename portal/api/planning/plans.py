@@ -1,0 +1,100 @@
+"""Plans of moves, and the studies that answer long questions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal.api.kit import paging
+from portal.api.kit.resources import Readable
+from portal.api.kit.shapes import Page, shape
+from portal.api.kit.writing import Reply, write
+from scheduler.actions.planning import plans, proposals, studies, what_if
+from scheduler.inputs import parse
+from scheduler.queries.planning import losses
+from scheduler.queries.planning import plans as plan_queries
+from scheduler.queries.planning import studies as study_queries
+from scheduler.queries.planning.plans import PlanView, StepView
+from scheduler.queries.planning.studies import StudyView
+
+PLANNING_SECONDS = 2
+"""A plan that takes longer is left to a worker."""
+
+
+class Plans(Readable):
+    queries, view, create_input = plan_queries, PlanView, proposals.NewPlan
+    ordering = ("-sequence",)
+
+    def create(self, request: Request) -> Response:
+        """Plan a drain, a rebalance, or room for a request. Nothing moves until the plan is applied."""
+        self.actor.require_admin("make plans")
+        plan = proposals.draft(self.actor, parse(proposals.NewPlan, request.data))
+        proposal = studies.within(PLANNING_SECONDS, proposals.propose(plan))
+        return write(request, lambda tx: Reply(self.show(plans.create(tx, plan, proposal)), 201))
+
+    @shape(Page[StepView], parameters={"limit": paging.Limit, "cursor": str})
+    @action(["get"], detail=True)
+    def steps(self, request: Request, reference: str) -> Response:
+        """Its moves, in order."""
+        found, next_url = paging.page(request, self.find(reference).steps.all(), ("position",))
+        return Response({"results": plan_queries.describe_steps(found), "next": next_url})
+
+    def _do(self, reference: str, act: Callable[..., Any], *inputs: Any) -> Response:
+        return self.change(reference, lambda tx, row: Reply(self.show(act(tx, row, *inputs))))
+
+    @shape(PlanView, takes=plans.Go)
+    @action(["post"], detail=True)
+    def apply(self, request: Request, reference: str) -> Response:
+        """Disable a drain's hosts and start moving. A stale or blocked plan gets 409."""
+        return self._do(reference, plans.apply, parse(plans.Go, request.data))
+
+    @shape(PlanView)
+    @action(["post"], detail=True)
+    def replan(self, request: Request, reference: str) -> Response:
+        """Work a plan out again before it is applied."""
+        return self._do(reference, plans.replan)
+
+    @shape(PlanView)
+    @action(["post"], detail=True)
+    def pause(self, request: Request, reference: str) -> Response:
+        """Start no more moves."""
+        return self._do(reference, plans.pause)
+
+    @shape(PlanView, takes=plans.Go)
+    @action(["post"], detail=True)
+    def resume(self, request: Request, reference: str) -> Response:
+        """Go on after a pause."""
+        return self._do(reference, plans.resume, parse(plans.Go, request.data))
+
+    @shape(PlanView)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request, reference: str) -> Response:
+        """Start no more moves, and enable the hosts that the plan disabled."""
+        return self._do(reference, plans.cancel)
+
+
+class Studies(Readable):
+    queries, view = study_queries, StudyView
+    ordering = ("-sequence",)
+
+    def _ask(self, kind: Any) -> Response:
+        self.actor.require_fleet_view()
+        study = studies.draft(self.actor, parse(kind, self.request.data))
+        return write(self.request, lambda tx: Reply(self.show(studies.create(tx, study)), 202))
+
+    @shape(StudyView, takes=losses.Question, status=202)
+    @action(["post"], detail=False)
+    def losses(self, request: Request) -> Response:
+        """Ask which losses of a host, rack or zone the fleet could absorb. Read the study until it is DONE."""
+        return self._ask(losses.Question)
+
+    @shape(StudyView, takes=what_if.Question, status=202)
+    @action(["post"], detail=False, url_path="what-if")
+    def what_if(self, request: Request) -> Response:
+        """Compare the fleet with a changed one. Read the study until it is DONE."""
+        return self._ask(what_if.Question)
+
+    def destroy(self, request: Request, reference: str) -> Response:
+        return self.change(reference, lambda tx, row: Reply(studies.delete(tx, row), 204))  # type: ignore[func-returns-value]

@@ -1,0 +1,177 @@
+"""Every HTTP call's way to Django: an id, limits, a turn on a thread, and a line in the log.
+
+Bodies are read and replies sent on the event loop, so a slow client holds no thread.
+"""
+
+import asyncio
+import contextvars
+import io
+import logging
+import re
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from http import HTTPStatus
+from string import punctuation
+from typing import Any
+from urllib.parse import quote_from_bytes
+
+from a2wsgi.wsgi import build_environ
+from django.conf import settings
+from django.http import parse_cookie
+
+from portal.api.kit import problems
+from portal.api.kit.wire import encode
+from portal.http import outages
+from portal.http.fair_queue import Turns
+from portal.operations import logs
+from scheduler.errors import Refusal, TooLarge, Unavailable
+from scheduler.files import limits
+
+access_log = logging.getLogger("portal.access")
+
+# The largest import file, in a form. Other routes have lower limits of their own.
+MAX_BODY_BYTES = limits.MAX_BYTES + 2**20
+MAX_BUFFERED_BYTES = 256 * 2**20
+SMALL_BODY_BYTES = 2**16
+BODY_SILENCE_SECONDS = 30.0
+_GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
+
+Scope = dict[str, Any]
+Headers = dict[bytes, bytes]
+Receive = Callable[[], Awaitable[dict[str, Any]]]
+
+
+class SlowBody(Refusal):
+    status = 408
+    code = "timeout"
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
+
+
+class Gateway:
+    def __init__(self, django: Callable[..., Any], threads: int) -> None:
+        self._django, self._turns = django, Turns(threads)
+        self._threads = ThreadPoolExecutor(threads, "http")
+        # Probes have threads of their own, so that they are answered when the others are all busy.
+        self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
+        self._buffered = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Callable[[Any], Awaitable[None]]) -> None:
+        began, headers = time.perf_counter(), dict(scope["headers"])
+        given = headers.get(b"x-request-id", b"")
+        request_id = given.decode() if _GIVEN_ID.fullmatch(given) else logs.new_request_id()
+        logs.request_id.set(request_id)
+        try:
+            reply = await self._answer(scope, headers, receive)
+        except Refusal as refusal:
+            reply = _refused(scope, refusal, request_id)
+        except asyncio.CancelledError:
+            # The time for a graceful stop has run out. Uvicorn would answer 500 and log a stack.
+            reply = _refused(scope, Unavailable("The server is stopping. Try again shortly."), request_id)
+        except ConnectionAbortedError:
+            return
+        reply.headers.append(("X-Request-ID", request_id))
+        if reply.status in (429, 503) and all(name.lower() != "retry-after" for name, _ in reply.headers):
+            reply.headers.append(("Retry-After", outages.RETRY_AFTER))
+        encoded = [(name.lower().encode("latin-1"), value.strip().encode("latin-1")) for name, value in reply.headers]
+        await send({"type": "http.response.start", "status": reply.status, "headers": encoded})
+        await send({"type": "http.response.body", "body": reply.body})
+        if access_log.isEnabledFor(logging.INFO) and scope["path"] not in self._probes:
+            _log(scope, reply, time.perf_counter() - began)
+
+    async def _answer(self, scope: Scope, headers: Headers, receive: Receive) -> Reply:
+        if probe := self._probes.get(scope["path"]):
+            # A load balancer asks by address, which is not one of the allowed names.
+            return await self._on(probe, scope | {"headers": [(b"host", b"localhost")]}, io.BytesIO())
+        body = io.BytesIO()
+        try:
+            if b"content-length" in headers or b"transfer-encoding" in headers:
+                await self._read(body, int(headers.get(b"content-length", 0)), receive)
+        except BaseException:
+            self._buffered -= body.tell()
+            raise
+        size = body.tell()
+        try:
+            async with self._turns.take(_caller(scope, headers)):
+                return await self._on(self._threads, scope, body)
+        finally:
+            self._buffered -= size
+
+    async def _read(self, body: io.BytesIO, announced: int, receive: Receive) -> None:
+        more = True
+        while True:
+            size = max(announced, body.tell())
+            if size > MAX_BODY_BYTES:
+                raise TooLarge(f"The body is larger than {limits.MAX_BYTES // 2**20} MB.")
+            if size > SMALL_BODY_BYTES and self._buffered > MAX_BUFFERED_BYTES:
+                raise Unavailable("The server holds too many uploads. Try again shortly.", code="overloaded")
+            if not more:
+                return
+            try:
+                async with asyncio.timeout(BODY_SILENCE_SECONDS):
+                    message = await receive()
+            except TimeoutError:
+                raise SlowBody(f"No more of the body came for {BODY_SILENCE_SECONDS:.0f} seconds.") from None
+            if message["type"] == "http.disconnect":
+                raise ConnectionAbortedError
+            self._buffered += body.write(message.get("body", b""))
+            more = message.get("more_body", False)
+
+    async def _on(self, threads: ThreadPoolExecutor, scope: Scope, body: io.BytesIO) -> Reply:
+        in_context = contextvars.copy_context().run
+        return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, scope, body)
+
+    def _call_django(self, scope: Any, body: Any) -> Reply:
+        query = quote_from_bytes(scope["query_string"], punctuation).encode()
+        environ: Any = build_environ(scope | {"query_string": query}, body)
+        if size := body.tell():
+            # Django takes a chunked body, which has no Content-Length, to be empty.
+            environ["CONTENT_LENGTH"] = str(size)
+        body.seek(0)
+        reply = Reply(0, [], b"")
+
+        def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> None:
+            reply.status, reply.headers = int(status[:3]), list(headers)
+
+        chunks = self._django(environ, start_response)
+        try:
+            reply.body = b"".join(chunks)
+        finally:
+            chunks.close()
+        return reply
+
+
+def _caller(scope: Scope, headers: Headers) -> Hashable:
+    return (
+        headers.get(b"authorization")
+        or headers.get(b"x-auth-token")
+        or parse_cookie(headers.get(b"cookie", b"").decode("latin-1")).get(settings.SESSION_COOKIE_NAME)
+        or _address(scope)
+    )
+
+
+def _address(scope: Scope) -> str | None:
+    return scope["client"][0] if scope.get("client") else None
+
+
+def _refused(scope: Scope, refusal: Refusal, request_id: str) -> Reply:
+    if scope["path"].startswith("/placement/"):
+        error = {"status": refusal.status, "title": HTTPStatus(refusal.status).phrase, "detail": refusal.message}
+        body = encode({"errors": [error | {"code": f"moorage.{refusal.code}", "request_id": request_id}]})
+        return Reply(refusal.status, [("Content-Type", "application/json")], body)
+    response = problems.respond(refusal.status, refusal.code, refusal.message)
+    return Reply(refusal.status, list(response.items()), response.content)
+
+
+def _log(scope: Scope, reply: Reply, seconds: float) -> None:
+    # The query is left out, since it can hold a sign-on code.
+    fields = {"method": scope["method"], "path": scope["path"][:1000], "status": reply.status}
+    fields |= {"ms": round(seconds * 1000, 1), "bytes": len(reply.body), "client": _address(scope)}
+    access_log.info("%(method)s %(path)s %(status)s %(ms)s ms", fields, extra={"fields": fields})

@@ -1,0 +1,84 @@
+from functools import partial
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+
+from portal.pages.kit import (
+    AmountsField,
+    Column,
+    Editor,
+    Filter,
+    Listing,
+    PageForm,
+    PageRequest,
+    badges,
+    described,
+    everyone,
+    list_view,
+    name_column,
+    page,
+)
+from portal.pages.workloads import requests as request_pages
+from scheduler.actions.accounting import projects as actions
+from scheduler.queries.accounting import projects
+
+
+class ProjectForm(PageForm):
+    name = forms.CharField()
+    quota = AmountsField(
+        known={
+            "requests": "Waiting requests count too.",
+            "leases": "Pending and active leases.",
+            projects.LEASED_HOSTS: "Whole hosts reserved at one time.",
+            projects.LEASE_HOURS: "How long one lease may last.",
+        },
+        initial=dict.fromkeys(["requests", *badges.COMMON_CLASSES], ""),
+        help_text="What has no amount has no limit.",
+    )
+    confined = forms.BooleanField(
+        required=False, help_text="Its requests may use only hosts whose filter_tenant_id metadata names the project."
+    )
+
+
+editor = Editor(
+    "project",
+    projects,
+    actions,
+    ProjectForm,
+    actions.NewProject,
+    actions.ProjectChange,
+    deleting="Its groups, memberships and past requests go too. A project that still has requests cannot be deleted.",
+)
+
+LISTING = Listing(
+    "project",
+    projects,
+    columns=[
+        name_column("project"),
+        *(
+            Column(badges.class_label(name), partial(badges.quota, name=name))
+            for name in ["requests", *badges.COMMON_CLASSES]
+        ),
+        Column("Confined", "confined", sort="confined"),
+    ],
+    filters=[Filter("confined", "Confinement", [("true", "Confined"), ("false", "Not confined")])],
+    bulk=[editor.bulk_delete()],
+    empty="Requests belong to a project. An admin creates one and adds its members.",
+    live="project/ request/",
+)
+
+
+@page(everyone)
+def project_list(request: PageRequest) -> HttpResponse:
+    return list_view(request, LISTING, buttons=editor.buttons(request.actor), context={"title": "Projects and quota"})
+
+
+@page(everyone)
+def project_detail(request: PageRequest, id: UUID) -> HttpResponse:
+    row, project = described(projects, request.actor, id)
+    context = {"title": row.name, "live": f"project/{id} request/", "project": project}
+    return request_pages.list_within(request, "project", row, "accounting/project.html", context)
+
+
+routes = editor.routes(project_list, project_detail)

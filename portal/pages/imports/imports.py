@@ -1,0 +1,96 @@
+"""Upload a file, see what it would change, then import it. The browser sends it each time, so nothing is kept."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django_htmx.http import HttpResponseClientRedirect
+
+from portal.pages.kit import PageForm, PageRequest, members, page, url
+from portal.pages.kit.forms import digest
+from scheduler.actions.accounting import ledger
+from scheduler.actions.imports import imports
+from scheduler.actors import Actor
+from scheduler.errors import Forbidden, Refusal, Stale
+from scheduler.files import KINDS, BadFile, ParsedFile, Problem, limits, read_file
+from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS
+
+ENCODINGS = {
+    "": "Detect",
+    "cp1250": "Central European (Windows-1250)",
+    "cp1251": "Cyrillic (Windows-1251)",
+    "gbk": "Chinese (GBK)",
+    "cp932": "Japanese (Shift JIS)",
+    "cp949": "Korean (Windows-949)",
+    "mac-roman": "Western (old Mac)",
+}
+
+
+def _kinds(actor: Actor) -> tuple[str, ...]:
+    return KINDS if actor.is_admin else ("requests",)
+
+
+class UploadForm(PageForm):
+    side_by_side = ("kind", "encoding")
+
+    kind = forms.ChoiceField(label="The file holds")
+    encoding = forms.ChoiceField(label="Text encoding", choices=ENCODINGS.items(), required=False)
+    file = forms.FileField(
+        allow_empty_file=True,
+        error_messages={"required": "Choose a file to see what it would change."},
+        help_text=f"CSV, TSV, xlsx, JSON or YAML, up to {limits.MAX_BYTES // 2**20} MB and {limits.MAX_ROWS:,} rows.",
+    )
+
+    def adapt(self, actor: Actor) -> None:
+        self.offer("kind", [(kind, kind.capitalize()) for kind in _kinds(actor)])
+
+
+@page(members)
+def upload(request: PageRequest) -> HttpResponse:
+    sent = (request.POST, request.FILES) if request.method == "POST" else ()
+    form = UploadForm(*sent, actor=request.actor, initial={"kind": request.GET.get("kind")})
+    context: dict[str, Any] = {"title": "Import", "form": form, "columns": _columns(request.actor)}
+    if form.is_valid():
+        values = form.cleaned_data
+        try:
+            file = read_file(values["kind"], values["file"].read(limits.MAX_BYTES + 1), values["encoding"])
+            if "confirm" in request.POST:
+                try:
+                    return _import(request, file)
+                except Stale as stale:
+                    context["stale"] = stale.message
+            with ledger.write(request.actor, dry_run=True) as tx:
+                context["result"] = result = imports.import_file(tx, file)
+            context |= {"reviewed": digest(result), "to_write": result["created"] + result["updated"]}
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            context["problems"] = (
+                refusal.problems if isinstance(refusal, BadFile) else [Problem(None, None, refusal.message)]
+            )
+    return render(request, "imports/preview.html" if request.htmx else "imports/upload.html", context)
+
+
+def _import(request: PageRequest, file: ParsedFile) -> HttpResponse:
+    with ledger.write(request.actor) as tx:
+        result = imports.import_file(tx, file)
+        if request.POST["confirm"] not in ("", digest(result)):
+            raise Stale("Something changed since the preview, so nothing was imported. Check this new one.")
+    messages.success(request, imports.summary(result))
+    return (HttpResponseClientRedirect if request.htmx else redirect)(url(file.kind))
+
+
+def _columns(actor: Actor) -> dict[str, list[str]]:
+    groups = {"resources": [*AMOUNT_HEADERS.values(), "resources:CLASS"]}
+    groups |= {group: [f"{group}:CLASS"] for group in ("reserved", "allocation_ratio")}
+    groups |= {group: [f"{group}:KEY"] for group in ("facts", "metadata", "extra_specs")}
+    return {
+        kind: [*FIELDS[kind], *(each for group in GROUPS[kind] for each in groups.get(group, ()))]
+        for kind in _kinds(actor)
+    }
+
+
+routes = [path("import/", upload, name="import")]

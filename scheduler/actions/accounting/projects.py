@@ -1,0 +1,67 @@
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import resource_names
+from scheduler.actions.fleet import aggregates
+from scheduler.actions.workloads import groups
+from scheduler.db import rows
+from scheduler.engine.metadata import PROJECTS_PREFIX
+from scheduler.errors import Conflict
+from scheduler.inputs import MAX_KEYS, Input, Name
+from scheduler.models import Project, Status
+from scheduler.models.leases import LIVE
+from scheduler.queries.accounting.projects import COUNTED_THINGS
+
+Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
+
+
+class ProjectChange(Input):
+    name: Name = ""
+    quota: Annotated[dict[Name, Limit | None], Field(max_length=MAX_KEYS)] | None = None
+    """Replaces the whole quota. What is left out, or null, has no limit."""
+    confined: bool = False
+
+
+class NewProject(ProjectChange):
+    name: Name
+
+
+def create(tx: Write, data: NewProject) -> Project:
+    return update(tx, Project(), data)
+
+
+def update(tx: Write, project: Project, data: ProjectChange) -> Project:
+    tx.actor.require_admin("change projects")
+    before = None if project._state.adding else _audited(project)
+    data.copy_to(project, "name", "confined")
+    if data.gives("quota"):
+        project.quota = {name: limit for name, limit in sorted((data.quota or {}).items()) if limit is not None}
+        resource_names.check_classes(project.quota.keys() - COUNTED_THINGS, "quota")
+    rows.require_free_name(Project.objects.all(), project, "project")
+    project.save()
+    tx.announce("project", project, before, _audited(project), project_id=project.id)
+    if before and before != _audited(project):
+        aggregates.follow_rename(tx, PROJECTS_PREFIX, before["name"], project.name)
+        tx.retry_waiting()
+        tx.recheck_leases(project.leases.all())
+    return project
+
+
+def delete(tx: Write, project: Project) -> None:
+    tx.actor.require_admin("delete projects")
+    if live := project.requests.exclude(status=Status.DELETED).count():
+        raise Conflict(f"Project {project.name} still has {live:,} request{'s' * (live > 1)}.", code="project_in_use")
+    if live := project.leases.filter(status__in=LIVE).count():
+        raise Conflict(f"Project {project.name} still has {live:,} lease{'s' * (live > 1)}.", code="project_in_use")
+    for group in project.groups.all():
+        groups.delete(tx, group)
+    project.requests.all().delete()
+    project.leases.all().delete()
+    tx.announce("project", project, _audited(project), None, project_id=project.id)
+    Project.objects.filter(id=project.id).delete()
+
+
+def _audited(project: Project) -> dict[str, Any]:
+    return {"name": project.name, "quota": project.quota, "confined": project.confined}

@@ -1,0 +1,77 @@
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, StringConstraints
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import resource_names
+from scheduler.actions.fleet import aggregates
+from scheduler.db import rows
+from scheduler.engine.metadata import IMAGES
+from scheduler.errors import Conflict, Invalid
+from scheduler.inputs import Input, Name, Pairs
+from scheduler.models import Image, Status
+from scheduler.models.leases import LIVE
+from scheduler.queries.accounting.events import EVERYONE
+from scheduler.queries.workloads import demands
+
+SCHEMES = ("https", "http", "file")
+
+
+def _url(text: str) -> str:
+    if text and (urlsplit(text).scheme not in SCHEMES or not text.isprintable() or " " in text):
+        raise ValueError(f"Must be a URL that starts with one of {', '.join(SCHEMES)}")
+    return text
+
+
+def _checksum(text: str) -> str:
+    if text and (len(text) != 64 or text.lower().strip("0123456789abcdef")):
+        raise ValueError("Must be 64 hexadecimal digits")
+    return text.lower()
+
+
+class ImageChange(Input):
+    name: Name = ""
+    url: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048), AfterValidator(_url)] = ""
+    sha256: Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_checksum)] = ""
+    properties: Pairs = {}
+
+
+class NewImage(ImageChange):
+    name: Name
+
+
+def create(tx: Write, data: NewImage) -> Image:
+    return update(tx, Image(), data)
+
+
+def update(tx: Write, image: Image, data: ImageChange) -> Image:
+    tx.actor.require_admin("change images")
+    before = None if image._state.adding else _audited(image)
+    data.copy_to(image, "name", "url", "sha256", "properties")
+    try:
+        resource_names.check_specs((), demands.parse({}, demands.image_traits(image)))
+    except Invalid as refusal:
+        raise Invalid(refusal.message, field="properties") from None
+    rows.require_free_name(Image.objects.all(), image, "image")
+    image.save()
+    tx.announce("image", image, before, _audited(image), project_id=EVERYONE)
+    if before and before != _audited(image):
+        aggregates.follow_rename(tx, IMAGES, before["name"], image.name)
+        tx.retry_waiting()
+        tx.recheck_leases(image.leases.all())
+    return image
+
+
+def delete(tx: Write, image: Image) -> None:
+    tx.actor.require_admin("delete images")
+    if users := image.requests.exclude(status=Status.DELETED).count():
+        raise Conflict(f"Image {image.name} is used by {users:,} request{'s' * (users > 1)}.", code="image_in_use")
+    if users := image.leases.filter(status__in=LIVE).count():
+        raise Conflict(f"Image {image.name} is named by {users:,} lease{'s' * (users > 1)}.", code="image_in_use")
+    tx.announce("image", image, _audited(image), None, project_id=EVERYONE)
+    Image.objects.filter(id=image.id).delete()
+
+
+def _audited(image: Image) -> dict[str, Any]:
+    return {"name": image.name, "url": image.url, "sha256": image.sha256, "properties": image.properties}

@@ -1,0 +1,112 @@
+"""Imports a file: all rows or none, through the actions that REST uses.
+
+Each row is laid over what is stored under its name (`steps`), and the rows that differ are written by their kind's
+`Importer` (`kinds`).
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from typing_extensions import TypedDict
+
+from scheduler.actions.accounting import guards
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.imports.kinds import IMPORTERS, Importer
+from scheduler.actions.imports.steps import Difference, Faults, Step
+from scheduler.actors import MEMBER, Actor
+from scheduler.db.chunks import chunked
+from scheduler.errors import Conflict, Forbidden, Refusal
+from scheduler.files import ParsedFile
+from scheduler.files.records import check_kind
+from scheduler.files.table import check_limit
+
+ROWS_AT_ONCE = 500
+# Other writes wait while an import holds the ledger.
+MAX_TENANT_ROWS = 10_000
+MAX_CHANGES_SHOWN = 200
+
+
+class RowChange(TypedDict):
+    row: int
+    name: str
+    action: str
+    """`created` or `updated`."""
+    differences: list[Difference]
+
+
+class ImportResult(TypedDict):
+    kind: str
+    format: str
+    rows: int
+    created: int
+    updated: int
+    unchanged: int
+    notes: list[str]
+    changes: list[RowChange]
+    """The first 200 rows that changed something."""
+
+
+def require_allowed(actor: Actor, kind: str) -> None:
+    """Call it before reading the file, which costs far more."""
+    check_kind(kind)
+    actor.require_writable()
+    if kind != "requests":
+        actor.require_admin(f"import {kind}")
+    elif not actor.is_admin and MEMBER not in actor.projects.values():
+        raise Forbidden("Only a member of a project may import requests.")
+
+
+def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None) -> ImportResult:
+    """`progress` is told how many more rows are done."""
+    require_allowed(tx.actor, file.kind)
+    if not tx.actor.is_admin:
+        check_limit(len(file.records), MAX_TENANT_ROWS, "rows")
+    faults = Faults(file)
+    importer = IMPORTERS[file.kind](tx, faults)
+    steps: list[Step] = []
+    for records in chunked(file.records, ROWS_AT_ONCE):
+        differing = [step for step in importer.plan(records) if step.differences]
+        importer.write(differing)
+        steps += differing
+        progress(len(records))
+    faults.raise_if_any()
+    _check_guards(tx, steps, faults)
+    return _result(file, importer, steps)
+
+
+def summary(result: ImportResult) -> str:
+    counts = f"{result['created']:,} created, {result['updated']:,} updated, {result['unchanged']:,} unchanged"
+    return f"{result['kind'].capitalize()}: {counts}."
+
+
+def _check_guards(tx: Write, steps: list[Step], faults: Faults) -> None:
+    """The ledger runs these last anyway. Running them here lets a refusal name the row of the host that it names."""
+    try:
+        guards.check(tx.before, tx.snapshot, tx.delta)
+    except Conflict as refusal:
+        faults.add(_step_named_in(refusal, steps), refusal)
+        faults.raise_if_any()
+
+
+def _step_named_in(refusal: Refusal, steps: list[Step]) -> int | None:
+    by_name = {name: step.row for step in steps for name in step.wanted.get("hosts", [step.wanted["name"]])}
+    named = re.search(r"(?:Host|of) (.+?) (?:would|is in use)", refusal.message)
+    return by_name.get(named[1]) if named else None
+
+
+def _result(file: ParsedFile, importer: Importer, steps: list[Step]) -> ImportResult:
+    counts = Counter(step.action for step in steps)
+    return ImportResult(
+        kind=file.kind,
+        format=file.format,
+        rows=len(file.records),
+        created=counts["created"],
+        updated=counts["updated"],
+        unchanged=len(file.records) - len(steps),
+        notes=[*file.notes, *importer.notes(steps)],
+        changes=[
+            RowChange(row=step.row, name=step.wanted["name"], action=step.action, differences=step.differences)
+            for step in steps[:MAX_CHANGES_SHOWN]
+        ],
+    )

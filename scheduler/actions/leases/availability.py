@@ -1,0 +1,119 @@
+"""Whether a lease would be accepted, and if not then when. Stores nothing, and names no host to a tenant."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+from typing_extensions import TypedDict
+
+from scheduler.actions.accounting import quotas
+from scheduler.actions.leases import lease_admission, lease_records
+from scheduler.actions.leases.lease_admission import NewLease
+from scheduler.actors import Actor
+from scheduler.engine import rebooking
+from scheduler.engine.booking import Outlook, Prospects
+from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.records import Delta, Moment
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Conflict
+from scheduler.models import Lease
+from scheduler.queries.accounting import records, snapshots
+from scheduler.queries.leases import leases
+
+HORIZON = timedelta(days=28)
+
+
+class Span(TypedDict):
+    start: datetime
+    end: datetime
+
+
+class Availability(TypedDict):
+    fits: bool
+    reason: str | None
+    quota_problem: str | None
+    earliest_start: datetime | None
+    """For a window of the same length. Null if none is known: what is in the way has no end."""
+    free: list[Span]
+    """The windows, within `shown`, in which this size and count could be booked."""
+    shown: Span
+    explanation: Explanation
+
+
+def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -> Availability:
+    """Takes no lock. `fits` is about room, and leaves quota aside."""
+    snapshot, time = snapshots.current(), timezone.now()
+    lease, now = lease_admission.new(actor, snapshot, time, data), records.moment(time)
+    outcome = rebooking.rebook(snapshot, records.booking(lease), leases.demand(lease), lease.count, now)
+    assert outcome.explanation
+    prospects, fits = _prospects(snapshot, lease, now), outcome.grants(lease.count)
+    earliest = lease.start if fits else _earliest_start(prospects, lease, now)
+    reason = None if fits else _cause(actor, lease, outcome)
+    since = shown_from or max(time, lease.start - HORIZON / 2)
+    spans = prospects.free_spans(records.moment(since), records.moment(since + HORIZON))
+    return Availability(
+        fits=fits,
+        reason=reason,
+        quota_problem=_quota_problem(snapshot, lease, outcome),
+        earliest_start=earliest,
+        free=[Span(start=records.time_of(start), end=records.time_of(end)) for start, end in spans],
+        shown=Span(start=since, end=since + HORIZON),
+        explanation=outcome.explanation if actor.sees_fleet else for_tenant(outcome.explanation, reason),
+    )
+
+
+def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome) -> str | None:
+    lease_records.set_slots(lease, outcome.slots if outcome.grants(lease.count) else [])
+    lease.charge = leases.totals(snapshot.topology, lease)
+    before, after = leases.charged(lease.project_id), leases.charged(lease.project_id, lease)
+    try:
+        lease_admission.check_length(lease)
+        quotas.check(lease.project, {name: amount - before.get(name, 0) for name, amount in after.items()})
+    except Conflict as refusal:
+        return refusal.message
+    return None
+
+
+def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome, now: Moment) -> Conflict:
+    wanted, old = records.booking(lease), snapshot.calendar.bookings.get(str(lease.id))
+    if old and outcome.obstacle and lease.count < len(old.slots):
+        return Conflict(
+            f"The count cannot fall to {lease.count:,}. {outcome.obstacle}", code="lease_in_use", field="count"
+        )
+    without = snapshot.fork()
+    without.apply(Delta(bookings={wanted.id: None}))
+    times = {"earliest_start": _earliest_start(_prospects(without, lease, now), lease, now)}
+    advice = "No later start is known to work."
+    if earliest := times["earliest_start"]:
+        advice = f"The earliest start that would work is {_said(earliest)}."
+    if old and wanted.end > old.end:
+        latest = rebooking.latest_end(snapshot, wanted, leases.demand(lease), lease.count, now)
+        times["latest_end"] = records.time_of(latest) if latest else None
+        advice += f" It could be extended to {_said(records.time_of(latest))}." if latest else ""
+    return Conflict(f"{_cause(actor, lease, outcome)} {advice}", code="no_room_for_lease", extra=times)
+
+
+def _prospects(snapshot: Snapshot, lease: Lease, now: Moment) -> Prospects:
+    return Prospects(Outlook(snapshot, now), leases.demand(lease), lease.count, whole=records.booking(lease).whole)
+
+
+def _earliest_start(prospects: Prospects, lease: Lease, now: Moment) -> datetime | None:
+    start = max(records.moment(lease.start), now)
+    earliest = prospects.earliest_start(start, records.moment(lease.end) - start)
+    return records.time_of(earliest) if earliest else None
+
+
+def _cause(actor: Actor, lease: Lease, outcome: rebooking.Outcome) -> str:
+    noun = "whole host" if records.booking(lease).whole else "instance"
+    opening = f"There is no room for {lease.count:,} {noun}{'s' * (lease.count > 1)} throughout that time."
+    if outcome.explanation is None:
+        return f"{opening} {outcome.obstacle}"
+    if actor.sees_fleet:
+        found = f" There is room for {len(outcome.slots):,}." if outcome.slots else ""
+        return f"{opening}{found} {str(outcome.explanation['reason']).removeprefix('No host fits. ')}"
+    causes = [step["summary"] for step in outcome.explanation["rules"] if step["removed"] and step["rule"] != "count"]
+    return f"{opening} The hosts that come nearest: {causes[-1]}." if causes else opening
+
+
+def _said(time: datetime) -> str:
+    """In the browser's zone on a page, and otherwise in UTC. Rounded, it could name a time that does not work."""
+    return timezone.localtime(time).isoformat().replace("+00:00", "Z")

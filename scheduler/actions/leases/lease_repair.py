@@ -1,0 +1,150 @@
+"""Keeps leases on hosts that can give what was promised, or else marks them degraded.
+
+It runs at the end of every write, so no reader ever sees a lease that is broken and does not say so.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from scheduler.actions.leases import lease_records
+from scheduler.db.chunks import chunked
+from scheduler.engine import guarantees
+from scheduler.engine.booking import Outlook, find
+from scheduler.engine.calendar import Calendar
+from scheduler.engine.records import GUESTS, Allocation, Booking, Slot
+from scheduler.models import Claim, Consumer, Lease
+from scheduler.queries.accounting import records
+from scheduler.queries.leases import leases
+
+if TYPE_CHECKING:
+    from scheduler.actions.accounting.ledger import Write
+
+FAULTS_SHOWN = 3
+# Keeps the lock short when a whole zone fails. The rest are marked degraded, and the worker takes them in turn.
+SEARCHES_PER_WRITE = 20
+
+
+def mend_touched(tx: "Write") -> None:
+    """The leases that this write may have broken, and the degraded ones on whose hosts it may have made room."""
+    before, after, delta = tx.before, tx.snapshot, tx.delta
+    calendar = after.calendar
+    if not calendar.bookings:
+        return
+    touched = before.calendar.reached(before.topology, after.topology) | tx.leases_in_doubt
+    eased = {provider for row in delta.used.values() for provider in row} | delta.endings.keys()
+    eased.update(provider for lease in delta.bookings for provider in before.calendar.booked.get(lease, ()))
+    nearby = {lease for provider in eased for lease in calendar.leases_on.get(provider, ())}
+    touched.update(lease for lease in nearby if tx.time_passed or calendar.booked[lease] != calendar.backed[lease])
+    drawing = calendar.drawn if after.topology is not before.topology else delta.drawn
+    touched.update(lease for lease in drawing if lease in calendar.bookings and _strays(calendar, lease))
+    mend(tx, touched & calendar.bookings.keys())
+
+
+def mend(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
+    found = [lease for some in chunked(lease_ids) for lease in leases.live(leases.rows()).filter(id__in=some)]
+    found.sort(key=lambda lease: lease.sequence)
+    stored = {lease.id: (lease.slots, lease.degraded, lease.reason) for lease in found}
+    # The youngest gives way first, and the oldest is served first.
+    for lease in reversed(found):
+        _mark_short(tx, lease)
+    search = _Search(tx)
+    for lease in found:
+        _follow_guests(tx, lease)
+        if lease.degraded:
+            _replace_short(tx, lease, search)
+        slots, degraded, reason = stored[lease.id]
+        if (lease.slots, lease.reason) != (slots, reason):
+            event = "degraded" if lease.degraded else "restored" if degraded else "relocated"
+            lease_records.store(tx, lease, event)
+        elif lease.degraded:
+            lease.save(update_fields=["mended_revision"])
+
+
+class _Search:
+    """Looks for replacements. The outlook is the costly part, so it is kept while no booking changes."""
+
+    def __init__(self, tx: "Write") -> None:
+        self.tx, self.left = tx, SEARCHES_PER_WRITE
+        self._outlook: Outlook | None = None
+
+    def slots(self, lease: Lease, booking: Booking, count: int) -> list[Slot]:
+        tx, now = self.tx, records.moment(self.tx.now)
+        lease.mended_revision = tx.ledger.revision if self.left else 0
+        if not self.left or booking.end <= now:
+            return []
+        if not self._outlook or self._outlook.snapshot.calendar.bookings != tx.snapshot.calendar.bookings:
+            self._outlook = Outlook(tx.snapshot.fork(), now)
+        window = self._outlook.during(max(booking.start, now), booking.end)
+        found = find(window, leases.demand(lease), count, whole=booking.whole)
+        self.left, lease.explanation = self.left - 1, found.explanation
+        return found.slots
+
+
+def _set(tx: "Write", lease: Lease, slots: list[Slot]) -> Booking:
+    lease_records.set_slots(lease, slots)
+    lease_records.book(tx, lease)
+    return records.booking(lease)
+
+
+def _mark_short(tx: "Write", lease: Lease) -> None:
+    booking, topology = records.booking(lease), tx.snapshot.topology
+    faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
+    if any(faults):
+        marked = [
+            replace(slot, short=True) if fault else slot for slot, fault in zip(booking.slots, faults, strict=True)
+        ]
+        _set(tx, lease, [Slot("", short=True) if guarantees.is_gone(topology, slot) else slot for slot in marked])
+
+
+def _replace_short(tx: "Write", lease: Lease, search: _Search) -> None:
+    booking = records.booking(lease)
+    faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
+    booking = _set(tx, lease, [replace(s, short=bool(fault)) for s, fault in zip(booking.slots, faults, strict=True)])
+    sound, short = ([slot for slot in booking.slots if slot.short is wanted] for wanted in (False, True))
+    found = search.slots(lease, booking, len(short)) if short else []
+    if lost := len(short) - len(found):
+        causes = list(dict.fromkeys(filter(None, faults)))
+        more = f"; and {len(causes) - FAULTS_SHOWN:,} more" if len(causes) > FAULTS_SHOWN else ""
+        lease.reason = (
+            f"{lost:,} of {lease.count:,} cannot be given, and no replacement has been found. "
+            f"{'; '.join(causes[:FAULTS_SHOWN])}{more}."
+        )
+    _set(tx, lease, [*sound, *found, *short[:lost]])
+
+
+def _strays(calendar: Calendar, lease: str) -> Allocation:
+    """What the lease's guests hold outside its slots, after a move or once their host was replaced."""
+    if calendar.bookings[lease].whole:
+        return {}
+    booked = calendar.booked[lease]
+    strays: Allocation = {}
+    for provider, each in calendar.drawn.get(lease, {}).items():
+        for name, amount in each.items():
+            if name != GUESTS and (beyond := amount - booked.get(provider, {}).get(name, 0)) > 0:
+                strays.setdefault(provider, {})[name] = beyond
+    return strays
+
+
+def _follow_guests(tx: "Write", lease: Lease) -> None:
+    """Move an idle slot to where such a guest runs, so that the lease does not hold room twice."""
+    if not _strays(tx.snapshot.calendar, str(lease.id)):
+        return
+    guests: dict[UUID, Slot] = {}
+    held = Claim.objects.filter(consumer__lease=lease, consumer__kind=Consumer.Kind.REQUEST).order_by("id")
+    for id, host, provider, name, amount in held.values_list(
+        "consumer_id", "consumer__host_id", "provider_id", "resource_class", "amount"
+    ):
+        guests.setdefault(id, Slot(str(host))).allocation.setdefault(str(provider), {})[name] = amount
+    for guest in guests.values():
+        booking, strays = records.booking(lease), _strays(tx.snapshot.calendar, str(lease.id))
+        outside = all(Counter(each) <= Counter(strays.get(p, {})) for p, each in guest.allocation.items())
+        if not outside or sum(map(Counter, guest.allocation.values()), Counter()) != Counter(lease.resources):
+            continue
+        if idle := [index for index, needed in enumerate(guarantees.in_use(tx.snapshot, booking)) if not needed]:
+            others = [slot for index, slot in enumerate(booking.slots) if index != idle[-1]]
+            moved = replace(booking, slots=(*others, guest))
+            if not guarantees.faults(tx.snapshot, moved, leases.demand(lease))[-1]:
+                _set(tx, lease, list(moved.slots))

@@ -1,0 +1,90 @@
+"""What tenants and admins do to leases. What time does is in `lease_clock`, and what faults do in `lease_repair`."""
+
+from typing import Any
+
+from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
+from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
+from scheduler.engine import rebooking
+from scheduler.errors import Conflict
+from scheduler.models import Lease
+from scheduler.models.leases import LIVE
+from scheduler.queries.accounting import records
+from scheduler.queries.leases import leases
+
+MAX_PER_PROJECT = 2000
+
+
+def create(tx: Write, data: NewLease) -> Lease:
+    lease = lease_admission.new(tx.actor, tx.snapshot, tx.now, data)
+    tx.actor.require_member(lease.project_id)
+    if leases.live(lease.project.leases.all()).count() >= MAX_PER_PROJECT:
+        raise Conflict(f"A project may have at most {MAX_PER_PROJECT:,} leases at once.", code="too_many_leases")
+    lease_admission.check_length(lease)
+    _admit(tx, lease, None)
+    return lease
+
+
+def update(tx: Write, lease: Lease, data: LeaseChange) -> Lease:
+    tx.actor.require_member(lease.project_id)
+    if lease.status not in LIVE or lease.end <= tx.now:
+        raise Conflict(f"Lease {lease.name} is over.", code="lease_ended")
+    before, size, length = _audited(lease), lease_admission.size_of(lease), lease_admission.length(lease)
+    lease_admission.apply(tx.actor, tx.snapshot, tx.now, lease, data)
+    # One that is over a lowered quota may still shrink.
+    if lease_admission.length(lease) > length:
+        lease_admission.check_length(lease)
+    if resized := [field for field, value in lease_admission.size_of(lease).items() if size[field] != value]:
+        if lease.status == Lease.Status.ACTIVE:
+            message = f"Lease {lease.name} has started, so only its name, end and count can change."
+            raise Conflict(message, code="lease_started", field=resized[0])
+        lease.slots = []
+    if before != _audited(lease):
+        _admit(tx, lease, before)
+    return lease
+
+
+def delete(tx: Write, lease: Lease) -> None:
+    """Cancels it and deletes its requests. The record stays readable."""
+    tx.actor.require_member(lease.project_id)
+    if (before := lease.status) in LIVE:
+        lease_clock.close(tx, lease, Lease.Status.CANCELLED)
+        tx.audit("lease", lease, {"status": before}, {"status": lease.status}, "cancelled")
+
+
+def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
+    if leases.live(lease.project.leases.all()).filter(name=lease.name).exclude(id=lease.id).exists():
+        message = f"Project {lease.project.name} already has a lease named '{lease.name}'."
+        raise Conflict(message, code="name_taken", field="name")
+    snapshot, now = tx.snapshot, records.moment(tx.now)
+    starting = lease.status == Lease.Status.PENDING and lease.start <= tx.now
+    if starting and any(other.end <= now for other in snapshot.calendar.bookings.values()):
+        # A lease is over and the worker has not ended it yet. It will, and then it starts this one.
+        lease.start, starting = tx.now, False
+    wanted, slots = records.booking(lease), lease.slots
+    outcome = rebooking.rebook(snapshot, wanted, leases.demand(lease), lease.count, now)
+    if not outcome.grants(lease.count):
+        raise availability.refusal(tx.actor, snapshot, lease, outcome, now)
+    lease_records.set_slots(lease, outcome.slots)
+    lease.explanation = outcome.explanation or lease.explanation
+    if len(slots) != lease.count:
+        lease.charge = leases.totals(snapshot.topology, lease)
+    if starting:
+        lease.status = Lease.Status.ACTIVE
+        tx.leases_in_doubt.add(str(lease.id))
+    if before and before["end"] != lease.end:
+        lease.warned = False
+        claims.set_end(tx, lease.consumers.all(), lease.end)
+    if lease.degraded:
+        tx.leases_in_doubt.add(str(lease.id))
+    charged = leases.charged(lease.project_id)
+    lease_records.store(tx, lease, "updated" if before else "created")
+    quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
+    tx.audit("lease", lease, before, _audited(lease))
+    tx.queued_work = True
+
+
+def _audited(lease: Lease) -> dict[str, Any]:
+    window = {"start": lease.start, "end": lease.end, "count": lease.count}
+    return {"name": lease.name, "project": lease.project.name, **window, **lease_admission.size_of(lease)}

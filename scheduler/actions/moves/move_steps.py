@@ -1,0 +1,51 @@
+"""A move's changes of status. Callers have checked who is asking, and that the step may follow."""
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.moves import move_records
+from scheduler.actions.workloads import statuses
+from scheduler.models import Move, MoveStatus, Status
+from scheduler.models.requests import STARTING
+from scheduler.queries.moves import legs
+
+
+def change(
+    tx: Write, move: Move, status: MoveStatus, reason: str | None = None, tenant_reason: str | None = None
+) -> None:
+    """Stores the move and its request, with an event for each end."""
+    move_records.store(tx, move, status, reason, tenant_reason)
+    statuses.announce(tx, move.request, "move")
+    statuses.store([move.request])
+
+
+def arrive(tx: Write, move: Move, *, confirmed: bool = False) -> None:
+    """The leg is done, whichever way it went."""
+    request = move.request
+    rebuilt = move.kind == Move.Kind.EVACUATE and not move.arrived
+    if rebuilt and (request.status == Status.ERROR or (move.by_agents and request.status in STARTING)):
+        request.last_report = ""
+        statuses.change(tx, request, Status.RUNNING)
+    move_records.cross(tx, move)
+    if not move.arrived:
+        change(tx, move, MoveStatus.FAILED if move.failing else MoveStatus.REVERTED)
+    else:
+        change(tx, move, MoveStatus.CONFIRMED if confirmed or move.auto_confirm else MoveStatus.AWAITING_CONFIRM)
+
+
+def turn_back(tx: Write, move: Move, reason: str | None = None, tenant_reason: str | None = None) -> None:
+    move.leg, move.handover, move.status_at = move.leg + 1, None, tx.now
+    change(tx, move, MoveStatus.MOVING, reason, tenant_reason)
+
+
+def fail_leg(tx: Write, move: Move, cause: str) -> None:
+    """The guest is where it was when the leg began."""
+    if move.arrived:
+        what, status = "The revert failed", MoveStatus.AWAITING_CONFIRM
+    else:
+        what, status = "The move failed", MoveStatus.FAILED
+    change(tx, move, status, f"{what}: {cause}", f"{what}.")
+
+
+def call_off(tx: Write, move: Move) -> None:
+    """For a request that is being deleted. A leg that has started must run to its end."""
+    if legs.is_unstarted(move):
+        fail_leg(tx, move, "the request is being deleted.")

@@ -1,0 +1,178 @@
+"""Migrate, resize and evacuate. A move holds both ends until it is confirmed or reverted, or fails."""
+
+import copy
+from dataclasses import dataclass, replace
+from uuid import UUID
+
+from scheduler.actions.accounting import quotas
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.moves import move_records, move_steps
+from scheduler.actions.workloads.admission import Admission, RequestChange
+from scheduler.actors import Actor
+from scheduler.engine.decide import Decision
+from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.moves import Mover, decide_move
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Conflict, Forbidden
+from scheduler.inputs import Amounts, Input, Reference
+from scheduler.models import Move, MoveStatus, Provider, Request
+from scheduler.queries import lookup
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.fleet import abilities
+from scheduler.queries.moves import allowed_steps, legs, movability, moves
+from scheduler.queries.scheduling import recent_sizes
+
+
+class NewMove(Input):
+    """With nothing given, it is a migration to the best other host."""
+
+    host: Reference | None = None
+    """For admins. Every rule still applies."""
+    flavor: Reference | None = None
+    resources: Amounts = {}
+    """Laid over the amounts that it has."""
+    evacuate: bool = False
+    """An admin's word that the present host is off. The guest is built anew, and loses its disk."""
+    auto_confirm: bool = False
+    """Confirm as soon as the guest has arrived."""
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    kind: Move.Kind
+    resized: Request
+    mover: Mover
+    decision: Decision
+
+
+def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = False) -> Move:
+    """`with_group` is for a caller that will move the rest of the request's affinity group off the host too."""
+    tx.actor.require_member(request.project_id)
+    proposal = _propose(tx.actor, tx.snapshot, request, data, with_group)
+    decision, topology = proposal.decision, tx.snapshot.topology
+    if decision.host is None:
+        raise Conflict(str(_shown(tx.actor, decision)["reason"]), code="no_host_fits")
+    source, destination = topology.provider(proposal.mover.host), topology.provider(decision.host)
+    move = Move(
+        request=request,
+        kind=proposal.kind,
+        owner=tx.actor.name,
+        auto_confirm=data.auto_confirm,
+        by_agents=destination.state != Provider.State.UNMANAGED,
+        source_id=UUID(source.id),
+        destination_id=UUID(destination.id),
+        before=move_records.end_of(request, source.name, proposal.mover.allocation),
+        after=move_records.end_of(proposal.resized, destination.name, decision.allocation),
+        explanation=decision.explanation,
+        created_at=tx.now,
+        status_at=tx.now,
+    )
+    quotas.adjust(tx, request.project_id, moves.charge_of(move))
+    move_steps.change(tx, move, MoveStatus.MOVING)
+    tx.audit("move", move, _audited(move.before), _audited(move.after), f"began to {move.kind}")
+    return move
+
+
+def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
+    """What `start` would decide now. Stores nothing, takes no lock and leaves quota aside."""
+    return _shown(actor, _propose(actor, snapshots.current(), request, data).decision)
+
+
+def _shown(actor: Actor, decision: Decision) -> Explanation:
+    return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)
+
+
+def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, with_group: bool = False) -> _Proposal:
+    for field, doing in (("host", "name a host"), ("evacuate", "evacuate")):
+        if getattr(data, field) and not actor.is_admin:
+            raise Forbidden(f"Only an admin may {doing}.", field=field)
+    named = data.host and lookup.resolve(Provider.objects.filter(is_host=True), data.host, "host")
+    resized = _resized(Admission(actor, snapshot), request, data)
+    resize = _size(resized) != _size(request)
+    kind = Move.Kind.EVACUATE if data.evacuate else Move.Kind.RESIZE if resize else Move.Kind.MIGRATE
+    reason = movability.why_not(request, Move.Kind.RESIZE if resize and request.lease_id else kind)
+    if reason := reason or (_why_no_shrink(request, resized) if kind == Move.Kind.RESIZE else None):
+        raise Conflict(reason, code="move_under_way" if request.move_id else "move_refused")
+    if kind == Move.Kind.MIGRATE and (data.flavor or data.resources) and not named:
+        raise Conflict(f"{request.name} has that size already.", code="same_size")
+    [mover] = movability.of([resized], evacuate=data.evacuate)
+    failed = request.moves.filter(status=MoveStatus.FAILED).values_list("destination_id", flat=True)
+    demand = replace(
+        mover.demand,
+        candidate_hosts=frozenset([str(named.id)]) if named else None,
+        failed_hosts=mover.demand.failed_hosts | frozenset(map(str, failed)),
+    )
+    mover = replace(mover, demand=demand, resize=resize, with_group=with_group)
+    decision = decide_move(recent_sizes.fork_with_mix(snapshot), mover)
+    if kind == Move.Kind.RESIZE and decision.host not in (None, mover.host) and (reason := movability.why_not(request)):
+        raise Conflict(f"The new size needs another host. {reason}", code="move_refused")
+    return _Proposal(kind, resized, mover, decision)
+
+
+def _resized(admission: Admission, request: Request, data: NewMove) -> Request:
+    resized = copy.copy(request)
+    if data.flavor:
+        admission.apply(resized, RequestChange(flavor=data.flavor, resources={}))
+    if data.flavor or data.resources:
+        # A new flavor replaces the request's own amounts in the classes that it sizes.
+        sized = resized.resources if data.flavor else {}
+        kept = {name: amount for name, amount in request.own_resources.items() if name not in sized}
+        admission.apply(resized, RequestChange(resources=kept | data.resources))
+    return resized
+
+
+def _size(request: Request) -> tuple:
+    return request.flavor_id, request.flavor_specs, request.resources
+
+
+def _why_no_shrink(request: Request, resized: Request) -> str | None:
+    assert request.host
+    if resized.resources.get(legs.DISK, 0) >= request.resources.get(legs.DISK, 0):
+        return None
+    return abilities.why_not(request.host, request.kind, "shrink_disk")
+
+
+def _audited(end: dict) -> dict[str, object]:
+    return {"host": end["host"], "flavor": end["size"]["flavor_name"], "resources": end["size"]["resources"]}
+
+
+def confirm(tx: Write, move: Move) -> Move:
+    """Frees the old end. On unmanaged hosts it is also the word that the guest has arrived."""
+    before = _require(tx, move, "confirm")
+    if move.status == MoveStatus.MOVING:
+        move_steps.arrive(tx, move, confirmed=True)
+    elif move.status == MoveStatus.AWAITING_CONFIRM:
+        move_steps.change(tx, move, MoveStatus.CONFIRMED)
+    tx.audit("move", move, before, _progress(move), "confirmed")
+    return move
+
+
+def revert(tx: Write, move: Move) -> Move:
+    """Agents must first take the guest back, so with them the move is MOVING again until they have."""
+    before = _require(tx, move, "revert")
+    if move.status == MoveStatus.AWAITING_CONFIRM:
+        (move_steps.turn_back if move.by_agents else move_steps.arrive)(tx, move)
+    elif move.status == MoveStatus.MOVING and not move.arrived:
+        move_steps.change(tx, move, MoveStatus.REVERTED)
+    tx.audit("move", move, before, _progress(move), "reverted")
+    return move
+
+
+def abandon(tx: Write, move: Move) -> Move:
+    """An admin's word that the host which a leg waits for is off. The guest counts as where it was last known to be."""
+    before = _require(tx, move, "abandon")
+    if legs.role_of(move, move.here_id) == "drop" or legs.was_sent(move):
+        move_steps.arrive(tx, move)
+    else:
+        move_steps.fail_leg(tx, move, "a host went down, and an admin gave up on it.")
+    tx.audit("move", move, before, _progress(move), "abandoned")
+    return move
+
+
+def _require(tx: Write, move: Move, doing: str) -> dict[str, object]:
+    allowed_steps.require(tx.actor, move, doing)
+    return _progress(move)
+
+
+def _progress(move: Move) -> dict[str, object]:
+    return {"status": str(move.status)}

@@ -1,0 +1,151 @@
+"""The claims of outside services' workloads, written through the Placement API."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from uuid import UUID
+
+from scheduler.actions.accounting import claims
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import custom_names
+from scheduler.actions.placement import resource_providers
+from scheduler.db.chunks import chunked
+from scheduler.db.prepared import with_id
+from scheduler.engine.records import Allocation, Inventory
+from scheduler.errors import Conflict, Invalid, NotFound
+from scheduler.models import Consumer, Provider, Request
+from scheduler.queries.placement import allocations
+from scheduler.queries.placement.allocations import Held
+
+
+@dataclass(frozen=True)
+class Wish:
+    """All that a consumer is to hold from now on. An empty allocation removes it."""
+
+    id: UUID
+    allocation: Allocation
+    project: str
+    user: str
+    type: str | None = None
+    """None keeps the type that it has."""
+    checks_generation: bool = False
+    generation: int | None = None
+    """The one that the caller last saw, or None for a consumer that should be new."""
+
+
+def write(tx: Write, wishes: Sequence[Wish]) -> None:
+    tx.actor.require_admin_or_service("write allocations")
+    before = allocations.of_consumers([wish.id for wish in wishes])
+    require_outside([wish.id for wish in wishes], before)
+    for wish in wishes:
+        _require_generation(wish, before.get(wish.id))
+    generations = {wish.id: before[wish.id].generation + 1 if wish.id in before else 1 for wish in wishes}
+    # Placement raises the generation of the providers that are claimed from, or else of those that are let go.
+    raised = {each for w in wishes for each in w.allocation or (before[w.id].allocation if w.id in before else ())}
+    store(tx, wishes, before, generations, raised)
+
+
+def delete(tx: Write, consumer_id: UUID) -> None:
+    tx.actor.require_admin_or_service("delete allocations")
+    before = allocations.of_consumers([consumer_id])
+    if not before:
+        raise NotFound(f"Consumer {consumer_id} has no allocations.")
+    require_outside([consumer_id], before)
+    store(tx, [Wish(consumer_id, {}, "", "")], before, {}, raised=())
+
+
+def reshape(tx: Write, inventories: Mapping[UUID, tuple[int, Mapping[str, Inventory]]], wishes: Sequence[Wish]) -> None:
+    """Replace inventories, each given with the generation that the caller saw, and the claims on them, together."""
+    tx.actor.require_admin_or_service("reshape providers")
+    rows = Provider.objects.in_bulk(inventories)
+    for provider_id, (generation, _) in inventories.items():
+        if provider_id not in rows:
+            raise Invalid(f"No resource provider with uuid {provider_id} found.", code="provider_not_found")
+        resource_providers.require_generation(rows[provider_id], generation)
+    # The old and new inventories stand side by side while the claims move from one to the other.
+    for provider_id, (_, new) in inventories.items():
+        if new:
+            old = tx.snapshot.topology.provider(str(provider_id)).inventories
+            resource_providers.set_inventories(tx, rows[provider_id], {**old, **new}, None)
+    # Nova sends back every consumer of the tree, ours among them. That is fine if it leaves them as they are.
+    held = allocations.of_consumers([wish.id for wish in wishes])
+    ours = {key: each.allocation for key, each in held.items() if each.kind != Consumer.Kind.EXTERNAL}
+    write(tx, [wish for wish in wishes if ours.get(wish.id) != wish.allocation])
+    for provider_id, row in Provider.objects.in_bulk(inventories).items():
+        resource_providers.set_inventories(tx, row, inventories[provider_id][1], None)
+
+
+def require_outside(ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
+    ours = [key for key, held in before.items() if held.kind != Consumer.Kind.EXTERNAL]
+    # A request that holds nothing yet has no consumer, but will need its id for one.
+    for some in chunked(each for each in ids if each not in before):
+        if len(some) > 1:
+            ours += Request.objects.filter(id__in=some).values_list("id", flat=True)
+        elif with_id(Request, *some):
+            ours += some
+    if ours:
+        message = f"Moorage owns consumer {ours[0]}. Change or delete it through the portal or the REST API."
+        raise Conflict(message, code="owned_consumer")
+
+
+def store(
+    tx: Write,
+    wishes: Sequence[Wish],
+    before: Mapping[UUID, Held],
+    generations: Mapping[UUID, int],
+    raised: Collection[str],
+) -> None:
+    """Give each consumer its claims and its new generation, and raise the generation of the `raised` providers."""
+    _require_grantable(tx, [wish.allocation for wish in wishes])
+    holdings, touched = [], set[str]()
+    for wish in wishes:
+        old = before.get(wish.id)
+        new = None
+        if wish.allocation:
+            type = wish.type or (old.type if old else None)
+            new = Held(Consumer.Kind.EXTERNAL, wish.project, wish.user, type, generations[wish.id], wish.allocation)
+            row = Consumer(wish.id, new.kind, new.project, new.user, new.type, new.generation)
+            holdings.append(claims.Holding(row, wish.allocation))
+        touched.update(wish.allocation, old.allocation if old else ())
+        tx.audit("consumer", SimpleNamespace(id=wish.id, name=str(wish.id)), _audited(tx, old), _audited(tx, new))
+    topology = tx.snapshot.topology
+    claims.replace(tx, release=[wish.id for wish in wishes if wish.id in before], hold=holdings, raised=raised)
+    for root in map(topology.provider, sorted({topology.provider(each).root for each in touched})):
+        tx.emit(f"{'host' if root.is_host else 'provider'}/{root.id}", "claimed", {"id": root.id, "name": root.name})
+
+
+def _require_generation(wish: Wish, held: Held | None) -> None:
+    actual = held.generation if held else None
+    if wish.checks_generation and wish.generation != actual:
+        stands, sent = ("null" if each is None else each for each in (actual, wish.generation))
+        raise Conflict(
+            f"There is a consumer generation conflict: {wish.id} is at {stands}, and the call sent {sent}.",
+            code="concurrent_update",
+        )
+
+
+def _require_grantable(tx: Write, wanted: Sequence[Allocation]) -> None:
+    """Everything but room, which the ledger's guards check over the whole write."""
+    topology = tx.snapshot.topology
+    items = [(key, *item) for allocation in wanted for key, amounts in allocation.items() for item in amounts.items()]
+    for provider_id, _, _ in items:
+        if provider_id not in topology.slots:
+            raise Invalid(f"No resource provider with uuid {provider_id} found to allocate from.")
+    custom_names.CLASSES.require({name for key, name, _ in items if name not in topology.provider(key).inventories})
+    for provider_id, name, amount in items:
+        provider = topology.provider(provider_id)
+        if (inventory := provider.inventories.get(name)) is None:
+            raise Conflict(f"{provider.name} has no inventory of {name}.", code="no_inventory")
+        if not inventory.allows(amount):
+            raise Conflict(
+                f"{provider.name} grants {name} from {inventory.min_unit} to {inventory.max_unit} in steps of "
+                f"{inventory.step_size}, so not {amount}.",
+                code="wrong_unit",
+            )
+
+
+def _audited(tx: Write, held: Held | None) -> dict[str, object] | None:
+    if held is None:
+        return None
+    named = {tx.snapshot.topology.provider(key).name: amounts for key, amounts in held.allocation.items()}
+    return {"project": held.project, "user": held.user, "type": held.type, "claims": named}

@@ -1,0 +1,164 @@
+"""What would make a waiting request fit. Each fix is tried on a fork, with the rest of the queue competing."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from scheduler.actions.scheduling import rehearsal
+from scheduler.actions.scheduling.passes import decide_unit
+from scheduler.actions.workloads.admission import Admission, RequestChange
+from scheduler.actors import Actor
+from scheduler.engine import columns
+from scheduler.engine.decide import decide
+from scheduler.engine.planning import rebalancing, relocation
+from scheduler.engine.planning.relocation import Step
+from scheduler.engine.planning.work import finished
+from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Conflict, Refusal
+from scheduler.inputs import parse
+from scheduler.models import Flavor, Request
+from scheduler.models.requests import PENDING
+from scheduler.queries.planning.occupancy import Census
+from scheduler.queries.scheduling import queue
+from scheduler.queries.workloads import demands
+
+MOST_OF_A_KIND = 3
+MAX_TRIED = 100
+MAX_QUEUE = 2000
+
+
+class FixMove(TypedDict):
+    request: str
+    source: str
+    destination: str
+
+
+class Fix(TypedDict):
+    kind: Literal["flavor", "zone", "enable_host", "moves"]
+    summary: str
+    host: str | None
+    """Where the request would go. For `enable_host` it is the host to enable. Null for tenants."""
+    change: dict[str, Any] | None
+    """For `flavor` and `zone`: the body to PATCH the request with."""
+    moves: list[FixMove]
+    """For `moves`: what a plan of the kind `make_room` would do."""
+
+
+class Fixes(TypedDict):
+    fits_now: bool
+    results: list[Fix]
+
+
+def suggest(actor: Actor, request: Request) -> Fixes:
+    """Tenants get only the fixes that they can make themselves."""
+    finder = Finder(actor, request)
+    if decide_unit(finder.snapshot, finder.unit).placed:
+        return Fixes(fits_now=True, results=[])
+    kinds = [finder.smaller_flavors(), finder.other_zones()]
+    if actor.sees_fleet:
+        kinds += [finder.hosts_to_enable(), finder.moves()]
+    return Fixes(fits_now=False, results=[fix for kind in kinds for fix in islice(kind, MOST_OF_A_KIND)])
+
+
+def checked_change(actor: Actor, request: Request, flavor: str | None, zone: str | None) -> dict[str, Any] | None:
+    """The edit that a fix stands for, if the request would still fit with it."""
+    finder = Finder(actor, request)
+    fix = next(finder.with_flavor(flavor) if flavor else finder.in_zone(zone or ""), None)
+    return fix["change"] if fix else None
+
+
+def require_waiting(request: Request) -> None:
+    if request.status not in PENDING:
+        raise Conflict(f"{request.name} is {request.status}, so it is not waiting.", code="not_waiting")
+
+
+class Finder:
+    def __init__(self, actor: Actor, request: Request) -> None:
+        require_waiting(request)
+        self.actor, self.request, self.census = actor, request, Census()
+        self.snapshot, self.unit = self.census.snapshot, queue.unit_of(request) or [request]
+        self._queue: list[queue.Unit] = []
+
+    def smaller_flavors(self) -> Iterator[Fix]:
+        """Largest first. A flavor that lacks one of its classes, a GPU say, is another thing and not a smaller one."""
+        wanted, smaller = self.request.resources, []
+        for flavor in Flavor.objects.order_by("name"):
+            totals = demands.parse(flavor.resources, flavor.extra_specs).query.totals()
+            if totals != wanted and totals.keys() >= wanted.keys() and all(totals[n] <= wanted[n] for n in wanted):
+                smaller.append((sum(totals[name] / wanted[name] for name in wanted), flavor))
+        for _, flavor in sorted(smaller, key=lambda pair: -pair[0])[:MAX_TRIED]:
+            yield from self.with_flavor(flavor.name)
+
+    def with_flavor(self, name: str) -> Iterator[Fix]:
+        change: dict[str, Any] = {"resources": {}} if self.request.own_resources else {}
+        return self._edit("flavor", f"Use the smaller flavor {name}.", {"flavor": name} | change)
+
+    def other_zones(self) -> Iterator[Fix]:
+        for zone in columns.zone_names(self.snapshot.topology)[:MAX_TRIED] if self.request.zone else ():
+            yield from self.in_zone(zone)
+
+    def in_zone(self, zone: str) -> Iterator[Fix]:
+        return self._edit("zone", f"Ask for zone {zone}.", {"zone": zone})
+
+    def _edit(self, kind: Literal["flavor", "zone"], summary: str, change: dict[str, Any]) -> Iterator[Fix]:
+        edited = copy.copy(self.request)
+        try:
+            Admission(self.actor, self.snapshot).apply(edited, parse(RequestChange, change))
+        except Refusal:
+            return
+        # A class that it did not ask for before could pass its quota.
+        if (edited.resources.keys() - self.request.resources.keys()) & edited.project.quota.keys():
+            return
+        outcome = decide_unit(self.snapshot, [edited if each.id == edited.id else each for each in self.unit])
+        if outcome.placed:
+            host = outcome.decisions[[each.id for each in self.unit].index(edited.id)].explanation["host"]
+            yield Fix(kind=kind, summary=summary, host=host if self.actor.sees_fleet else None, change=change, moves=[])
+
+    def hosts_to_enable(self) -> Iterator[Fix]:
+        topology, demand = self.snapshot.topology, demands.demand(self.request)
+        slots = np.flatnonzero(columns.hosts(topology) & columns.with_trait(topology, DISABLED_TRAIT)).tolist()
+        left = frozenset(topology.at(slot).id for slot in slots)
+        all_on = relocation.altered(self.snapshot, left, relocation.enabled)
+        for _ in range(2 * MOST_OF_A_KIND):
+            if not left or not (host_id := decide(all_on, replace(demand, candidate_hosts=left)).host):
+                return
+            left -= {host_id}
+            if self.request.id in self._offer(relocation.altered(self.snapshot, [host_id], relocation.enabled)):
+                name = topology.provider(host_id).name
+                yield Fix(kind="enable_host", summary=f"Enable host {name}.", host=name, change=None, moves=[])
+
+    def moves(self) -> Iterator[Fix]:
+        if steps := self.room_making_steps():
+            provider = self.snapshot.topology.provider
+            host, names = provider(steps[0].guest.mover.host).name, ", ".join(step.guest.name for step in steps)
+            listed = [
+                FixMove(request=s.guest.name, source=host, destination=provider(s.destination).name) for s in steps
+            ]
+            yield Fix(kind="moves", summary=f"Move {names} off {host}.", host=host, change=None, moves=listed)
+
+    def room_making_steps(self) -> list[Step]:
+        ways = rebalancing.ways_to_make_room(self.snapshot, demands.demand(self.request), self.census.movable_on)
+        return next(filter(self._gets_the_room, ways[: 2 * MOST_OF_A_KIND]), [])
+
+    def _gets_the_room(self, steps: list[Step]) -> bool:
+        """The queue is tried after every move, so another request may take the room before there is enough."""
+        trial, placed = self.snapshot, set[object]()
+        for step in steps:
+            trial, [decision] = relocation.carry_out(trial, [relocation.bound_for(step.guest.mover, step.destination)])
+            if not decision.host:
+                return False
+            placed.update(self._offer(trial, placed))
+        return self.request.id in placed
+
+    def _offer(self, fork: Snapshot, placed: set[object] | None = None) -> dict:
+        if not self._queue:
+            self._queue = rehearsal.pending_units(MAX_QUEUE)
+            if not any(self.request in unit for unit in self._queue):
+                self._queue.append(self.unit)
+        return finished(rehearsal.offer(fork, [unit for unit in self._queue if unit[0].id not in (placed or ())]))

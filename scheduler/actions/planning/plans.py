@@ -1,0 +1,223 @@
+"""What an admin does to a plan. `plan_runs` then starts its moves."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Annotated, Any
+
+from django.db.models import Max
+from pydantic import Field
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.fleet import hosts
+from scheduler.actions.planning.proposals import Proposal
+from scheduler.engine.planning import relocation
+from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.errors import Conflict
+from scheduler.inputs import Input
+from scheduler.models import Plan, PlanStatus, PlanStep, Provider, Request, Study
+from scheduler.models.plans import UNDER_WAY
+from scheduler.models.requests import PENDING
+from scheduler.queries.moves import movability
+from scheduler.queries.planning import occupancy
+from scheduler.queries.planning.occupancy import Census
+from scheduler.queries.planning.plans import OPEN_IN
+from scheduler.queries.workloads import demands
+
+# Replaying holds the ledger's lock. Every step is checked again when it starts.
+MAX_STEPS_REPLAYED = 300
+_NOTHING_TO_DO = {
+    "drain": "There is nothing to move.",
+    "rebalance": "No moves within the budget would help.",
+    "make_room": "No few moves would get the request placed.",
+}
+
+
+class Go(Input):
+    """What is not given stays as it was."""
+
+    max_concurrent: Annotated[int, Field(ge=1, le=200)] = 1
+    partial: bool = False
+    """Move what can be moved, although blockers will stay."""
+
+
+def create(tx: Write, plan: Plan, proposal: Proposal | None = None) -> Plan:
+    """`plan` comes from `proposals.draft`. With no proposal, a worker makes one."""
+    tx.actor.require_admin("make plans")
+    plan.sequence, plan.created_at = tx.next_revision(), tx.now
+    change(tx, plan, PlanStatus.PLANNING)
+    tx.audit("plan", plan, None, {"kind": plan.kind})
+    if proposal:
+        adopt(tx, plan, proposal)
+    else:
+        plan_again(tx, plan)
+    return plan
+
+
+def change(tx: Write, plan: Plan, status: str, reason: str | None = None) -> None:
+    if status != plan.status or plan._state.adding:
+        plan.status_at = tx.now
+    plan.status, plan.reason = status, reason
+    plan.save()
+    tx.emit(f"plan/{plan.id}", "status", {"id": plan.id, "name": plan.name, "status": str(status), "reason": reason})
+
+
+def plan_again(tx: Write, plan: Plan) -> None:
+    named = {"name": plan.name, "owner": plan.owner, "created_at": tx.now, "status_at": tx.now}
+    Study.objects.create(plan=plan, kind=Study.Kind.PLAN, sequence=tx.next_revision(), **named)
+
+
+def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
+    """The proposal replaces the steps that have not started."""
+    plan.steps.filter(status=PlanStep.Status.PENDING).delete()
+    last = plan.steps.aggregate(last=Max("position", default=0))["last"]
+    for position, step in enumerate(proposal.steps, last + 1):
+        step.plan, step.position = plan, position
+    PlanStep.objects.bulk_create(proposal.steps, batch_size=2000)
+    if proposal.gain and plan.gain and last:
+        proposal.gain["before"] = plan.gain["before"]
+    plan.blockers, plan.gain, plan.seen = proposal.blockers, proposal.gain, proposal.seen
+    if plan.status == PlanStatus.PLANNING:
+        reason = obstacle(plan) or (None if proposal.steps or plan.blockers else _NOTHING_TO_DO[plan.kind])
+        change(tx, plan, PlanStatus.BLOCKED if obstacle(plan) else PlanStatus.READY, reason)
+    elif obstacle(plan) and not plan.partial:
+        change(tx, plan, PlanStatus.PAUSED, f"The fleet has changed. {obstacle(plan)}")
+    elif proposal.steps or any(each["temporary"] for each in plan.blockers):
+        change(tx, plan, plan.status)
+    else:
+        finish(tx, plan)
+
+
+def finish(tx: Write, plan: Plan) -> None:
+    shortfall = obstacle(plan)
+    if plan.kind != Plan.Kind.DRAIN and (failed := plan.steps.filter(status=PlanStep.Status.FAILED).count()):
+        shortfall = f"{failed:,} of its moves failed."
+    change(tx, plan, PlanStatus.INCOMPLETE if shortfall else PlanStatus.DONE, shortfall)
+
+
+def obstacle(plan: Plan) -> str | None:
+    lasting = [each for each in plan.blockers if not each["temporary"]]
+    if not lasting:
+        return None
+    more = f" and {len(lasting) - 1:,} more" if len(lasting) > 1 else ""
+    return f"The hosts cannot be emptied: {lasting[0]['name']}{more} cannot be moved."
+
+
+def replan(tx: Write, plan: Plan) -> Plan:
+    _begin(tx, plan, "replan")
+    change(tx, plan, PlanStatus.PLANNING)
+    plan_again(tx, plan)
+    return plan
+
+
+def apply(tx: Write, plan: Plan, data: Go) -> Plan:
+    before = _begin(tx, plan, "apply")
+    data.copy_to(plan, "max_concurrent", "partial")
+    if obstacle(plan) and not plan.partial:
+        raise Conflict(f"{obstacle(plan)} Clear the blockers and plan again, or apply in part.", code="plan_blocked")
+    if cause := next(_why_stale(tx, plan), None):
+        raise Conflict(f"The plan is stale: {cause} Plan again.", code="plan_stale")
+    return _go(tx, plan, before, "applied")
+
+
+def pause(tx: Write, plan: Plan) -> Plan:
+    """Moves under way run to their end."""
+    before = _begin(tx, plan, "pause")
+    Study.objects.filter(plan=plan).delete()
+    change(tx, plan, PlanStatus.PAUSED)
+    tx.audit("plan", plan, before, _audited(plan), "paused")
+    return plan
+
+
+def resume(tx: Write, plan: Plan, data: Go) -> Plan:
+    before = _begin(tx, plan, "resume")
+    data.copy_to(plan, "max_concurrent", "partial")
+    if obstacle(plan):
+        # The blockers may be gone. With no steps left, the worker plans again.
+        plan.steps.filter(status=PlanStep.Status.PENDING).delete()
+    plan.seen, plan.idle_replans = "", 0
+    return _go(tx, plan, before, "resumed")
+
+
+def cancel(tx: Write, plan: Plan) -> Plan:
+    """Moves that have started are kept. Hosts that the plan disabled are enabled again."""
+    before = _begin(tx, plan, "cancel")
+    Study.objects.filter(plan=plan).delete()
+    plan.steps.filter(status=PlanStep.Status.PENDING).update(status=PlanStep.Status.SKIPPED)
+    ours = [host for host in _rows(plan.disabled_hosts) if host.disabled_reason == _disabled_reason(plan)]
+    hosts.update_all(tx, [(host, hosts.HostChange(enabled=True)) for host in ours])
+    change(tx, plan, PlanStatus.CANCELLED)
+    tx.audit("plan", plan, before, _audited(plan), "cancelled")
+    return plan
+
+
+def _begin(tx: Write, plan: Plan, doing: str) -> dict[str, Any]:
+    tx.actor.require_admin(f"{doing} a plan")
+    if plan.status not in OPEN_IN[doing]:
+        raise Conflict(f"Cannot {doing} a plan that is {plan.status}.", code="plan_status")
+    return _audited(plan)
+
+
+def _audited(plan: Plan) -> dict[str, Any]:
+    return {"status": str(plan.status), "max_concurrent": plan.max_concurrent, "partial": plan.partial}
+
+
+def _go(tx: Write, plan: Plan, before: dict[str, Any], verb: str) -> Plan:
+    drained = set(plan.question.get("hosts", ()))
+    for other in Plan.objects.filter(status__in=UNDER_WAY).exclude(id=plan.id).defer("blockers"):
+        if drained.intersection(other.question.get("hosts", ())):
+            raise Conflict(f"The plan '{other.name}' is draining some of these hosts already.", code="plan_overlap")
+    closing = in_service(tx, plan)
+    disable = hosts.HostChange(enabled=False, disabled_reason=_disabled_reason(plan))
+    hosts.update_all(tx, [(host, disable) for host in _rows(closing)])
+    plan.disabled_hosts = sorted({*plan.disabled_hosts, *closing})
+    change(tx, plan, PlanStatus.APPLYING)
+    tx.audit("plan", plan, before, _audited(plan), verb)
+    return plan
+
+
+def in_service(tx: Write, plan: Plan) -> list[str]:
+    """Those of a drain's hosts that are not disabled."""
+    topology = tx.snapshot.topology
+    present = (each for each in plan.question.get("hosts", ()) if each in topology.slots)
+    return [each for each in present if DISABLED_TRAIT not in topology.provider(each).traits]
+
+
+def _rows(host_ids: list[str]) -> list[Provider]:
+    return list(Provider.objects.in_bulk(host_ids).values())
+
+
+def _disabled_reason(plan: Plan) -> str:
+    return plan.name.strip()
+
+
+def units(steps: Iterable[PlanStep]) -> Iterator[list[PlanStep]]:
+    """The steps in the batches in which they start."""
+    return (list(unit) for _, unit in groupby(steps, lambda step: step.together or step.position))
+
+
+def _why_stale(tx: Write, plan: Plan) -> Iterator[str]:
+    steps = list(plan.steps.order_by("position"))
+    covered = {str(step.request_id) for step in steps} | {each["id"] for each in plan.blockers}
+    if arrived := occupancy.consumers_on(plan.question.get("hosts", ())) - covered:
+        yield f"the hosts have taken on {len(arrived):,} more since it was made."
+    if "request" in plan.question and not Request.objects.filter(id=plan.question["request"], status__in=PENDING):
+        yield "the request is no longer waiting."
+    steps = steps[:MAX_STEPS_REPLAYED]
+    rows = Request.objects.select_related(*demands.RELATED, "host").exclude(host=None)
+    placed = rows.in_bulk([step.request_id for step in steps])
+    by_id = dict(zip(placed, movability.of(list(placed.values())), strict=True))
+    trial = relocation.altered(Census(tx.snapshot).snapshot, in_service(tx, plan), relocation.disabled)
+    # A request that has been deleted since only leaves more room.
+    for unit in units(step for step in steps if step.request_id in placed):
+        for step in unit:
+            if placed[step.request_id].host_id != step.source_id:
+                yield f"{step.name} has left {step.source}."
+            if reason := movability.why_not(placed[step.request_id]):
+                yield f"{step.name} cannot move now. {reason}"
+        moving = [
+            relocation.bound_for(by_id[step.request_id], str(step.destination_id), with_group=bool(step.together))
+            for step in unit
+        ]
+        trial, decisions = relocation.carry_out(trial, moving)
+        if not decisions[-1].host:
+            yield f"{unit[len(decisions) - 1].name} can no longer go to {unit[len(decisions) - 1].destination}."

@@ -1,0 +1,167 @@
+"""Works out a plan's steps and blockers. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from scheduler.actions.planning import fixes
+from scheduler.actors import SCHEDULER, Actor
+from scheduler.engine import columns
+from scheduler.engine.planning import rebalancing, relocation
+from scheduler.engine.planning.relocation import Guest, Step
+from scheduler.engine.planning.work import Work, stage
+from scheduler.errors import Invalid
+from scheduler.inputs import Input, Name, Reference
+from scheduler.models import Aggregate, Plan, PlanStep, Provider
+from scheduler.models.requests import PENDING
+from scheduler.queries import lookup
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.planning import occupancy
+from scheduler.queries.planning.occupancy import Blocker, Census
+from scheduler.queries.planning.plans import Gain
+from scheduler.queries.scheduling import queue
+from scheduler.queries.workloads import requests
+
+MAX_HOSTS = 5000
+MAX_BUDGET = 1000
+MAX_FAILURES = 3
+_FIELDS = {
+    "drain": {"hosts", "aggregate"},
+    "rebalance": {"goal", "budget", "aggregate", "zone"},
+    "make_room": {"request"},
+}
+
+
+class NewPlan(Input):
+    kind: Literal["drain", "rebalance", "make_room"] = "drain"
+    hosts: Annotated[list[Reference], Field(max_length=MAX_HOSTS)] = []
+    aggregate: Reference | None = None
+    """A drain takes the hosts that are in it now. A rebalance stays within it."""
+    zone: Name | None = None
+    goal: Literal["even", "empty"] = "even"
+    budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 10
+    """The most moves that a rebalance may make."""
+    request: Reference | None = None
+    """The waiting request to make room for."""
+
+
+@dataclass
+class Proposal:
+    steps: list[PlanStep] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+    gain: Gain | None = None
+    seen: str = ""
+
+
+def draft(actor: Actor, data: NewPlan) -> Plan:
+    """A row that is not stored yet, with every reference looked up."""
+    actor.require_admin("make plans")
+    given = {name for name in data.model_fields_set if getattr(data, name)}
+    for name in sorted(given - _FIELDS[data.kind] - {"kind"}):
+        raise Invalid(f"A plan of the kind {data.kind} takes no {name}.", field=name)
+    aggregate = lookup.resolve(Aggregate.objects.all(), data.aggregate, "aggregate") if data.aggregate else None
+    question: dict[str, Any]
+    if data.kind == "drain":
+        named = lookup.resolve_all(Provider.objects.filter(is_host=True), data.hosts, "host", "hosts")
+        hosts = {*named, *(aggregate.providers.filter(is_host=True) if aggregate else ())}
+        if not 0 < len(hosts) <= MAX_HOSTS:
+            raise Invalid(f"Name from 1 to {MAX_HOSTS:,} hosts, or an aggregate that has them.", field="hosts")
+        what = [each.name for each in (aggregate, *named) if each]
+        name = f"Drain {', '.join(what[:3])}{f' and {len(what) - 3:,} more' if len(what) > 3 else ''}"
+        question = {"hosts": sorted(str(host.id) for host in hosts)}
+    elif data.kind == "rebalance":
+        zone = data.zone and lookup.known_zone(columns.zone_names(snapshots.current().topology), data.zone)
+        where = ", ".join(filter(None, [aggregate.name if aggregate else None, zone and f"zone {zone}"])) or "the fleet"
+        name = f"{'Even out' if data.goal == 'even' else 'Empty hosts in'} {where}"
+        question = {
+            "goal": data.goal,
+            "budget": data.budget,
+            "zone": zone,
+            "aggregate": aggregate and str(aggregate.id),
+        }
+    elif data.request:
+        request = requests.find(actor, data.request)
+        fixes.require_waiting(request)
+        name, question = f"Make room for {request.name}", {"request": str(request.id)}
+    else:
+        raise Invalid("Name the request to make room for.", field="request")
+    return Plan(name=name[:255], kind=data.kind, owner=actor.name, question=question)
+
+
+def propose(plan: Plan) -> Work[Proposal]:
+    """What is left to do, given the fleet as it is and the moves that the plan has made."""
+    made = [] if plan._state.adding else list(plan.steps.exclude(status__in=["PENDING", "SKIPPED"]))
+    if plan.kind == Plan.Kind.DRAIN:
+        return (yield from _drain(plan.question["hosts"], made))
+    if plan.kind == Plan.Kind.REBALANCE:
+        return (yield from _rebalance(plan.question, made))
+    request = queue.rows().filter(id=plan.question["request"], status__in=PENDING).first()
+    if request is None or len(made) >= 2 * rebalancing.MAX_MOVES_FOR_ROOM:
+        return Proposal()
+    finder = fixes.Finder(SCHEDULER, request)
+    return Proposal(_rows(finder.census, finder.room_making_steps()))
+
+
+def _drain(host_ids: list[str], made: list[PlanStep]) -> Work[Proposal]:
+    seen, fleet = occupancy.digest(host_ids), Census()
+    host_ids = [each for each in host_ids if each in fleet.snapshot.topology.slots]
+    occupants = yield from stage(fleet.of(host_ids), 0, 0.2)
+    failures = defaultdict(list)
+    for step in made:
+        if step.status == PlanStep.Status.FAILED:
+            failures[str(step.request_id)].append(str(step.destination_id))
+    guests, blockers = [], occupants.blockers
+    for guest in occupants.guests:
+        if len(failures[guest.id]) >= MAX_FAILURES:
+            blockers.append(fleet.blocker(guest, f"Its move failed {MAX_FAILURES} times."))
+        else:
+            guests.append(_avoiding(guest, failures[guest.id]))
+    closed = relocation.altered(fleet.snapshot, host_ids, relocation.disabled)
+    moved = yield from stage(relocation.relocate(closed, guests), 0.2, 1)
+    blockers += [fleet.blocker(guest, reason) for guest, reason in moved.stuck]
+    return Proposal(_rows(fleet, moved.steps), blockers, seen=seen)
+
+
+def _avoiding(guest: Guest, host_ids: list[str]) -> Guest:
+    demand = replace(guest.mover.demand, failed_hosts=guest.mover.demand.failed_hosts | frozenset(host_ids))
+    return replace(guest, mover=replace(guest.mover, demand=demand))
+
+
+def _rebalance(question: dict[str, Any], made: list[PlanStep]) -> Work[Proposal]:
+    fleet, tried = Census(), {str(step.request_id) for step in made}
+    topology = fleet.snapshot.topology
+    within = columns.in_aggregate(topology, question["aggregate"]) if question["aggregate"] else columns.hosts(topology)
+    if question["zone"]:
+        within = within & topology.where(lambda zone: zone == question["zone"], columns.zone)
+    even = question["goal"] == "even"
+    found = yield from (rebalancing.even_out if even else rebalancing.empty_hosts)(
+        fleet.snapshot,
+        within,
+        question["budget"] - len(made),
+        lambda host_id: [guest for guest in fleet.movable_on(host_id) if guest.id not in tried],
+    )
+    measure = "imbalance" if even else "hosts_in_use"
+    gain = Gain(measure=measure, before=round(found.before, 4), after=round(found.after, 4))
+    return Proposal(_rows(fleet, found.steps), gain=gain)
+
+
+def _rows(fleet: Census, steps: Sequence[Step]) -> list[PlanStep]:
+    provider = fleet.snapshot.topology.provider
+    return [
+        PlanStep(
+            request_id=UUID(step.guest.id),
+            name=step.guest.name,
+            project=step.guest.project,
+            source_id=UUID(step.guest.mover.host),
+            source=provider(step.guest.mover.host).name,
+            destination_id=UUID(step.destination),
+            destination=provider(step.destination).name,
+            together=UUID(step.together) if step.together else None,
+            gain=step.gain and round(step.gain, 4),
+        )
+        for step in steps
+    ]

@@ -1,0 +1,201 @@
+"""The checks that every request passes, whether it is created, edited, imported or only explained."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.utils import timezone
+from pydantic import Field
+
+from scheduler.actions.catalog import resource_names
+from scheduler.actions.workloads import boot
+from scheduler.actors import Actor
+from scheduler.engine import columns, specs, units
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
+from scheduler.inputs import Amounts, Name, Pairs, Reference, Time
+from scheduler.models import Flavor, Image, Lease, Provider, Request
+from scheduler.models.leases import LIVE
+from scheduler.queries import lookup
+from scheduler.queries.accounting import projects
+from scheduler.queries.leases import leases
+from scheduler.queries.workloads import demands
+
+
+class RequestChange(boot.BootInput):
+    name: Name = ""
+    kind: Literal["vm", "container", "baremetal"] = "vm"
+    flavor: Reference | None = None
+    resources: Amounts = {}
+    extra_specs: Pairs = {}
+    zone: Name | None = None
+    group: Reference | None = None
+    image: Reference | None = None
+    """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
+    lease: Reference | None = None
+    """With no size of its own, a new request takes the lease's."""
+    expires_at: Time | None = None
+    wait: bool = True
+    candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
+
+
+class NewRequest(RequestChange):
+    """With no name, one is made up."""
+
+    project: Reference | None = None
+
+
+SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image"])
+
+
+class Admission:
+    """Builds and checks rows without storing them. One instance serves many, and looks each reference up once."""
+
+    def __init__(
+        self, actor: Actor, snapshot: Snapshot, now: datetime | None = None, *, needs_size: bool = True
+    ) -> None:
+        self.needs_size = needs_size
+        self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
+        self._found: dict[tuple, Any] = {}
+
+    def new(self, data: NewRequest) -> Request:
+        project = self._once(("project", data.project), lambda: projects.chosen(self.actor, data.project))
+        actor, now = self.actor, self.now
+        request = Request.new(owner=actor.name, owner_id=actor.user_id, created_at=now, status_at=now)
+        request.project = project
+        self.apply(request, data)
+        request.name = request.name or f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:8]}"
+        return request
+
+    def apply(self, request: Request, data: RequestChange) -> None:
+        if data.gives("lease"):
+            request.lease = self._lease(request, data.lease)
+        inherits = request._state.adding and _inherit_size(request, data)
+        data.copy_to(request, "name", "kind", "wait")
+        if data.gives("expires_at"):
+            if data.expires_at and data.expires_at <= self.now:
+                raise Invalid("expires_at is in the past.", field="expires_at")
+            request.expires_at = data.expires_at
+        if data.gives("zone"):
+            request.zone = data.zone and self._zone(data.zone)
+        if data.gives("group"):
+            request.group = self._row(request.project.groups, data.group, "group", request.project_id)
+        self._image_and_boot(request, data)
+        if data.gives("candidate_hosts"):
+            request.candidate_hosts = data.candidate_hosts and self._host_ids(data.candidate_hosts)
+        if inherits and data.extra_specs:
+            self._size(request, RequestChange(extra_specs=request.extra_specs | data.extra_specs))
+        elif inherits:
+            self._total(request)
+        elif request._state.adding or SIZE_FIELDS & data.model_fields_set:
+            self._size(request, data)
+        if request.lease and not request.host_id and data.model_fields_set & {"lease", "kind", *SIZE_FIELDS}:
+            _require_within(request.lease, request)
+
+    def _once(self, key: tuple, find: Callable[[], Any]) -> Any:
+        if key not in self._found:
+            self._found[key] = find()
+        return self._found[key]
+
+    def _row(self, rows: Any, reference: str | None, noun: str, scope: object = None) -> Any:
+        if reference is None:
+            return None
+        return self._once((noun, reference, scope), lambda: lookup.resolve(rows.all(), reference, noun))
+
+    def _image_and_boot(self, request: Request, data: RequestChange) -> None:
+        reference = data.image if data.gives("image") else request.boot.get("image")
+        if data.gives("image") or (reference and data.gives("kind")):
+            try:
+                request.image = self._row(Image.objects, reference, "image")
+            except Invalid:
+                if request.kind != Request.Kind.CONTAINER:
+                    raise
+                request.image = None
+        boot.apply(request, data, request.image.name if request.image else reference)
+
+    def _lease(self, request: Request, reference: str | None) -> Lease | None:
+        if reference is None:
+            return None
+        try:
+            own = leases.rows().filter(project_id=request.project_id)
+            lease = self._once(("lease", reference, request.project_id), lambda: leases.find_among(own, reference))
+        except NotFound as missing:
+            raise Invalid(missing.message, code="unknown_reference", field="lease") from None
+        if lease.id != request.lease_id and (lease.status not in LIVE or lease.end <= self.now):
+            raise Conflict(f"Lease {lease.name} is over.", code="lease_ended", field="lease")
+        return lease
+
+    def _zone(self, zone: str) -> str:
+        return lookup.known_zone(self._once(("zones",), lambda: columns.zone_names(self.snapshot.topology)), zone)
+
+    def _host_ids(self, references: list[str]) -> list[str]:
+        if not self.actor.is_admin:
+            raise Forbidden("Only an admin may name hosts.", field="candidate_hosts")
+        found = lookup.resolve_all(Provider.objects.filter(is_host=True), references, "host", "candidate_hosts")
+        return sorted(str(host.id) for host in found)
+
+    def _size(self, request: Request, data: RequestChange) -> None:
+        if data.gives("flavor"):
+            request.flavor = flavor = self._row(Flavor.objects, data.flavor, "flavor")
+            request.flavor_name = flavor.name if flavor else None
+            request.flavor_resources = dict(flavor.resources) if flavor else {}
+            request.flavor_specs = dict(flavor.extra_specs) if flavor else {}
+        if data.gives("resources"):
+            request.own_resources = dict(data.resources)
+        if data.gives("extra_specs") or request._state.adding:
+            request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
+        if not self.actor.is_admin:
+            _require_flavor_intact(request)
+        self._total(request)
+
+    def _total(self, request: Request) -> None:
+        for key, wish in demands.image_traits(request.image).items():
+            if demands.effective_specs(request).get(key, wish) != wish:
+                raise Invalid(f"The image has {key}={wish}, and the specs say the opposite.", field="image")
+        parsed = demands.specs_of(request)
+        resource_names.check_specs(request.own_resources, parsed)
+        request.resources = parsed.query.totals()
+        if not request.resources and self.needs_size:
+            raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def _inherit_size(request: Request, data: RequestChange) -> bool:
+    """A request that asks for its lease's flavor, or for no size, gets the size and specs as they were reserved."""
+    lease = request.lease
+    if lease is None:
+        return False
+    request.kind = lease.kind
+    if data.resources or data.flavor not in (None, lease.flavor_name, str(lease.flavor_id)):
+        return False
+    for field in leases.SIZE_FIELDS:
+        setattr(request, field, getattr(lease, field))
+    return True
+
+
+def _require_within(lease: Lease, request: Request) -> None:
+    """What the lease could never give is refused now, rather than left to wait."""
+    if (lease.kind == Request.Kind.BAREMETAL) != (request.kind == Request.Kind.BAREMETAL):
+        has = "machines" if lease.kind == Request.Kind.BAREMETAL else "room for VMs and containers"
+        raise Conflict(f"Lease {lease.name} reserves {has}.", code="outside_lease", field="kind")
+    for name, amount in () if lease.whole_hosts else request.resources.items():
+        if amount > (reserved := lease.charge.get(name, 0)):
+            amounts = f"{units.amount(name, amount)} wanted, {units.amount(name, reserved)} reserved in all"
+            message = f"Lease {lease.name} has too little {units.noun(name)}: {amounts}."
+            raise Conflict(message, code="outside_lease", field="lease")
+
+
+def _require_flavor_intact(request: Request) -> None:
+    flavor, flavor_specs = request.flavor_name, request.flavor_specs
+    sized = {*request.flavor_resources, *filter(None, map(specs.sized_class, flavor_specs))}
+    for name in sized.intersection(request.own_resources):
+        raise Invalid(f"Flavor {flavor} sets the amount of {name}.", code="flavor_fixed", field=f"resources.{name}")
+    for key, value in request.extra_specs.items():
+        if flavor_specs.get(key) == value:
+            continue
+        if key in flavor_specs:
+            message = f"Flavor {flavor} sets {key} to '{flavor_specs[key]}'. You may add specs, but not change its own."
+        elif specs.sized_class(key) in sized:
+            message = f"Flavor {flavor} sets the amount of {specs.sized_class(key)}."
+        else:
+            continue
+        raise Invalid(message, code="flavor_fixed", field=f"extra_specs.{key}")

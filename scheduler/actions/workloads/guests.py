@@ -1,0 +1,78 @@
+"""Power actions, and what a host reports of a guest beside its status."""
+
+from django.utils import timezone
+
+from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.fleet import agents
+from scheduler.actions.workloads import statuses
+from scheduler.actors import Actor
+from scheduler.agent.protocol import GuestReport, PowerAction
+from scheduler.db import rows
+from scheduler.errors import Conflict
+from scheduler.inputs import Input
+from scheduler.models import ConsoleLog, Guest, Request
+from scheduler.queries import lookup
+from scheduler.queries.workloads import guests
+
+
+class PowerChange(Input):
+    action: PowerAction
+
+
+def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
+    """Asks the host. The status changes when the host has done it. A stopped guest keeps its claim."""
+    tx.actor.require_member(request.project_id)
+    if reason := guests.why_no_power(request, data.action):
+        raise Conflict(reason, code="power_refused", field="action")
+    guest, _ = Guest.objects.get_or_create(request=request)
+    if guest.power_action == data.action:
+        return request
+    if guest.power_action:
+        raise Conflict(
+            f"{request.name} is still waiting to {guest.power_action}.", code="power_pending", field="action"
+        )
+    guest.power_action, guest.power_error = data.action, None
+    guest.power_serial += 1
+    tx.audit("request", request, {"power": None}, {"power": data.action}, "switched power of")
+    _store(tx, request, guest, "power")
+    return request
+
+
+def report(actor: Actor, reference: str, data: GuestReport) -> None:
+    """Console output alone is no change of state, so it takes no lock and makes no event."""
+    request = _reported_on(actor, reference, data)
+    if data.console is not None:
+        log = ConsoleLog(request=request, text=data.console, updated_at=timezone.now())
+        rows.upsert([log], ["text", "updated_at"])
+    if _take(request, data):
+        with ledger.write(actor) as tx:
+            request = _reported_on(actor, reference, data)
+            if guest := _take(request, data):
+                _store(tx, request, guest, "guest")
+
+
+def _reported_on(actor: Actor, reference: str, data: GuestReport) -> Request:
+    here = Request.objects.filter(host_id=agents.own_host_id(actor), attempt=data.attempt)
+    request_id = lookup.as_uuid(reference)
+    request = here.select_related("project").filter(id=request_id).first() if request_id else None
+    if request is None:
+        raise Conflict("This attempt of the request is not on this host.", code="stale_report")
+    return request
+
+
+def _take(request: Request, data: GuestReport) -> Guest | None:
+    """The guest as the report leaves it, unsaved, or None if that is no change."""
+    guest = Guest.objects.filter(request=request).first() or Guest(request=request)
+    before = guest.address, guest.power_action
+    if "address" in data.model_fields_set:
+        guest.address = str(data.address)[:64] if data.address else None
+    if data.power_done == guest.power_serial:
+        guest.power_action, guest.power_error = None, data.power_error or None
+    return guest if (guest.address, guest.power_action) != before else None
+
+
+def _store(tx: Write, request: Request, guest: Guest, event: str) -> None:
+    guest.save()
+    statuses.announce(tx, request, event)
+    statuses.store([request])

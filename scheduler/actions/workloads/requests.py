@@ -1,0 +1,189 @@
+"""What tenants and admins do to requests. The scheduler's part is in `scheduling`, and the host's in `reports`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+from uuid import UUID, uuid4
+
+from django.db.models import QuerySet
+from pydantic import Field
+
+from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.moves import move_records, move_steps
+from scheduler.actions.workloads import boot, statuses
+from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.actors import Actor
+from scheduler.db.chunks import chunked
+from scheduler.db.prepared import Prepared
+from scheduler.engine.explanation import Explanation
+from scheduler.engine.rules import groups
+from scheduler.errors import Conflict, Refusal
+from scheduler.inputs import Input
+from scheduler.models import Consumer, Request, Status
+from scheduler.models.requests import PENDING
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.accounting.projects import charge_of
+from scheduler.queries.workloads import demands
+from scheduler.queries.workloads.requests import foresee
+
+MAX_BULK = 1000
+EDITABLE_ONCE_PLACED = frozenset(["name", "expires_at", "group"])
+_LIVE_NAMED = Prepared(lambda name: _live(name=name), "name")
+
+
+class NewRequests(Input):
+    requests: Annotated[list[NewRequest], Field(min_length=1, max_length=MAX_BULK)]
+    atomic: bool = False
+    """Place all of them together, or none until all fit."""
+
+
+def create(tx: Write, data: NewRequest) -> Request:
+    request = _admit(Admission(tx.actor, tx.snapshot, tx.now), data)
+    if _clash([request]) is not None:
+        raise _name_taken(request)
+    _enqueue(tx, [request])
+    return request
+
+
+def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) -> list[Request]:
+    """All are stored or none. A refusal names the item by its index."""
+    admission, batch, requests = Admission(tx.actor, tx.snapshot, tx.now), uuid4() if atomic else None, []
+    for index, data in enumerate(items):
+        try:
+            requests.append(_admit(admission, data))
+        except Refusal as refusal:
+            raise refusal.within(f"requests.{index}") from None
+        requests[-1].batch = batch
+    if (clash := _clash(requests)) is not None:
+        raise _name_taken(requests[clash]).within(f"requests.{clash}")
+    _enqueue(tx, requests)
+    return requests
+
+
+def _admit(admission: Admission, data: NewRequest) -> Request:
+    request = admission.new(data)
+    admission.actor.require_member(request.project_id)
+    return request
+
+
+def _live(**conditions: object) -> QuerySet:
+    return Request.objects.filter(**conditions).exclude(status=Status.DELETED).values_list("id", "project_id", "name")
+
+
+def _clash(requests: Sequence[Request]) -> int | None:
+    """The index of the first request whose name is in use."""
+    owners: dict[tuple[UUID, str], UUID] = {}
+    for some in chunked({request.name for request in requests}):
+        live = _LIVE_NAMED(*some) if len(some) == 1 else _live(name__in=some)
+        owners |= {(project_id, name): id for id, project_id, name in live}
+    for index, request in enumerate(requests):
+        if owners.setdefault((request.project_id, request.name), request.id) != request.id:
+            return index
+    return None
+
+
+def _name_taken(request: Request) -> Conflict:
+    message = f"Project {request.project.name} already has a request named '{request.name}'."
+    return Conflict(message, code="name_taken", field="name")
+
+
+def _enqueue(tx: Write, requests: Sequence[Request]) -> None:
+    quotas.charge(tx, requests)
+    for request in requests:
+        statuses.announce(tx, request, "created")
+        request.sequence = request.revision
+        tx.audit("request", request, None, _audited(request))
+    statuses.store(requests)
+    tx.queued_work = True
+
+
+def update(tx: Write, request: Request, data: RequestChange) -> Request:
+    tx.actor.require_member(request.project_id)
+    before, charged, group_id = _audited(request), charge_of(request), request.group_id
+    asked = demands.demand(request), request.wait
+    Admission(tx.actor, tx.snapshot, tx.now).apply(request, data)
+    after = _audited(request)
+    if before == after:
+        return request
+    _require_editable(request, {field for field in after if before[field] != after[field]})
+    if _clash([request]) is not None:
+        raise _name_taken(request)
+    if request.status in PENDING:
+        quotas.recharge(tx, request.project_id, charged, charge_of(request))
+    if request.host_id and request.group_id != group_id:
+        _regroup(tx, request)
+    if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
+        claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.expires_at)
+    tx.audit("request", request, before, after)
+    if request.status == Status.WAITING and asked != (demands.demand(request), request.wait):
+        statuses.change(tx, request, Status.REQUESTED_NEW)
+    else:
+        statuses.announce(tx, request, "updated")
+    statuses.store([request])
+    return request
+
+
+def _require_editable(request: Request, changed: set[str]) -> None:
+    if request.status in (Status.REQUESTED_DELETE, Status.DELETED):
+        raise Conflict(f"{request.name} is deleted, or about to be.", code="request_ended")
+    if request.move_id and "group" in changed:
+        message = f"{request.name} cannot change group until its move is confirmed or reverted."
+        raise Conflict(message, code="move_under_way", field="group")
+    if request.status not in PENDING and (fixed := sorted(changed - EDITABLE_ONCE_PLACED)):
+        raise Conflict(
+            f"{fixed[0]} cannot change once a request has left the queue. Move or resize it, or make a new one.",
+            code="request_placed",
+            field=fixed[0],
+        )
+
+
+def _regroup(tx: Write, request: Request) -> None:
+    claims.set_presence(tx, request.id, group_id=request.group_id)
+    if request.group and (breach := groups.breach(tx.snapshot, tx.snapshot.groups[str(request.group_id)])):
+        message = f"{request.name} cannot join group {request.group.name} where it runs: {breach}."
+        raise Conflict(message, code="group_conflict", field="group")
+
+
+def delete(tx: Write, request: Request, *, force: bool = False, reason: str | None = None) -> Request:
+    """`force` frees the claim without the host's word that the guest is gone."""
+    tx.actor.require_member(request.project_id)
+    if force:
+        tx.actor.require_admin("force a delete")
+    before = request.status
+    if before != Status.DELETED and (force or not request.host_id):
+        statuses.let_go(tx, request, Status.DELETED, reason)
+        if request.batch:
+            tx.retry_waiting()
+    elif before not in (Status.DELETED, Status.REQUESTED_DELETE):
+        if move := move_records.open_move(request):
+            move_steps.call_off(tx, move)
+        statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
+        statuses.store([request])
+    verb = "force-deleted" if force else "deleted"
+    tx.audit("request", request, {"status": before}, {"status": request.status}, verb)
+    return request
+
+
+def explain(actor: Actor, data: NewRequest) -> Explanation:
+    """What the scheduler would decide now. Stores nothing, takes no lock and leaves quota aside."""
+    snapshot = snapshots.current()
+    return foresee(actor, snapshot, Admission(actor, snapshot).new(data))
+
+
+def _audited(request: Request) -> dict[str, Any]:
+    return {
+        "name": request.name,
+        "project": request.project.name,
+        "kind": str(request.kind),
+        "flavor": request.flavor_name,
+        "resources": request.resources,
+        "extra_specs": demands.effective_specs(request),
+        "zone": request.zone,
+        "group": request.group.name if request.group else None,
+        "image": request.image.name if request.image else request.boot.get("image"),
+        **boot.audited(request),
+        "lease": request.lease.name if request.lease else None,
+        "expires_at": request.expires_at,
+        "wait": request.wait,
+        "candidate_hosts": request.candidate_hosts,
+    }

@@ -1,0 +1,126 @@
+"""The state of the whole fleet at a glance."""
+
+from datetime import timedelta
+
+import numpy as np
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.engine import columns
+from scheduler.engine.snapshot import Snapshot
+from scheduler.engine.topology import Mask
+from scheduler.errors import Invalid
+from scheduler.models import Move, Request, Status
+from scheduler.models.moves import OPEN
+from scheduler.queries.accounting import snapshots, usage
+from scheduler.queries.accounting.usage import Totals
+
+LONG_WAIT = timedelta(minutes=10)
+FULLEST_AGGREGATES = 8
+EXAMPLES = 3
+TAKES_NO_WORK = -1
+
+
+class NamedTotals(Totals):
+    name: str
+
+
+class Concern(TypedDict):
+    kind: str
+    """down, over_capacity, conflict, long_wait, long_move, degraded, clean_failed or error."""
+    count: int
+    examples: list[str]
+
+
+class Overview(TypedDict):
+    fleet: Totals
+    disabled_hosts: int
+    zones: list[NamedTotals]
+    fullest_aggregates: list[NamedTotals]
+    requests: dict[str, int]
+    """By status, without the deleted."""
+    attention: list[Concern]
+
+
+class ZoneLoads(TypedDict):
+    name: str
+    hosts: list[str]
+    loads: list[int]
+    """Percent used of each host's fullest class, rounded up; -1 for a host that is down or disabled."""
+
+
+def overview(actor: Actor) -> Overview:
+    actor.require_fleet_view()
+    snapshot = snapshots.current()
+    topology, use = snapshot.topology, usage.Usage(snapshot)
+    aggregates = [
+        NamedTotals(name=topology.aggregates[aggregate_id].name, **use.totals(roots))
+        for aggregate_id, roots in usage.roots_by_aggregate(topology).items()
+        if len(roots)
+    ]
+    aggregates.sort(key=lambda each: (-usage.fullest_share(each), each["name"]))
+    return Overview(
+        fleet=use.totals(usage.roots(topology)),
+        disabled_hosts=int(usage.disabled(topology).sum()),
+        zones=[NamedTotals(name=zone, **use.totals(hosts)) for zone, hosts in usage.hosts_by_zone(topology).items()],
+        fullest_aggregates=aggregates[:FULLEST_AGGREGATES],
+        requests=count_by_status(Request.objects.all()),
+        attention=_attention(snapshot),
+    )
+
+
+def count_by_status(requests: QuerySet[Request]) -> dict[str, int]:
+    live = [status for status in Status.values if status != Status.DELETED]
+    counts = requests.filter(status__in=live).order_by().values_list("status").annotate(count=Count("*"))
+    return dict.fromkeys(live, 0) | dict(counts)
+
+
+def _attention(snapshot: Snapshot) -> list[Concern]:
+    topology = snapshot.topology
+
+    def of_hosts(kind: str, mask: Mask) -> Concern:
+        slots = np.flatnonzero(mask)
+        return Concern(kind=kind, count=len(slots), examples=[topology.at(slot).name for slot in slots[:EXAMPLES]])
+
+    def of_requests(kind: str, rows: QuerySet[Request]) -> Concern:
+        count = rows.count()
+        names = rows.order_by("sequence").values_list("name", flat=True)[:EXAMPLES] if count else []
+        return Concern(kind=kind, count=count, examples=list(names))
+
+    lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
+    degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
+    concerns = [
+        of_hosts("down", usage.down(topology)),
+        of_hosts("over_capacity", usage.over_capacity(snapshot)),
+        of_requests("error", Request.objects.filter(status=Status.ERROR)),
+        of_requests(
+            "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)
+        ),
+        of_requests("long_move", Request.objects.filter(id__in=lingering.values("request_id"))),
+        of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),
+        Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
+        of_hosts("conflict", usage.with_conflicts(topology)),
+    ]
+    return [concern for concern in concerns if concern["count"]]
+
+
+def loads(actor: Actor, resource_class: str | None = None) -> list[ZoneLoads]:
+    """Every host, or with a class those that have it."""
+    actor.require_fleet_view()
+    snapshot = snapshots.current()
+    topology, use = snapshot.topology, usage.Usage(snapshot)
+    if resource_class and resource_class not in use.classes:
+        raise Invalid(f"No provider has the class '{resource_class}'.", field="resource_class")
+    percent = np.ceil(np.round(100 * use.share(resource_class), 6)).astype(np.int64)
+    percent[usage.down(topology) | usage.disabled(topology)] = TAKES_NO_WORK
+    zones = usage.hosts_by_zone(topology)
+    if resource_class:
+        has_class = use.capacity[use.classes.index(resource_class)] > 0
+        zones = {zone: hosts[has_class[hosts]] for zone, hosts in zones.items()}
+    return [
+        ZoneLoads(name=zone, hosts=[topology.at(slot).name for slot in hosts.tolist()], loads=percent[hosts].tolist())
+        for zone, hosts in zones.items()
+        if len(hosts)
+    ]

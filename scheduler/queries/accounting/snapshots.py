@@ -1,0 +1,106 @@
+"""This process's snapshot of the fleet, checked against the ledger at every read."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from django.db import connection, transaction
+from pydantic import TypeAdapter
+
+from scheduler.db.prepared import Prepared
+from scheduler.engine.records import Delta
+from scheduler.engine.snapshot import Snapshot
+from scheduler.models import Change, Ledger
+from scheduler.queries.accounting import records
+
+DELTA_JSON = TypeAdapter(Delta)
+_HEAD = Prepared(lambda pk: Ledger.objects.filter(pk=pk).values_list(), 1)
+_STAMP = Prepared(lambda pk: Ledger.objects.filter(pk=pk).values_list("stamp"), 1)
+_CHANGES_AFTER = Prepared(lambda known: Change.objects.filter(revision__gt=known).order_by("revision").values_list(), 1)
+
+open_write: ContextVar[Callable[[], Snapshot] | None] = ContextVar("open_write", default=None)
+"""Set during a write, so that its own reads see what it has done so far."""
+_latest = Snapshot()
+_loading = threading.Lock()
+
+
+def head() -> Ledger:
+    return next((Ledger(*row) for row in _HEAD(1)), Ledger(pk=1))
+
+
+def current() -> Snapshot:
+    if own := open_write.get():
+        return own()
+    # Taken before the ledger is read, so that it cannot be the newer of the two.
+    known = _latest
+    return advance(known, next((stamp for (stamp,) in _STAMP(1)), ""))
+
+
+def remembered() -> Snapshot:
+    return _latest
+
+
+def publish(snapshot: Snapshot) -> None:
+    global _latest
+    _latest = snapshot
+
+
+def advance(known: Snapshot, stamp: str) -> Snapshot:
+    """A snapshot at least as new as the stamp."""
+    if known.stamp == stamp:
+        return known
+    snapshot = _replayed(known) if known.stamp else None
+    if snapshot is None:
+        with _loading:
+            snapshot = _latest if _latest.stamp == stamp else load()
+    publish(snapshot)
+    return snapshot
+
+
+def _replayed(known: Snapshot) -> Snapshot | None:
+    """None when the log does not lead on from this snapshot: it was pruned, or the database was restored."""
+    delta, snapshot = Delta(), known.fork()
+    for revision, previous_stamp, stamp, encoded in _CHANGES_AFTER(known.revision):
+        if previous_stamp != snapshot.stamp:
+            return None
+        delta.merge(DELTA_JSON.validate_json(encoded))
+        snapshot.revision, snapshot.stamp = revision, stamp
+    if snapshot.stamp == known.stamp:
+        return None
+    snapshot.apply(delta)
+    return snapshot
+
+
+def load() -> Snapshot:
+    snapshot = Snapshot()
+    with consistent_read():
+        ledger = head()
+        snapshot.apply(records.everything())
+        snapshot.revision = Change.objects.order_by("-revision").values_list("revision", flat=True).first() or 0
+    snapshot.stamp = ledger.stamp
+    return snapshot
+
+
+@contextmanager
+def consistent_read() -> Iterator[None]:
+    """Several queries that see one state, without holding up writers."""
+    if connection.in_atomic_block or (connection.vendor == "sqlite" and _in_sqlite_transaction()):
+        yield
+    elif connection.vendor == "sqlite":
+        # atomic() would begin IMMEDIATE, which takes the write lock.
+        with connection.cursor() as cursor:
+            cursor.execute("BEGIN DEFERRED")
+            try:
+                yield
+            finally:
+                cursor.execute("ROLLBACK")
+    else:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield
+
+
+def _in_sqlite_transaction() -> bool:
+    return connection.connection is not None and connection.connection.in_transaction

@@ -1,0 +1,104 @@
+"""Bare-metal hosts as a provisioning tool sees them: who has each, and whether it needs a wipe."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+import django_filters
+from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.engine.machines import NOT_READY
+from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.models import Claim, Machine, Provider, ProviderTrait, Request
+from scheduler.queries import lookup
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
+
+STATES = ("available", "in_use", *NOT_READY, "maintenance")
+
+
+class MachineView(TypedDict):
+    id: UUID
+    name: str
+    state: str
+    """`available`, `in_use`, `cleaning`, `clean_failed`, `withheld`, or `maintenance` when none of the others holds."""
+    maintenance: bool
+    maintenance_reason: str
+    reason: str
+    """The provisioning tool's words on why it is not ready."""
+    resources: dict[str, int]
+    traits: list[str]
+    consumer: UUID | None
+    request: str | None
+    """Null when the consumer is a Placement client's."""
+    project: str | None
+    wipe: int
+    """The number of the latest wipe, which its report must give."""
+    wipe_asked_at: datetime | None
+    ironic_node: UUID | None
+
+
+class Filters(NamedFilters):
+    state = django_filters.ChoiceFilter("standing", choices=[(state, state) for state in STATES], label="State")
+    maintenance = StrictBooleanFilter(label="Maintenance")
+    resource_class = django_filters.CharFilter("inventories__resource_class", label="Resource class")
+    trait = django_filters.CharFilter("traits__name", label="Trait")
+    aggregate = ReferenceFilter("aggregates", label="Aggregate")
+
+
+def visible(actor: Actor) -> QuerySet[Provider]:
+    actor.require_fleet_view()
+    off = Exists(ProviderTrait.objects.filter(provider=OuterRef("pk"), name=DISABLED_TRAIT))
+    standing = Case(
+        When(Exists(Claim.objects.filter(provider__root_id=OuterRef("pk"))), then=Value("in_use")),
+        When(state__in=list(NOT_READY), then="state"),
+        When(off, then=Value("maintenance")),
+        default=Value("available"),
+    )
+    return Provider.objects.filter(is_host=True, kind=Provider.Kind.BAREMETAL).annotate(
+        maintenance=off, standing=standing
+    )
+
+
+def find(actor: Actor, reference: str) -> Provider:
+    return lookup.find(visible(actor), reference, "machine")
+
+
+def owner(host: Provider) -> UUID | None:
+    return Claim.objects.filter(provider__root_id=host.id).values_list("consumer_id", flat=True).first()
+
+
+def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
+    """The rows must come from `visible`."""
+    ids, topology = [host.id for host in hosts], snapshots.current().topology
+    machines = Machine.objects.in_bulk(ids)
+    held = Claim.objects.filter(provider__root_id__in=ids)
+    holders = held.values_list("provider__root_id", "consumer_id", "consumer__project")
+    owners = {root: (consumer, project) for root, consumer, project in holders}
+    ours = Request.objects.filter(host_id__in=ids).values_list("id", "name", "project__name")
+    requests: dict[UUID | None, tuple[str, str]] = {id: (name, project) for id, name, project in ours}
+
+    def view(host: Provider) -> MachineView:
+        record, machine = topology.provider(str(host.id)), machines.get(host.id) or Machine()
+        consumer, project = owners.get(host.id, (None, None))
+        request, project = requests.get(consumer, (None, project))
+        return MachineView(
+            id=host.id,
+            name=host.name,
+            state=vars(host)["standing"],
+            maintenance=DISABLED_TRAIT in record.traits,
+            maintenance_reason=host.disabled_reason,
+            reason=machine.reason,
+            resources={name: each.capacity for name, each in sorted(record.inventories.items())},
+            traits=sorted(record.traits - {DISABLED_TRAIT}),
+            consumer=consumer,
+            request=request,
+            project=project,
+            wipe=machine.wipe,
+            wipe_asked_at=machine.wipe_asked_at,
+            ironic_node=machine.ironic_node,
+        )
+
+    return [view(host) for host in hosts if str(host.id) in topology.slots]

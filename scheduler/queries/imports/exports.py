@@ -1,0 +1,138 @@
+"""What is stored, in the shape of an import file's rows. An export writes these, and an import compares with them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+
+from scheduler.actors import Actor
+from scheduler.db.chunks import chunked
+from scheduler.engine import records
+from scheduler.engine.metadata import ZONE
+from scheduler.files import write_table
+from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
+from scheduler.files.records import check_kind
+from scheduler.models import Aggregate, Flavor, Provider, Request
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.catalog import flavors
+from scheduler.queries.fleet import aggregates, hosts
+from scheduler.queries.workloads import requests
+
+Fields = dict[str, Any]
+INVENTORY_DEFAULTS = {detail: getattr(records.Inventory(total=1), detail) for detail in INVENTORY_DETAILS}
+# Written only when some row has a value other than this.
+_RARE_FIELDS = {
+    "disabled_reason": None,
+    "opted_in": False,
+    "image": None,
+    "lease": None,
+    "wait": True,
+    "expires_at": None,
+}
+
+
+def _given(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """A file cannot tell an empty value from none."""
+    return {key: value for key, value in mapping.items() if value}
+
+
+def of_hosts(actor: Actor, rows: Iterable[Provider]) -> list[Fields]:
+    topology = snapshots.current().topology
+    found = [(row, topology.provider(str(row.id))) for row in rows if str(row.id) in topology.slots]
+    return [
+        {
+            "name": host.name,
+            "resources": {name: inventory.total for name, inventory in host.inventories.items()},
+            **{
+                detail: {n: getattr(i, detail) for n, i in host.inventories.items() if getattr(i, detail) != default}
+                for detail, default in INVENTORY_DEFAULTS.items()
+            },
+            "traits": sorted(host.traits - {records.DISABLED_TRAIT}),
+            "aggregates": sorted(topology.aggregates[each].name for each in host.aggregates),
+            "enabled": records.DISABLED_TRAIT not in host.traits,
+            "disabled_reason": row.disabled_reason or None,
+            "opted_in": host.opted_in,
+            "kind": host.kind,
+            "facts": _given(host.facts),
+        }
+        for row, host in found
+    ]
+
+
+def of_aggregates(actor: Actor, rows: Iterable[Aggregate]) -> list[Fields]:
+    return [
+        {
+            "name": view["name"],
+            "zone": view["zone"],
+            "hosts": view["hosts"],
+            "metadata": _given(view["metadata"] | {ZONE: ""}),
+        }
+        for view in aggregates.describe(actor, list(rows))
+    ]
+
+
+def of_flavors(actor: Actor, rows: Iterable[Flavor]) -> list[Fields]:
+    return [{"name": row.name, "resources": row.resources, "extra_specs": _given(row.extra_specs)} for row in rows]
+
+
+def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
+    return [
+        {
+            "name": row.name,
+            "project": row.project.name,
+            "kind": str(row.kind),
+            "flavor": row.flavor_name,
+            "zone": row.zone,
+            "group": row.group.name if row.group else None,
+            "image": row.image.name if row.image else None,
+            "lease": row.lease.name if row.lease else None,
+            "wait": row.wait,
+            "expires_at": row.expires_at.isoformat() if row.expires_at else None,
+            "resources": _given(row.own_resources),
+            "extra_specs": _given(row.extra_specs),
+            "status": str(row.status),
+            "host": row.host.name if row.host and actor.sees_hosts else None,
+        }
+        for row in rows
+    ]
+
+
+FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
+    "hosts": of_hosts,
+    "aggregates": of_aggregates,
+    "flavors": of_flavors,
+    "requests": of_requests,
+}
+
+
+def visible(actor: Actor, kind: str) -> QuerySet:
+    check_kind(kind)
+    if kind == "requests":
+        return requests.live(requests.visible(actor))
+    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors}[kind]
+    return queries.visible(actor)
+
+
+def export(actor: Actor, kind: str, format: str) -> bytes:
+    return write_table(*table(kind, actor, visible(actor, kind)), format)
+
+
+def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[list[Any]]]:
+    """Columns and cells that an import reads back."""
+    with snapshots.consistent_read():
+        order, every = "sequence" if kind == "requests" else "name", visible(actor, kind)
+        parts = (every.filter(id__in=ids) for ids in chunked(rows.order_by(order).values_list("id", flat=True)))
+        found = [fields for part in parts for fields in FIELDS_OF[kind](actor, part.order_by(order))]
+    plain = [
+        name
+        for name in FIELDS[kind]
+        if name not in _RARE_FIELDS or any(fields[name] != _RARE_FIELDS[name] for fields in found)
+    ]
+    if kind == "requests":
+        plain += ["status", "host"] if actor.sees_hosts else ["status"]
+    amounts = [("resources", key) for key in AMOUNT_HEADERS] if "resources" in GROUPS[kind] else []
+    others = [(group, key) for group in GROUPS[kind] for key in sorted({k for fields in found for k in fields[group]})]
+    keyed = list(dict.fromkeys([*amounts, *others]))
+    columns = [*plain, *(header_for(group, key) for group, key in keyed)]
+    cells = ([*(fields[name] for name in plain), *(fields[group].get(key) for group, key in keyed)] for fields in found)
+    return columns, cells

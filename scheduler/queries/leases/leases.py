@@ -1,0 +1,206 @@
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from uuid import UUID
+
+import django_filters
+from django.db.models import QuerySet
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.engine import calendar
+from scheduler.engine.demand import Demand
+from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.topology import Topology
+from scheduler.errors import NotFound
+from scheduler.models import Lease, Provider, Request, Status
+from scheduler.models.leases import LIVE
+from scheduler.queries import lookup
+from scheduler.queries.accounting import records, snapshots
+from scheduler.queries.accounting.projects import LEASED_HOSTS
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
+from scheduler.queries.workloads import demands
+
+SIZE_FIELDS = (
+    *("kind", "flavor", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs"),
+    *("resources", "by_admin", "zone", "image"),
+)
+"""What a lease and a request have in common."""
+
+
+class LeaseView(TypedDict):
+    id: UUID
+    name: str
+    project: str
+    owner: str
+    start: datetime
+    end: datetime
+    count: int
+    whole_hosts: bool
+    kind: str
+    flavor: str | None
+    resources: dict[str, int]
+    """Of one instance. With whole hosts, the least that each must have."""
+    extra_specs: dict[str, str]
+    zone: str | None
+    image: str | None
+    status: str
+    degraded: bool
+    short: int
+    """How many of `count` cannot be given at present."""
+    reason: str | None
+    hosts: list[str] | None
+    requests: int
+    """Those that name it and are not deleted."""
+    revision: int
+    created_at: datetime
+
+
+class Filters(NamedFilters):
+    status = django_filters.MultipleChoiceFilter(choices=Lease.Status.choices, distinct=False)
+    project = ReferenceFilter()
+    flavor = ReferenceFilter()
+    degraded = StrictBooleanFilter()
+    whole_hosts = StrictBooleanFilter()
+
+
+class FleetFilters(Filters):
+    host = django_filters.CharFilter(method="on_host", label="Host")
+
+    def on_host(self, leases: QuerySet, name: str, reference: str) -> QuerySet:
+        try:
+            host = lookup.find(Provider.objects.all(), reference, "host")
+        except NotFound:
+            return leases.none()
+        snapshot = snapshots.current()
+        on_host = snapshot.calendar.leases_on.get(str(host.id), ())
+        return leases.filter(id__in=list(on_host))
+
+
+def filters_for(actor: Actor) -> type[Filters]:
+    return FleetFilters if actor.sees_fleet else Filters
+
+
+def rows() -> QuerySet[Lease]:
+    return Lease.objects.select_related(*demands.RELATED)
+
+
+def visible(actor: Actor) -> QuerySet[Lease]:
+    return rows() if actor.sees_fleet else rows().filter(project_id__in=list(actor.projects))
+
+
+def live(leases: QuerySet[Lease]) -> QuerySet[Lease]:
+    return leases.filter(status__in=LIVE)
+
+
+def find(actor: Actor, reference: str, project: str | None = None) -> Lease:
+    return find_among(visible(actor).filter(referring("project", project)) if project else visible(actor), reference)
+
+
+def find_among(leases: QuerySet[Lease], reference: str) -> Lease:
+    """A name means the lease that is not over, or failing that the latest that is."""
+    try:
+        return lookup.find(leases, reference, "lease", named=live(leases))
+    except NotFound:
+        if "\x00" not in reference and (over := leases.filter(name=reference).order_by("sequence").last()):
+            return over
+        raise
+
+
+def on_host(host: Provider, most: int = 8) -> list[Lease]:
+    """The next to start."""
+    booked = snapshots.current().calendar
+    ids = sorted(booked.leases_on.get(str(host.id), ()), key=lambda id: booked.bookings[id].start)
+    return list(Lease.objects.filter(id__in=ids[:most]).order_by("start"))
+
+
+def instance(lease: Lease) -> Request:
+    """One instance, as the request that it would be."""
+    return Request(project=lease.project, **{field: getattr(lease, field) for field in SIZE_FIELDS})
+
+
+def demand(lease: Lease) -> Demand:
+    # Its requests bring their own images.
+    return replace(demands.demand(instance(lease)), has_image=True)
+
+
+def describe(actor: Actor, leases: Sequence[Lease]) -> list[LeaseView]:
+    drawing = Request.objects.filter(lease__in=leases).exclude(status=Status.DELETED)
+    counts = Counter(drawing.values_list("lease_id", flat=True))
+    topology = snapshots.current().topology
+
+    def hosts(lease: Lease) -> list[str]:
+        ids = {slot["host"] for slot in lease.slots if slot["host"] in topology.slots}
+        return sorted(topology.provider(each).name for each in ids)
+
+    return [
+        LeaseView(
+            id=lease.id,
+            name=lease.name,
+            project=lease.project.name,
+            owner=lease.owner,
+            start=lease.start,
+            end=lease.end,
+            count=lease.count,
+            whole_hosts=lease.whole_hosts,
+            kind=lease.kind,
+            flavor=lease.flavor_name,
+            resources=lease.resources,
+            extra_specs=lease.extra_specs,
+            zone=lease.zone,
+            image=lease.image.name if lease.image else None,
+            status=lease.status,
+            degraded=lease.degraded,
+            short=short_count(lease),
+            reason=lease.reason if actor.sees_fleet else tenant_reason(lease),
+            hosts=hosts(lease) if actor.sees_fleet else None,
+            requests=counts[lease.id],
+            revision=lease.revision,
+            created_at=lease.created_at,
+        )
+        for lease in leases
+    ]
+
+
+def short_count(lease: Lease) -> int:
+    return sum(slot["short"] for slot in lease.slots) if lease.status in LIVE else 0
+
+
+def tenant_reason(lease: Lease) -> str | None:
+    if not lease.degraded:
+        return None
+    return f"{short_count(lease):,} of {lease.count:,} cannot be given, and there is no room for a replacement yet."
+
+
+def explanation(actor: Actor, lease: Lease) -> Explanation:
+    """Of the latest search for room: at acceptance, after an edit, or for a replacement."""
+    found: Explanation = lease.explanation
+    return found if actor.sees_fleet else for_tenant(found, tenant_reason(lease))
+
+
+def totals(topology: Topology, lease: Lease) -> dict[str, int]:
+    """What one lease counts against quota. Whole hosts count with all that they have when they are booked."""
+    booking = records.booking(lease)
+    if not booking.whole:
+        return {name: amount * lease.count for name, amount in lease.resources.items()}
+    each = calendar.amounts(topology, booking, booking.slots).values()
+    return {LEASED_HOSTS: lease.count, **sum(map(Counter, each), Counter())}
+
+
+def charge_of(leases: Iterable[Lease]) -> dict[str, int]:
+    """What a project's live leases count against its quota: per class, the most that they hold at one time."""
+    changes: dict[datetime, Counter[str]] = defaultdict(Counter)
+    most, held = Counter[str](), Counter[str]()
+    for lease in leases:
+        most["leases"] += 1
+        changes[lease.start].update(lease.charge)
+        changes[lease.end].subtract(lease.charge)
+    for time in sorted(changes):
+        held.update(changes[time])
+        most |= held
+    return dict(most)
+
+
+def charged(project_id: UUID, *more: Lease) -> dict[str, int]:
+    return charge_of([*live(Lease.objects.filter(project_id=project_id)).only("start", "end", "charge"), *more])

@@ -1,0 +1,130 @@
+"""Who is on which host: the guests that a plan may move, and the consumers that stand in its way."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from typing_extensions import TypedDict
+
+from scheduler.db.chunks import chunked
+from scheduler.engine.planning.relocation import Guest
+from scheduler.engine.planning.work import Work
+from scheduler.engine.snapshot import Snapshot
+from scheduler.models import Claim, Consumer, Provider, Request, Status
+from scheduler.models.requests import STARTING
+from scheduler.queries.accounting import snapshots
+from scheduler.queries.moves import movability
+from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.workloads import demands
+
+HOSTS_AT_ONCE = 20
+
+
+class Blocker(TypedDict):
+    id: str
+    name: str
+    project: str
+    host: str
+    kind: str
+    """`request`, `external` or `move`."""
+    reason: str
+    temporary: bool
+    """It should pass by itself, so a drain waits for it."""
+
+
+@dataclass
+class Occupants:
+    guests: list[Guest] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+
+
+class Census:
+    """Reads hosts when asked, so rows may be newer than its snapshot. It leaves out what would not add up there."""
+
+    def __init__(self, snapshot: Snapshot | None = None) -> None:
+        self.snapshot = recent_sizes.fork_with_mix(snapshot or snapshots.current())
+        self._movable: dict[str, list[Guest]] = {}
+
+    def movable_on(self, host_id: str) -> list[Guest]:
+        if host_id not in self._movable:
+            self._movable[host_id] = self._read([host_id], lost=False).guests
+        return self._movable[host_id]
+
+    def of(self, host_ids: Sequence[str], *, lost: bool = False) -> Work[Occupants]:
+        """With `lost`, every request counts as one to be built anew, whatever would keep it from migrating."""
+        found = Occupants()
+        for index, some in enumerate(chunked(host_ids, HOSTS_AT_ONCE)):
+            more = self._read(some, lost)
+            found.guests += more.guests
+            found.blockers += more.blockers
+            yield min((index + 1) * HOSTS_AT_ONCE / len(host_ids), 1)
+        return found
+
+    def blocker(self, guest: Guest, reason: str, *, temporary: bool = False) -> Blocker:
+        host = self.snapshot.topology.provider(guest.mover.host).name
+        named = {"id": guest.id, "name": guest.name, "project": guest.project}
+        return Blocker(**named, host=host, kind="request", reason=reason, temporary=temporary)  # type: ignore[typeddict-item]
+
+    def _read(self, host_ids: Sequence[str], lost: bool) -> Occupants:
+        with snapshots.consistent_read():
+            rows = Request.objects.filter(host_id__in=host_ids).select_related(*demands.RELATED).order_by("sequence")
+            rows = rows.exclude(status=Status.REQUESTED_DELETE) if lost else rows
+            requests = list(rows.prefetch_related("host"))
+            moving, found = movability.of(requests, evacuate=lost), Occupants(blockers=self._others(host_ids))
+            reasons = [None if lost else movability.why_not(request) for request in requests]
+        members: Counter[tuple[str, str]] = Counter()
+        for request, mover, reason in zip(requests, moving, reasons, strict=True):
+            guest, group = Guest(str(request.id), request.name, request.project.name, mover), mover.demand.group
+            known = self.snapshot.topology.slots.keys() >= mover.allocation.keys()
+            if group:
+                members[group, mover.host] += 1
+                known &= members[group, mover.host] <= self.snapshot.members.get(group, {}).get(mover.host, 0)
+            if reason or not known:
+                passing = not reason or is_in_transit(request)
+                found.blockers.append(self.blocker(guest, reason or "It arrived just now.", temporary=passing))
+            else:
+                found.guests.append(guest)
+        return found
+
+    def _others(self, host_ids: Sequence[str]) -> list[Blocker]:
+        held = Claim.objects.filter(provider__root_id__in=host_ids).exclude(consumer__kind=Consumer.Kind.REQUEST)
+        rows = held.values_list("consumer_id", "consumer__kind", "consumer__project", "provider__root__name")
+        return [
+            Blocker(
+                id=str(id),
+                name=str(id),
+                project=project,
+                host=host,
+                kind=kind,
+                reason="A move that is not finished holds room here."
+                if kind == Consumer.Kind.MOVE
+                else "It belongs to another service, which must move it.",
+                temporary=kind == Consumer.Kind.MOVE,
+            )
+            for id, kind, project, host in rows.order_by("consumer_id").distinct()
+        ]
+
+
+def is_in_transit(request: Request) -> bool:
+    """Whether it cannot move just now for a cause that passes by itself."""
+    if request.move_id or request.status == Status.REQUESTED_DELETE:
+        return True
+    return request.status in STARTING and request.host is not None and request.host.state == Provider.State.UP
+
+
+def consumers_on(host_ids: Collection[str]) -> set[str]:
+    found: set[str] = set()
+    for some in chunked(host_ids):
+        found.update(map(str, Claim.objects.filter(provider__root_id__in=some).values_list("consumer_id", flat=True)))
+        found.update(map(str, Consumer.objects.filter(host_id__in=some).values_list("id", flat=True)))
+    return found
+
+
+def digest(host_ids: Collection[str]) -> str:
+    """Changes when a consumer comes to or leaves these hosts, or a request on them changes."""
+    revisions = (
+        Request.objects.filter(host_id__in=some).values_list("revision", flat=True) for some in chunked(host_ids)
+    )
+    state = sorted(consumers_on(host_ids)), sorted(each for some in revisions for each in some)
+    return hashlib.blake2b(repr(state).encode(), digest_size=16).hexdigest()

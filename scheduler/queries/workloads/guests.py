@@ -1,0 +1,76 @@
+"""What the owner of a request can learn about its guest, and do to it."""
+
+from datetime import datetime
+from typing import Any, get_args
+
+from typing_extensions import TypedDict
+
+from scheduler.actors import ADMIN, MEMBER, SERVICE, Actor
+from scheduler.agent.protocol import PowerAction
+from scheduler.errors import Forbidden
+from scheduler.models import ConsoleLog, Guest, MoveStatus, Provider, Request, Status
+from scheduler.queries.fleet import abilities
+
+POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
+POWERED = (Status.RUNNING, Status.STOPPED)
+
+
+class GuestView(TypedDict):
+    address: str | None
+    power_action: str | None
+    """What the host has been asked to do, until it has done it."""
+    power_error: str | None
+    """Why the last action failed."""
+    refused: dict[str, str]
+    """Power action → why it cannot be asked for now."""
+
+
+class ConsoleView(TypedDict):
+    text: str
+    updated_at: datetime | None
+
+
+def may_read_secrets(actor: Actor, request: Request) -> bool:
+    """User data, environments and consoles often hold passwords, so readers and operators do not get them."""
+    return actor.role in (ADMIN, SERVICE) or actor.projects.get(request.project_id) == MEMBER
+
+
+def secret(actor: Actor, request: Request, field: str, default: Any) -> Any:
+    return request.boot.get(field, default) if may_read_secrets(actor, request) else None
+
+
+def pending_action(request: Request, guest: Guest | None) -> str | None:
+    return guest.power_action if guest and request.status in POWERED else None
+
+
+def why_no_power(request: Request, action: str) -> str | None:
+    host = request.host
+    if host is None or request.status not in POWERED:
+        return f"{request.name} is {request.status}, so it has no guest to {action}."
+    if (request.status == Status.STOPPED) != (action == "start"):
+        return f"{request.name} is {'already ' * (action != 'reboot')}{request.status.lower()}."
+    if request.move_id and request.moves.filter(status=MoveStatus.MOVING).exists():
+        return f"{request.name} is moving."
+    if host.state == Provider.State.UNMANAGED:
+        return "The host has no agent, so Moorage cannot reach the guest."
+    if abilities.is_inherited(request):
+        return "The guest was started before its host had an agent, and an agent touches only its own."
+    return abilities.why_not(host, request.kind, action)
+
+
+def describe(actor: Actor, request: Request) -> GuestView:
+    guest = Guest.objects.filter(request=request).first() or Guest()
+    error = guest.power_error and (guest.power_error if actor.sees_hosts else "The host could not do the last action.")
+    return GuestView(
+        address=guest.address if request.host_id else None,
+        power_action=pending_action(request, guest),
+        power_error=error,
+        refused={action: reason for action in POWER_ACTIONS if (reason := why_no_power(request, action))},
+    )
+
+
+def console(actor: Actor, request: Request) -> ConsoleView:
+    if not may_read_secrets(actor, request):
+        raise Forbidden("Only a member of the project may read the console log.")
+    log = ConsoleLog.objects.filter(request=request).first()
+    return ConsoleView(text=log.text if log else "", updated_at=log.updated_at if log else None)

@@ -1,0 +1,190 @@
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+import django_filters
+from django.db.models import F, QuerySet
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.engine.decide import decide
+from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.snapshot import Snapshot
+from scheduler.errors import NotFound
+from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
+from scheduler.queries import lookup
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
+from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.workloads import demands, guests
+
+
+class HeldAmount(TypedDict):
+    provider: str | None
+    resource_class: str
+    amount: int
+
+
+class RequestView(TypedDict):
+    id: UUID
+    name: str
+    project: str
+    owner: str
+    kind: str
+    flavor: str | None
+    resources: dict[str, int]
+    extra_specs: dict[str, str]
+    effective_specs: dict[str, str]
+    """The flavor's specs with the request's laid over them."""
+    zone: str | None
+    group: str | None
+    image: str | None
+    ssh_keys: list[str]
+    user_data: str | None
+    """With `command` and `environment`, null for readers and operators, since they often hold secrets."""
+    command: list[str] | None
+    environment: dict[str, str] | None
+    address: str | None
+    power_action: str | None
+    """What the host has been asked to do, until it has done it."""
+    lease: str | None
+    expires_at: datetime | None
+    wait: bool
+    candidate_hosts: list[str] | None
+    status: str
+    host: str | None
+    attempt: int
+    claims: list[HeldAmount]
+    """During a move, those at both ends."""
+    move: UUID | None
+    """Its open move."""
+    reason: str | None
+    revision: int
+    created_at: datetime
+    status_at: datetime
+
+
+class Filters(NamedFilters):
+    status = django_filters.MultipleChoiceFilter(choices=Status.choices, distinct=False)
+    kind = django_filters.ChoiceFilter(choices=Request.Kind.choices)
+    project = ReferenceFilter()
+    flavor = ReferenceFilter()
+    group = ReferenceFilter()
+    image = ReferenceFilter()
+    lease = ReferenceFilter()
+    zone = django_filters.CharFilter()
+    owner = django_filters.CharFilter()
+    attempt = django_filters.NumberFilter(max_value=2**31 - 1)
+
+
+class FleetFilters(Filters):
+    host = ReferenceFilter()
+
+
+def filters_for(actor: Actor) -> type[Filters]:
+    """Filtering by host would let a tenant test guesses at host names."""
+    return FleetFilters if actor.sees_hosts else Filters
+
+
+def visible(actor: Actor) -> QuerySet[Request]:
+    requests = Request.objects.select_related(*demands.RELATED, "group", "lease", "host")
+    if actor.host_id:
+        return requests.filter(host_id=actor.host_id)
+    return requests if actor.sees_fleet else requests.filter(project_id__in=list(actor.projects))
+
+
+def live(requests: QuerySet[Request]) -> QuerySet[Request]:
+    return requests.exclude(status=Status.DELETED)
+
+
+def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted: bool = False) -> Request:
+    """A name means the request that has not ended, or with `or_deleted` the last that had it."""
+    requests = visible(actor).filter(referring("project", project)) if project else visible(actor)
+    try:
+        return lookup.find(requests, reference, "request", named=live(requests))
+    except NotFound:
+        if (
+            or_deleted
+            and "\x00" not in reference
+            and (last := requests.filter(name=reference).order_by("sequence").last())
+        ):
+            return last
+        raise
+
+
+def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, list[HeldAmount]]:
+    owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
+    amounts: Counter[tuple[UUID, str, str]] = Counter()
+    columns = ("consumer_id", "provider__name", "resource_class", "amount")
+    held = Claim.objects.filter(consumer_id__in=owners).order_by("id").values_list(*columns) if owners else []
+    for consumer_id, provider, name, amount in held:
+        amounts[owners[consumer_id], provider, name] += amount
+    claims = defaultdict(list)
+    for (owner, provider, name), amount in amounts.items():
+        claims[owner].append(
+            HeldAmount(provider=provider if with_providers else None, resource_class=name, amount=amount)
+        )
+    return claims
+
+
+def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
+    shown = actor.sees_hosts
+    claims = _claims(requests, shown)
+    named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
+    names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
+    reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
+    return [
+        RequestView(
+            id=request.id,
+            name=request.name,
+            project=request.project.name,
+            owner=request.owner,
+            kind=request.kind,
+            flavor=request.flavor_name,
+            resources=request.resources,
+            extra_specs=request.extra_specs,
+            effective_specs=demands.effective_specs(request),
+            zone=request.zone,
+            group=request.group.name if request.group else None,
+            image=request.image.name if request.image else request.boot.get("image"),
+            ssh_keys=request.boot.get("ssh_keys", []),
+            user_data=guests.secret(actor, request, "user_data", ""),
+            command=guests.secret(actor, request, "command", []),
+            environment=guests.secret(actor, request, "environment", {}),
+            address=reported[request.id].address if request.id in reported else None,
+            power_action=guests.pending_action(request, reported.get(request.id)),
+            lease=request.lease.name if request.lease else None,
+            expires_at=request.expires_at,
+            wait=request.wait,
+            candidate_hosts=[names.get(id, id) for id in request.candidate_hosts]
+            if shown and request.candidate_hosts
+            else None,
+            status=request.status,
+            host=request.host.name if shown and request.host else None,
+            attempt=request.attempt,
+            claims=claims[request.id],
+            move=request.move_id,
+            reason=request.reason if shown else request.tenant_reason,
+            revision=request.revision,
+            created_at=request.created_at,
+            status_at=request.status_at,
+        )
+        for request in requests
+    ]
+
+
+def explanation(actor: Actor, request: Request) -> Explanation:
+    arrived = request.moves.filter(arrived=True).exclude(source=F("destination"))
+    unconfirmed = arrived.filter(id=request.move_id).first() if request.move_id else None
+    decision = unconfirmed or Decision.objects.filter(request=request).first()
+    if decision is None:
+        advice = " yet. Ask again in a moment" if request.status == Status.REQUESTED_NEW else ""
+        raise NotFound(f"The scheduler has made no decision on {request.name}{advice}.", code="not_decided")
+    if actor.sees_fleet:
+        return decision.explanation
+    return for_tenant(decision.explanation, None if decision.explanation["fits"] else request.tenant_reason)
+
+
+def foresee(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
+    decision = decide(recent_sizes.fork_with_mix(snapshot), demands.demand(request))
+    return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)

@@ -1,0 +1,1 @@
+from tests.placement.conftest import peers, placement  # noqa: F401

@@ -1,0 +1,83 @@
+"""The short cuts to the database give what the ORM would."""
+
+from uuid import uuid4
+
+import pytest
+from django.db import IntegrityError, close_old_connections, connection, connections
+
+from scheduler.actions.accounting import ledger
+from scheduler.actors import COMMAND_LINE
+from scheduler.db import prepared, rows
+from scheduler.engine.records import Delta, Group
+from scheduler.errors import Conflict
+from scheduler.models import Consumer, Project, Request
+from scheduler.queries.accounting import snapshots
+from tests.parts import eventually
+
+pytestmark = pytest.mark.both_databases
+AWKWARD = "100%s; it's \\ %(x)s $1"
+
+
+def test_a_write_reads_what_it_has_written_whatever_the_kind_of_query(db):
+    with ledger.write(COMMAND_LINE), connection.cursor() as cursor:
+        rows.insert([project := Project.new(name=AWKWARD)])
+        assert Project.objects.get(name=AWKWARD).id == project.id
+        project.used = {AWKWARD: 1}
+        rows.update([project], ["used"])
+        assert prepared.with_id(Project, project.id).used == {AWKWARD: 1}
+        rows.insert([Project.new(name="b")])
+        cursor.execute("SELECT count(*) FROM scheduler_project WHERE name LIKE '%b'")
+        assert cursor.fetchone() == (1,)
+        rows.insert([Project.new(name="c")])
+        assert Project.objects.filter(name="c").update(confined=True) == 1
+        rows.insert([Project.new(name="last")])
+    assert set(Project.objects.values_list("name", flat=True)) == {AWKWARD, "b", "c", "last"}
+
+
+def test_a_write_that_fails_leaves_nothing_for_the_next(db):
+    with pytest.raises(Conflict), ledger.write(COMMAND_LINE):
+        rows.insert([Project.new(name="refused")])
+        raise Conflict("No.")
+    with pytest.raises(IntegrityError), ledger.write(COMMAND_LINE):
+        rows.insert([Project.new(name="twice")])
+        rows.insert([Project.new(name="twice")])
+    with ledger.write(COMMAND_LINE):
+        rows.insert([Project.new(name="kept")])
+    assert list(Project.objects.values_list("name", flat=True)) == ["kept"]
+
+
+@pytest.mark.parametrize("model", [Request, Consumer, Project])
+def test_a_row_made_quickly_has_the_constructors_defaults(model):
+    times = {field.name: None for field in model._meta.concrete_fields if field.name.endswith("_at")}
+    quick, usual = (vars(make(id=uuid4(), **times)) for make in (model.new, model))
+    assert {name for name in quick.keys() | usual.keys() if quick[name] != usual[name]} == {"id", "_state"}
+
+
+def test_rows_share_no_default():
+    first, second = Request.new(), Request.new()
+    first.failed_hosts.append("a")
+    assert second.failed_hosts == [] and first.id != second.id
+
+
+def test_a_session_that_the_server_ended_is_replaced_before_the_next_call(transactional_db):
+    project = Project.objects.create(name="p")
+    assert prepared.with_id(Project, project.id) == project
+    if connection.vendor == "postgresql":
+        other, pid = connections.create_connection("default"), connection.connection.info.backend_pid
+        with other.cursor() as cursor:
+            cursor.execute("SELECT pg_terminate_backend(%s)", [pid])
+            eventually(lambda: not cursor.execute("SELECT FROM pg_stat_activity WHERE pid = %s", [pid]).rowcount)
+        other.close()
+    close_old_connections()
+    assert prepared.with_id(Project, project.id) == project
+
+
+def test_a_write_that_fails_only_at_its_commit_is_not_published(transactional_db):
+    with ledger.write(COMMAND_LINE):
+        pass
+    with pytest.raises(IntegrityError), ledger.write(COMMAND_LINE) as tx:
+        rows.insert([Request.new(name="orphan", sequence=1, project_id=uuid4())])
+        tx.change(Delta(groups={"g": Group("g", "g", "affinity")}))
+    with ledger.write(COMMAND_LINE, dry_run=True):
+        rows.insert([Project.new(name="rehearsed")])
+    assert not snapshots.remembered().groups and not Request.objects.exists() and not Project.objects.exists()
