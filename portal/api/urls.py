@@ -1,16 +1,16 @@
 from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
-from portal.api.accounting import events, overview, projects
-from portal.api.accounts import users
+from portal.api.accounting import audit, claims, events, overview, projects
+from portal.api.accounts import passwords, ssh_keys, tokens, users
 from portal.api.catalog import flavors, images
-from portal.api.fleet import agents, aggregates, hosts, machines
-from portal.api.imports import imports
+from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, metadata_use, zones
+from portal.api.imports import imports, ironic
 from portal.api.kit import openapi, problems
 from portal.api.leases import leases
 from portal.api.moves import moves
-from portal.api.planning import capacity, plans
-from portal.api.workloads import groups, requests
+from portal.api.planning import capacity, plans, studies
+from portal.api.workloads import forecast, groups, requests
 
 app_name = "api"
 
@@ -21,7 +21,7 @@ for prefix, routes in {
     "leases": leases.Leases,
     "hosts": hosts.Hosts,
     "machines": machines.Machines,
-    "join-tokens": agents.JoinTokens,
+    "join-tokens": join_tokens.JoinTokens,
     "agent": agents.AgentCalls,
     "aggregates": aggregates.Aggregates,
     "flavors": flavors.Flavors,
@@ -29,29 +29,29 @@ for prefix, routes in {
     "projects": projects.Projects,
     "groups": groups.Groups,
     "plans": plans.Plans,
-    "studies": plans.Studies,
-    "claims": events.Claims,
-    "audit": events.AuditLog,
+    "studies": studies.Studies,
+    "claims": claims.Claims,
+    "audit": audit.AuditLog,
     "users": users.Users,
-    "tokens": users.Tokens,
-    "ssh-keys": users.SshKeys,
+    "tokens": tokens.Tokens,
+    "ssh-keys": ssh_keys.SshKeys,
 }.items():
     router.register(prefix, routes, basename=prefix)
 
 urlpatterns = [
     *router.urls,
     path("explain/", requests.Explain.as_view(), name="explain"),
-    path("forecast/", overview.Forecast.as_view(), name="forecast"),
+    path("forecast/", forecast.Forecast.as_view(), name="forecast"),
     path("overview/", overview.Overview.as_view(), name="overview"),
     path("overview/loads/", overview.Loads.as_view(), name="loads"),
     path("overview/activity/", overview.Activity.as_view(), name="activity"),
-    path("metadata/", overview.Metadata.as_view(), name="metadata"),
+    path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),
     path("events/", events.Events.as_view(), name="events"),
-    path("zones/", events.Zones.as_view(), name="zones"),
-    path("password/", users.Password.as_view(), name="password"),
-    path("import/ironic/", machines.IronicImport.as_view(), name="import-ironic"),
+    path("zones/", zones.Zones.as_view(), name="zones"),
+    path("password/", passwords.Password.as_view(), name="password"),
+    path("import/ironic/", ironic.IronicImport.as_view(), name="import-ironic"),
     path("import/<str:kind>/", imports.Import.as_view(), name="import"),
     path("export/<str:kind>/", imports.Export.as_view(), name="export"),
     path("schema/", openapi.schema, name="schema"),

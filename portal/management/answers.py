@@ -13,7 +13,7 @@ from rich.text import Text
 from portal.management.base import MoorageCommand
 from scheduler.actions.planning import studies
 from scheduler.engine import units
-from scheduler.engine.planning.work import Work
+from scheduler.engine.planning.resumable import Work
 
 T = TypeVar("T")
 WIDTH_OF_A_FILE = 200

@@ -2,7 +2,7 @@ from portal.pages import api_docs, search
 from portal.pages.accounting import audit, claims, overview, projects
 from portal.pages.accounts import login, ssh_keys, tokens, users
 from portal.pages.catalog import flavors, images
-from portal.pages.fleet import agents, aggregates, hosts, machines, metadata
+from portal.pages.fleet import agents, aggregates, hosts, machines, metadata_use
 from portal.pages.imports import imports
 from portal.pages.leases import leases
 from portal.pages.moves import moves
@@ -22,7 +22,7 @@ urlpatterns = [
     *hosts.routes,
     *agents.routes,
     *aggregates.routes,
-    *metadata.routes,
+    *metadata_use.routes,
     *claims.routes,
     *capacity.routes,
     *plans.routes,

@@ -1,5 +1,3 @@
-"""Read-only views of the ledger."""
-
 from pydantic import NonNegativeInt
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -8,40 +6,17 @@ from rest_framework.views import APIView
 from typing_extensions import TypedDict
 
 from portal.api.kit import paging
-from portal.api.kit.resources import Listed
-from portal.api.kit.shapes import Page, shape
+from portal.api.kit.shapes import shape
 from portal.api.kit.writing import actor_of
 from scheduler.errors import Gone
 from scheduler.inputs import parse
-from scheduler.queries.accounting import audit, claims, events, snapshots
-from scheduler.queries.fleet import hosts
-
-
-class Claims(Listed):
-    queries, view = claims, claims.ClaimView
-    ordering = ("id",)
-
-
-class AuditLog(Listed):
-    queries, view = audit, audit.AuditEntryView
-    ordering = ("-id",)
-
-
-class Zone(TypedDict):
-    name: str
+from scheduler.queries.accounting import events, snapshots
 
 
 class EventPage(TypedDict):
     results: list[events.EventView]
     next: str | None
     revision: int
-
-
-class Zones(APIView):
-    @shape(Page[Zone])
-    def get(self, request: Request) -> Response:
-        """The zones that have hosts."""
-        return Response({"results": [{"name": name} for name in hosts.zones(actor_of(request))], "next": None})
 
 
 class Events(APIView):

@@ -1,4 +1,4 @@
-"""What the dashboard, the metadata view and the request form show."""
+"""What the dashboard shows."""
 
 from typing import Literal
 
@@ -8,10 +8,7 @@ from rest_framework.views import APIView
 
 from portal.api.kit.shapes import Page, shape
 from portal.api.kit.writing import actor_of
-from scheduler.actions.workloads import forecast
-from scheduler.inputs import parse
 from scheduler.queries.accounting import activity, overview
-from scheduler.queries.fleet import metadata_use
 
 
 class Overview(APIView):
@@ -34,19 +31,3 @@ class Activity(APIView):
     def get(self, request: Request) -> Response:
         """Queue depth, placements and time to placement over a `period`: 15m, 1h (the default), 24h or 7d."""
         return Response(activity.activity(actor_of(request), request.query_params.get("period", "1h")))
-
-
-class Metadata(APIView):
-    @shape(Page[metadata_use.MetadataUse], parameters={"q": str, "key": str})
-    def get(self, request: Request) -> Response:
-        """Where each key and value is used, and which flavors depend on it. Filter with `q` and `key`."""
-        asked = request.query_params
-        uses = metadata_use.uses(actor_of(request), q=asked.get("q", ""), key=asked.get("key", ""))
-        return Response({"results": uses, "next": None})
-
-
-class Forecast(APIView):
-    @shape(forecast.Forecast, takes=forecast.Intention, writes=False)
-    def post(self, request: Request) -> Response:
-        """Whether `count` equal requests would fit now, and within quota. Nothing is stored."""
-        return Response(forecast.forecast(actor_of(request), parse(forecast.Intention, request.data)))

@@ -1,4 +1,4 @@
-"""Join tokens, and the routes that only agents call."""
+"""The routes that only agents call."""
 
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotAuthenticated
@@ -8,48 +8,15 @@ from rest_framework.viewsets import ViewSet
 
 from portal.accounts import identity
 from portal.api.kit.access import BearerToken
-from portal.api.kit.resources import Readable
-from portal.api.kit.shapes import shape
-from portal.api.kit.writing import Reply, actor_of, flag, write
+from portal.api.kit.writing import actor_of, flag
 from scheduler.actions.accounting import ledger
-from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.fleet import agents, heartbeats, join_tokens
+from scheduler.actions.fleet import agents, heartbeats
 from scheduler.actions.workloads import guests
 from scheduler.agent import protocol
 from scheduler.errors import Forbidden, Invalid
 from scheduler.inputs import parse
-from scheduler.models import JoinToken, Provider
+from scheduler.models import Provider
 from scheduler.queries.fleet import assignments
-from scheduler.queries.fleet import join_tokens as queries
-
-
-class IssuedJoinToken(queries.JoinTokenView):
-    token: str | None
-    """Given once."""
-
-
-class JoinTokens(Readable):
-    queries = queries
-    view = queries.JoinTokenView
-    create_input = join_tokens.NewJoinToken
-
-    @shape(IssuedJoinToken, takes=join_tokens.NewJoinToken, status=201)
-    def create(self, request: Request) -> Response:
-        """Make a token with which hosts can enrol. Its secret is given once."""
-        data = parse(join_tokens.NewJoinToken, request.data)
-
-        def issue(tx: Write) -> Reply:
-            token, secret = join_tokens.create(tx, data)
-            return Reply(self.show(token), 201, secrets={"token": secret})
-
-        return write(request, issue)
-
-    def destroy(self, request: Request, reference: str) -> Response:
-        def revoke(tx: Write, token: JoinToken) -> Reply:
-            join_tokens.delete(tx, token)
-            return Reply(status=204)
-
-        return self.change(reference, revoke)
 
 
 class AgentCalls(ViewSet):

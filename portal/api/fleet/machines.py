@@ -3,15 +3,12 @@ from collections.abc import Callable
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from portal.api.imports.imports import file_body
 from portal.api.kit.resources import Readable
-from portal.api.kit.shapes import File, shape
-from portal.api.kit.writing import Reply, actor_of, flag, write
+from portal.api.kit.shapes import shape
+from portal.api.kit.writing import Reply
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import machines as actions
-from scheduler.actions.imports import ironic
 from scheduler.inputs import parse
 from scheduler.models import Provider
 from scheduler.queries.fleet import machines as queries
@@ -56,13 +53,3 @@ class Machines(Readable):
         return self.change(
             reference, lambda tx, host: Reply(requests.describe(self.actor, [actions.adopt(tx, host, data)])[0], 201)
         )
-
-
-class IronicImport(APIView):
-    @shape(ironic.SyncResult, takes=File, parameters={"prune": bool})
-    def post(self, request: Request) -> Response:
-        """Sync machines from the JSON of `openstack baremetal node list --long`, sent as the body."""
-        actor_of(request).require_admin("import nodes")
-        body, prune = file_body(request), flag(request, "prune")
-        nodes = ironic.read(body)
-        return write(request, lambda tx: Reply(ironic.sync(tx, nodes, prune=prune)), body=body)

@@ -6,7 +6,7 @@ from typing import Literal
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import hosts, machine_ownership, providers
-from scheduler.actions.scheduling import outcomes
+from scheduler.actions.scheduling import decisions
 from scheduler.actions.workloads import requests, statuses
 from scheduler.actions.workloads.admission import NewRequest
 from scheduler.actions.workloads.reports import MAX_REASON
@@ -108,7 +108,7 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
         raise Conflict(f"{host.name} cannot be adopted: {cause}.", code="no_host_fits")
     request.host, request.scheduled_at = host, tx.now
     statuses.change(tx, request, Status.RUNNING)
-    consumer = outcomes.consumer_for(request)
+    consumer = decisions.consumer_for(request)
     consumer.busy = False
     claims.replace(tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True)])
     statuses.store([request])

@@ -17,7 +17,7 @@ from scheduler.engine import columns
 from scheduler.engine.decide import decide
 from scheduler.engine.planning import rebalancing, relocation
 from scheduler.engine.planning.relocation import Step
-from scheduler.engine.planning.work import finished
+from scheduler.engine.planning.resumable import finished
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Refusal

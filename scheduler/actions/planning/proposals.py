@@ -13,7 +13,7 @@ from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine import columns
 from scheduler.engine.planning import rebalancing, relocation
 from scheduler.engine.planning.relocation import Guest, Step
-from scheduler.engine.planning.work import Work, stage
+from scheduler.engine.planning.resumable import Work, stage
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Aggregate, Plan, PlanStep, Provider

@@ -19,7 +19,7 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import plans, proposals, what_if
 from scheduler.actors import SCHEDULER, Actor
-from scheduler.engine.planning.work import Work
+from scheduler.engine.planning.resumable import Work
 from scheduler.errors import Conflict, Forbidden, Refusal, Unavailable
 from scheduler.inputs import parse
 from scheduler.models import PlanStatus, Study

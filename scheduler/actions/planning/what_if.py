@@ -16,7 +16,7 @@ from scheduler.engine import columns, records
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
-from scheduler.engine.planning.work import Work, stage
+from scheduler.engine.planning.resumable import Work, stage
 from scheduler.engine.records import BUSY, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Invalid

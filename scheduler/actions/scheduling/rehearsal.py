@@ -5,7 +5,7 @@ from uuid import UUID
 
 from scheduler.actions.scheduling.passes import decide_unit
 from scheduler.engine.decide import take
-from scheduler.engine.planning.work import Work
+from scheduler.engine.planning.resumable import Work
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models.requests import PENDING
 from scheduler.queries.scheduling import queue

@@ -9,7 +9,7 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_clock
 from scheduler.actions.scheduling import backlog
-from scheduler.actions.scheduling.outcomes import OutcomeWriter
+from scheduler.actions.scheduling.decisions import OutcomeWriter
 from scheduler.actions.scheduling.passes import Outcome, Plan, decide_unit, make_plan
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import SCHEDULER

@@ -11,7 +11,7 @@ from scheduler.engine.decide import fixed_verdict, layout, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
 from scheduler.engine.planning.relocation import Guest, MovableOn, Step
-from scheduler.engine.planning.work import Work
+from scheduler.engine.planning.resumable import Work
 from scheduler.engine.records import BUSY, DISABLED_TRAIT, GUESTS
 from scheduler.engine.rules.leases import seen_by
 from scheduler.engine.snapshot import Snapshot

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scheduler.engine import columns, moves
 from scheduler.engine.decide import Decision
 from scheduler.engine.moves import Mover
-from scheduler.engine.planning.work import Work, stage
+from scheduler.engine.planning.resumable import Work, stage
 from scheduler.engine.records import DISABLED_TRAIT, Delta, Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from scheduler.engine import columns
 from scheduler.engine.planning import relocation
-from scheduler.engine.planning.work import Work, stage
+from scheduler.engine.planning.resumable import Work, stage
 from scheduler.engine.rules import groups
 from scheduler.engine.topology import Topology
 from scheduler.errors import Invalid

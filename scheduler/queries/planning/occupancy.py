@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from scheduler.db.chunks import chunked
 from scheduler.engine.planning.relocation import Guest
-from scheduler.engine.planning.work import Work
+from scheduler.engine.planning.resumable import Work
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Consumer, Provider, Request, Status
 from scheduler.models.requests import STARTING

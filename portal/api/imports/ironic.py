@@ -1,0 +1,18 @@
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from portal.api.imports.imports import file_body
+from portal.api.kit.shapes import File, shape
+from portal.api.kit.writing import Reply, actor_of, flag, write
+from scheduler.actions.imports import ironic
+
+
+class IronicImport(APIView):
+    @shape(ironic.SyncResult, takes=File, parameters={"prune": bool})
+    def post(self, request: Request) -> Response:
+        """Sync machines from the JSON of `openstack baremetal node list --long`, sent as the body."""
+        actor_of(request).require_admin("import nodes")
+        body, prune = file_body(request), flag(request, "prune")
+        nodes = ironic.read(body)
+        return write(request, lambda tx: Reply(ironic.sync(tx, nodes, prune=prune)), body=body)
