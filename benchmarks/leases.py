@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scheduler.engine import rebooking
-from scheduler.engine.booking import Outlook, Prospects
+from scheduler.engine.booking import FutureLoad, WindowSearch
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import Booking, Delta, Slot
@@ -67,7 +67,9 @@ def main() -> None:
 
     def search() -> object:
         # It fits only once the last lease has ended, so the search tries as many starts as it ever will.
-        return Prospects(Outlook(leased, NOW), wanted, 16 * options.hosts, whole=False).earliest_start(NOW, 700 * HOUR)
+        return WindowSearch(FutureLoad(leased, NOW), wanted, 16 * options.hosts, whole=False).earliest_start(
+            NOW, 700 * HOUR
+        )
 
     print(f"{'The longest search for an earliest start':56}{median_ms(search, 3):12.2f}")
 

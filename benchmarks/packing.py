@@ -109,8 +109,8 @@ def allocated_share(workload: Workload, policy: str, rng: random.Random) -> floa
     renew_at = 1
     for arrived, demand in enumerate(tasks, 1):
         if arrived >= renew_at:
-            snapshot.mix = size_mix.Mix(Counter(tasks[max(arrived - size_mix.WINDOW, 0) : arrived]))
-            renew_at = arrived + snapshot.mix.good_for
+            snapshot.size_mix = size_mix.SizeMix(Counter(tasks[max(arrived - size_mix.WINDOW, 0) : arrived]))
+            renew_at = arrived + snapshot.size_mix.good_for
         if (decision := decide(snapshot, demand)).host:
             take(snapshot, demand, decision)
     return 100 * int(snapshot.used(workload.measured).sum()) / capacity

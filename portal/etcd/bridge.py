@@ -36,7 +36,7 @@ class Bridge:
         self.etcd, self.hosts, self.vms = etcd, f"{root}host/".encode(), f"{root}vm/".encode()
         with ledger.write(BRIDGE) as tx:
             self.project = str(actions.ensure_project(tx, project).id)
-        self.inbox: SimpleQueue[mirror.News] = SimpleQueue()
+        self.inbox: SimpleQueue[mirror.KeyUpdates] = SimpleQueue()
         self.stopping = threading.Event()
         self._entries: dict[bytes, Entry] = {}
         self._unlisted = {self.hosts, self.vms}
@@ -53,14 +53,14 @@ class Bridge:
             threading.Thread(target=mirror.follow, args=arguments, name="etcd", daemon=True).start()
         while not self.stopping.is_set():
             try:
-                self.take_news(LEDGER_POLL_SECONDS)
+                self.take_updates(LEDGER_POLL_SECONDS)
                 self.settle()
             except _PASSING as error:
                 logger.warning("Will try again. %s", error)
                 connection.close()
                 self.stopping.wait(mirror.RETRY_SECONDS)
 
-    def take_news(self, wait: float) -> None:
+    def take_updates(self, wait: float) -> None:
         with suppress(Empty):
             for _ in range(max(self.inbox.qsize(), 1)):
                 news = self.inbox.get(timeout=wait)

@@ -12,23 +12,23 @@ RETRY_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class News:
+class KeyUpdates:
     prefix: bytes
     entries: list[Entry]
     whole: bool
     """These are all the keys that there are."""
 
 
-def follow(etcd: Etcd, prefix: bytes, inbox: SimpleQueue[News], stopping: threading.Event) -> None:
+def follow(etcd: Etcd, prefix: bytes, inbox: SimpleQueue[KeyUpdates], stopping: threading.Event) -> None:
     trouble = None
     while not stopping.is_set():
         try:
             entries, revision = etcd.list(prefix)
             logger.info("Read %d keys under %s at revision %d.", len(entries), prefix.decode(), revision)
-            inbox.put(News(prefix, entries, whole=True))
+            inbox.put(KeyUpdates(prefix, entries, whole=True))
             trouble = None
             for entry in etcd.watch(prefix, revision):
-                inbox.put(News(prefix, [entry], whole=False))
+                inbox.put(KeyUpdates(prefix, [entry], whole=False))
         except Exception as error:
             if trouble is None and not stopping.is_set():
                 unexpected = not isinstance(error, EtcdError)

@@ -17,7 +17,7 @@ class TooManyCalls(Refusal):
     code = "throttled"
 
 
-class Turns:
+class FairQueue:
     def __init__(self, threads: int) -> None:
         self._free = threads
         self._most_per_caller = max(1, threads * 2 // 5)

@@ -24,7 +24,7 @@ from django.http import parse_cookie
 from portal.api.kit import problems
 from portal.api.kit.wire import encode
 from portal.http import outages
-from portal.http.fair_queue import Turns
+from portal.http.fair_queue import FairQueue
 from portal.operations import logs
 from scheduler.errors import Refusal, TooLarge, Unavailable
 from scheduler.files import limits
@@ -57,7 +57,7 @@ class Reply:
 
 class Gateway:
     def __init__(self, django: Callable[..., Any], threads: int) -> None:
-        self._django, self._turns = django, Turns(threads)
+        self._django, self._queue = django, FairQueue(threads)
         self._threads = ThreadPoolExecutor(threads, "http")
         # Probes have threads of their own, so that they are answered when the others are all busy.
         self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
@@ -99,7 +99,7 @@ class Gateway:
             raise
         size = body.tell()
         try:
-            async with self._turns.take(_caller(scope, headers)):
+            async with self._queue.take(_caller(scope, headers)):
                 return await self._on(self._threads, scope, body)
         finally:
             self._buffered -= size

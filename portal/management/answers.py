@@ -13,7 +13,7 @@ from rich.text import Text
 from portal.management.base import MoorageCommand
 from scheduler.actions.planning import studies
 from scheduler.engine import units
-from scheduler.engine.planning.resumable import Work
+from scheduler.engine.planning.resumable import Resumable
 
 T = TypeVar("T")
 WIDTH_OF_A_FILE = 200
@@ -43,7 +43,7 @@ class AnsweringCommand(MoorageCommand):
         console = Console(stderr=True)
         return Progress(console=console, transient=True, disable=not console.is_terminal)
 
-    def work_out(self, work: Work[T]) -> T:
+    def work_out(self, work: Resumable[T]) -> T:
         with self.progress() as progress:
             bar = progress.add_task("Working it out", total=1)
             result = studies.within(float("inf"), work, lambda share: progress.update(bar, completed=share))

@@ -28,8 +28,8 @@ class PlanCommand(AnsweringCommand):
             "--wait", action="store_true", help="Follow it to its end. A running worker makes the moves"
         )
 
-    def go(self, options: Mapping[str, Any]) -> actions.Go:
-        return parse(actions.Go, chosen(options, *actions.Go.model_fields))
+    def go(self, options: Mapping[str, Any]) -> actions.PlanOptions:
+        return parse(actions.PlanOptions, chosen(options, *actions.PlanOptions.model_fields))
 
     def view(self, plan: Plan, options: Mapping[str, Any]) -> dict[str, Any]:
         with self.progress() as progress:

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 
 from portal.placement import bodies, parameters
 from portal.placement.calls import Call, empty, find_provider
-from scheduler.actions.placement import allocations as outside_claims
+from scheduler.actions.placement import allocations as allocation_actions
 from scheduler.errors import Invalid, NotFound
 from scheduler.queries.placement import allocations
 
@@ -56,9 +56,9 @@ def replace_many(call: Call) -> HttpResponse:
 
 
 def _write(call: Call, consumers: Mapping[UUID, bodies.Consumer]) -> HttpResponse:
-    wishes = _wishes(consumers)
+    updates = _updates(consumers)
     with call.write() as tx:
-        outside_claims.write(tx, wishes)
+        allocation_actions.write(tx, updates)
     return empty()
 
 
@@ -66,7 +66,7 @@ def delete(call: Call, consumer: str) -> HttpResponse:
     if (consumer_id := bodies.to_uuid(consumer)) is None:
         raise NotFound(f"Consumer {consumer} has no allocations.")
     with call.write() as tx:
-        outside_claims.delete(tx, consumer_id)
+        allocation_actions.delete(tx, consumer_id)
     return empty()
 
 
@@ -77,13 +77,13 @@ def reshape(call: Call) -> HttpResponse:
         for key, each in body.inventories.items()
     }
     with call.write() as tx:
-        outside_claims.reshape(tx, inventories, _wishes(body.allocations))
+        allocation_actions.reshape(tx, inventories, _updates(body.allocations))
     return empty()
 
 
-def _wishes(consumers: Mapping[UUID, bodies.Consumer]) -> list[outside_claims.Wish]:
+def _updates(consumers: Mapping[UUID, bodies.Consumer]) -> list[allocation_actions.ConsumerUpdate]:
     return [
-        outside_claims.Wish(
+        allocation_actions.ConsumerUpdate(
             consumer_id,
             body.allocation(),
             body.project_id,

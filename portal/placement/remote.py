@@ -15,7 +15,7 @@ from portal.placement.versions import NEWEST, SINCE, Version
 from scheduler import inputs
 from scheduler.actions.catalog.resource_names import CUSTOM
 from scheduler.actions.imports.placement_copy import Contents, Usage
-from scheduler.actions.placement.allocations import Wish
+from scheduler.actions.placement.allocations import ConsumerUpdate
 from scheduler.engine import records
 from scheduler.errors import Conflict, Invalid
 
@@ -122,9 +122,9 @@ class Remote:
         )
         return record, list(self._part(path, "allocations"))
 
-    def _consumer(self, consumer_id: UUID) -> Wish:
+    def _consumer(self, consumer_id: UUID) -> ConsumerUpdate:
         found = self._get(f"allocations/{consumer_id}", _Consumer)
-        return Wish(
+        return ConsumerUpdate(
             consumer_id,
             {str(key): each.resources for key, each in found.allocations.items()},
             found.project_id,

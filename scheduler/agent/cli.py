@@ -19,7 +19,7 @@ import platformdirs
 from scheduler.agent.client import Server
 from scheduler.agent.drivers.base import Driver
 from scheduler.agent.drivers.simulated import Simulation
-from scheduler.agent.host import Pace
+from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport, Supply
 from scheduler.agent.runner import Agents, HostPlan
 from scheduler.agent.simulation import SIMULATED_PACE, simulated_hosts
@@ -42,7 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise CannotRun("MOORAGE_TOKEN holds characters that no token has. Copy it again.")
         with sole_use(options.state_dir):
             simulated = options.driver == ["simulated"]
-            agents = Agents(Server(options.url, options.ca_file), join_token, SIMULATED_PACE if simulated else Pace())
+            agents = Agents(
+                Server(options.url, options.ca_file), join_token, SIMULATED_PACE if simulated else Intervals()
+            )
             if options.url.startswith("http:") and not agents.server.is_local:
                 logging.warning("%s is not https, so credentials and user data travel in the clear.", options.url)
             plans = _simulated(options) if simulated else [_real(options)]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.agent.drivers.base import Driver, DriverError, Seen, Undecided
+from scheduler.agent.drivers.base import Driver, DriverError, GuestState, Undecided
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport
-from scheduler.agent.state import Record, Shelf, boot_id
+from scheduler.agent.state import Record, RecordStore, boot_id
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[()][0-~]|[0-~])|[\x00-\
 
 class Guests:
     def __init__(self, folder: Path, drivers: list[Driver], durable: bool = True) -> None:
-        self.records = Shelf(folder / "guests", Record, durable)
+        self.records = RecordStore(folder / "guests", Record, durable)
         self.drivers = drivers
         self._by_kind: dict[str, Driver] = {}
 
@@ -38,9 +38,9 @@ class Guests:
             raise DriverError(f"This host's agent has no driver for the kind {kind}.")
         return self._by_kind[kind]
 
-    def observe(self) -> tuple[dict[UUID, Seen], set[str]]:
+    def observe(self) -> tuple[dict[UUID, GuestState], set[str]]:
         """The guests that exist, and the kinds about which nothing can be said just now."""
-        seen: dict[UUID, Seen] = {}
+        seen: dict[UUID, GuestState] = {}
         unknown = {record.kind for record in self.records.all().values()} - self._by_kind.keys()
         for driver in self.drivers:
             try:

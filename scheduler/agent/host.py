@@ -11,17 +11,17 @@ from functools import partial
 from uuid import UUID
 
 from scheduler.agent.client import Client, Refused, Unreachable
-from scheduler.agent.drivers.base import DriverError, Seen, Undecided
+from scheduler.agent.drivers.base import DriverError, GuestState, Undecided
 from scheduler.agent.guests import Guests
 from scheduler.agent.protocol import Assignment, GuestReport, HostReport, Work
-from scheduler.agent.reconcile import Case, Step
+from scheduler.agent.reconcile import GuestReconciler, Step
 
 log = logging.getLogger(__name__)
 _EXPECTED = (Unreachable, Refused, DriverError, Undecided, OSError)
 
 
 @dataclass(frozen=True)
-class Pace:
+class Intervals:
     """Seconds between looks at the guests, unprompted syncs, console uploads and retries."""
 
     look: float = 5
@@ -35,7 +35,7 @@ class Pace:
 
 
 class HostLoop:
-    def __init__(self, name: str, guests: Guests, client: Client, pace: Pace, steps: Executor) -> None:
+    def __init__(self, name: str, guests: Guests, client: Client, pace: Intervals, steps: Executor) -> None:
         self.name, self.guests, self.client, self.pace = name, guests, client, pace
         self.revision: int | None = None
         self.synced = asyncio.Event()
@@ -47,7 +47,7 @@ class HostLoop:
         self._failures: dict[UUID, int] = {}
         self._resting: dict[UUID, Assignment | None] = {}
         self._assignments: dict[UUID, Assignment] = {}
-        self._observed: tuple[dict[UUID, Seen], set[str]] = {}, set()
+        self._observed: tuple[dict[UUID, GuestState], set[str]] = {}, set()
         self._console_sent: dict[UUID, tuple[int, float]] = {}
         self._strangers: set[UUID] = set()
 
@@ -123,7 +123,7 @@ class HostLoop:
         for guest, assignment in self._assignments.items():
             if guest in busy or assignment.kind in unknown_kinds or self._resting.get(guest) == assignment:
                 continue
-            if step := Case(assignment, seen.get(guest), self.guests, self.client).next_step():
+            if step := GuestReconciler(assignment, seen.get(guest), self.guests, self.client).next_step():
                 self._take(guest, step)
             elif not assignment.leg:
                 self._take(guest, self._news(assignment, seen.get(guest)), then_sync=False)
@@ -137,7 +137,7 @@ class HostLoop:
         self._strangers = strangers
         return work
 
-    def _news(self, assignment: Assignment, seen: Seen | None) -> Step | None:
+    def _news(self, assignment: Assignment, seen: GuestState | None) -> Step | None:
         """A step that tells the server of a new address or more console output."""
         if seen is None:
             return None
@@ -181,7 +181,7 @@ class HostLoop:
         self.wake()
 
 
-def _without_consoles(observed: tuple[dict[UUID, Seen], set[str]]) -> object:
+def _without_consoles(observed: tuple[dict[UUID, GuestState], set[str]]) -> object:
     seen, unknown_kinds = observed
     return {guest: (found.running, found.address) for guest, found in seen.items()}, unknown_kinds
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from scheduler.agent.client import Client, shorten
-from scheduler.agent.drivers.base import BadGuest, DriverError, Seen
+from scheduler.agent.drivers.base import BadGuest, DriverError, GuestState
 from scheduler.agent.guests import Guests
 from scheduler.agent.protocol import Assignment, GuestReport, Leg
 from scheduler.agent.state import Record, boot_id
@@ -20,11 +20,11 @@ _HELD = "held"
 
 
 @dataclass
-class Case:
+class GuestReconciler:
     """One assignment, with what was true of its guest when the assignment was read."""
 
     assignment: Assignment
-    seen: Seen | None
+    seen: GuestState | None
     guests: Guests
     client: Client
 

@@ -12,7 +12,7 @@ from uuid import UUID
 from scheduler.agent.client import Client, Refused, Server, Unreachable
 from scheduler.agent.drivers.base import Driver, DriverError
 from scheduler.agent.guests import Guests
-from scheduler.agent.host import HostLoop, Pace
+from scheduler.agent.host import HostLoop, Intervals
 from scheduler.agent.link import stay_in_touch
 from scheduler.agent.protocol import Enrolment, HostReport, Welcome
 from scheduler.agent.state import CannotRun, Identity, load_identity, new_credential, save
@@ -39,7 +39,7 @@ class HostPlan:
 class Agents:
     server: Server
     join_token: str
-    pace: Pace
+    pace: Intervals
 
     async def run(self, plans: Sequence[HostPlan]) -> list[str]:
         """Runs until cancelled, or until no host can go on. Then it gives the reason for each."""

@@ -12,12 +12,12 @@ from uuid import UUID
 from scheduler.agent.client import Server
 from scheduler.agent.drivers.base import Driver
 from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
-from scheduler.agent.host import Pace
+from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport
 from scheduler.agent.runner import Agents, HostPlan
 
 # A simulated guest changes only when told to, so there is little point in looking at it.
-SIMULATED_PACE = Pace(look=60, console=0)
+SIMULATED_PACE = Intervals(look=60, console=0)
 
 
 def simulated_hosts(reports: Mapping[str, HostReport], folder: Path, simulation: Simulation) -> list[HostPlan]:
@@ -35,7 +35,7 @@ def simulated_hosts(reports: Mapping[str, HostReport], folder: Path, simulation:
 class BackgroundAgents:
     """Runs agents in a thread, from `start` to `stop` or for the length of a `with` block."""
 
-    def __init__(self, url: str, join_token: str, plans: list[HostPlan], pace: Pace = SIMULATED_PACE) -> None:
+    def __init__(self, url: str, join_token: str, plans: list[HostPlan], pace: Intervals = SIMULATED_PACE) -> None:
         self._agents = Agents(Server(url), join_token, pace)
         self._plans = plans
         self._started = threading.Event()

@@ -49,7 +49,7 @@ class Record(BaseModel):
     power_done: int = 0
 
 
-class Shelf(Generic[Item]):
+class RecordStore(Generic[Item]):
     """One small JSON file per guest, read once and then served from memory."""
 
     def __init__(self, folder: Path, model: type[Item], durable: bool = True) -> None:

@@ -24,13 +24,13 @@ MAX_DECISIONS = 5000
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class FoundSlots:
     slots: list[Slot]
     explanation: Explanation
     """That of the first slot if all were found, and otherwise of the first that was not."""
 
 
-class Outlook:
+class FutureLoad:
     """The fleet's future as flat arrays, so that many windows can be tried. `now` tells which claims are overdue."""
 
     def __init__(self, snapshot: Snapshot, now: Moment) -> None:
@@ -67,15 +67,15 @@ class Outlook:
         return np.unique(np.concatenate(moments)).tolist() if moments else []
 
 
-def find(window: Snapshot, demand: Demand, count: int, *, whole: bool) -> Found:
-    """Up to `count` slots. The window comes from `Outlook.during`, and is used up."""
+def find(window: Snapshot, demand: Demand, count: int, *, whole: bool) -> FoundSlots:
+    """Up to `count` slots. The window comes from `FutureLoad.during`, and is used up."""
     if whole:
         return _whole_hosts(window, demand, count)
     slots, first = list[Slot](), None
     for _ in range(count):
         decision = decide(window, demand)
         if not decision.host:
-            return Found(slots, decision.explanation)
+            return FoundSlots(slots, decision.explanation)
         first = first or decision.explanation
         slots.append(Slot(decision.host, decision.allocation))
         taken = Delta()
@@ -83,10 +83,10 @@ def find(window: Snapshot, demand: Demand, count: int, *, whole: bool) -> Found:
         taken.add_use(GUESTS, decision.host, 1)
         window.apply(taken)
     assert first
-    return Found(slots, first)
+    return FoundSlots(slots, first)
 
 
-def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> Found:
+def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> FoundSlots:
     """The smallest that will do, which leaves the large ones for what needs them."""
     topology, ruled = window.topology, verdict(window, demand)
     names = columns.resource_classes(topology)
@@ -119,23 +119,23 @@ def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> Found:
         best=[],
         nearest_misses=[],
     )
-    return Found([Slot(topology.at(slot).id) for slot in chosen], explanation)
+    return FoundSlots([Slot(topology.at(slot).id) for slot in chosen], explanation)
 
 
 def _ids(topology: Topology, slots: Sequence[int]) -> frozenset[str]:
     return frozenset(topology.at(slot).id for slot in slots)
 
 
-class Prospects:
+class WindowSearch:
     """When a lease of one size and count would be accepted. It stops deciding slot by slot once that grows long."""
 
-    def __init__(self, outlook: Outlook, demand: Demand, count: int, *, whole: bool) -> None:
-        self.outlook, self.demand, self.count, self.whole = outlook, demand, count, whole
+    def __init__(self, future_load: FutureLoad, demand: Demand, count: int, *, whole: bool) -> None:
+        self.future_load, self.demand, self.count, self.whole = future_load, demand, count, whole
         self.decisions_left = MAX_DECISIONS
 
     def works(self, start: Moment, end: Moment) -> bool:
         """Never true wrongly. Once the decisions are spent, it is false where counting cannot tell."""
-        window = self.outlook.during(start, end)
+        window = self.future_load.during(start, end)
         if self.whole:
             empty = ~machines.claimed(window) & ~machines.leased(window)
             if np.count_nonzero(fixed_verdict(window.topology, self.demand).passing & empty) < self.count:
@@ -151,12 +151,12 @@ class Prospects:
 
     def earliest_start(self, after: Moment, length: int) -> Moment | None:
         """The first later start that works. With very many moments to try, one that works and is near the first."""
-        moments = self.outlook.changes(self.demand, after, falls_only=True)
+        moments = self.future_load.changes(self.demand, after, falls_only=True)
         if not moments or not self.works(moments[-1], moments[-1] + length):
             return None
         # Every so many are tried first, and then those skipped just before the first that works.
         while True:
-            stride = -(-len(moments) // self.outlook.windows_allowed)
+            stride = -(-len(moments) // self.future_load.windows_allowed)
             tried = range(stride - 1, len(moments) - 1, stride)
             first = next((i for i in tried if self.works(moments[i], moments[i] + length)), len(moments) - 1)
             if stride == 1:
@@ -165,8 +165,8 @@ class Prospects:
 
     def free_spans(self, start: Moment, end: Moment) -> list[tuple[Moment, Moment]]:
         """Windows in which a lease could be booked from end to end. Two that touch need different hosts."""
-        cuts = [moment for moment in self.outlook.changes(self.demand, start) if moment < end]
-        cuts = [start, *cuts[:: -(-len(cuts) // min(self.outlook.windows_allowed, 200)) or 1], end]
+        cuts = [moment for moment in self.future_load.changes(self.demand, start) if moment < end]
+        cuts = [start, *cuts[:: -(-len(cuts) // min(self.future_load.windows_allowed, 200)) or 1], end]
         spans: list[tuple[Moment, Moment]] = []
         for since, until in pairwise(cuts):
             if spans and spans[-1][1] == since and self.works(spans[-1][0], until):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scheduler.engine import columns
 from scheduler.engine.demand import Demand
 from scheduler.engine.rules import FIXED_RULES
-from scheduler.engine.size_mix import MIN_REQUESTS, Mix
+from scheduler.engine.size_mix import MIN_REQUESTS, SizeMix
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Mask, Topology
 
@@ -31,13 +31,13 @@ HOSTS_AT_ONCE = 1024
 
 def spoiled(snapshot: Snapshot, demand: Demand, slots: Slots) -> Values | None:
     """For each host, from 0 for the best to 1 for losing a typical request's worth more than the best does."""
-    mix = snapshot.mix
+    mix = snapshot.size_mix
     if mix is None or mix.size < MIN_REQUESTS or len(slots) < 2:
         return None
-    appraiser = mix.appraiser
-    if appraiser is None or appraiser.topology is not snapshot.topology:
-        appraiser = mix.appraiser = _Appraiser(snapshot.topology, mix)
-    return appraiser.spoiled(snapshot, demand, slots) if appraiser.classes else None
+    waste_estimator = mix.waste_estimator
+    if waste_estimator is None or waste_estimator.topology is not snapshot.topology:
+        waste_estimator = mix.waste_estimator = _WasteEstimator(snapshot.topology, mix)
+    return waste_estimator.spoiled(snapshot, demand, slots) if waste_estimator.classes else None
 
 
 def _pieces(demand: Demand, resource_class: str) -> list[int]:
@@ -77,10 +77,10 @@ def _digest(rows: Counts) -> Counts:
     return rows @ np.cumprod(np.full(rows.shape[1], 0x2545F4914F6CDD1D, np.int64))
 
 
-class _Appraiser:
+class _WasteEstimator:
     """One mix on one topology."""
 
-    def __init__(self, topology: Topology, mix: Mix) -> None:
+    def __init__(self, topology: Topology, mix: SizeMix) -> None:
         self.topology = topology
         shapes, counts = list(mix.counts), np.array(list(mix.counts.values()), np.float64)
         totals = [shape.specs.query.totals() for shape in shapes]

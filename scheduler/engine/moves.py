@@ -10,7 +10,7 @@ from scheduler.engine.topology import Mask
 
 
 @dataclass(frozen=True, slots=True)
-class Mover:
+class MoveSpec:
     demand: Demand
     """What it asks for once it has moved. `candidate_hosts` narrows the destinations."""
     host: str
@@ -25,52 +25,52 @@ class Mover:
     """The rest of its affinity group is leaving the host too, and so does not hold it back."""
 
 
-def decide_move(snapshot: Snapshot, mover: Mover) -> Decision:
-    departure = _departure(mover)
-    named = mover.demand.candidate_hosts
-    if mover.resize and not mover.evacuate and (named is None or mover.host in named):
-        staying = _decide_in_place(snapshot, mover)
-        if staying.host or named == {mover.host}:
+def decide_move(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
+    departure = _departure(move_spec)
+    named = move_spec.demand.candidate_hosts
+    if move_spec.resize and not move_spec.evacuate and (named is None or move_spec.host in named):
+        staying = _decide_in_place(snapshot, move_spec)
+        if staying.host or named == {move_spec.host}:
             return staying
         obstacle = next(step["summary"] for step in reversed(staying.explanation["rules"]) if step["removed"])
         departure = replace(departure, why=f"its present host ({obstacle})")
-    return decide(_apart_from_group(snapshot, mover), replace(mover.demand, departure=departure))
+    return decide(_apart_from_group(snapshot, move_spec), replace(move_spec.demand, departure=departure))
 
 
-def destinations(snapshot: Snapshot, mover: Mover) -> Mask:
+def destinations(snapshot: Snapshot, move_spec: MoveSpec) -> Mask:
     """The other hosts that pass every rule, for a caller that ranks them itself and then names one."""
-    demand = replace(mover.demand, departure=_departure(mover))
-    return verdict(_apart_from_group(snapshot, mover), demand).passing
+    demand = replace(move_spec.demand, departure=_departure(move_spec))
+    return verdict(_apart_from_group(snapshot, move_spec), demand).passing
 
 
-def _departure(mover: Mover) -> Departure:
-    return Departure(mover.host, carried=not mover.evacuate, live=mover.live)
+def _departure(move_spec: MoveSpec) -> Departure:
+    return Departure(move_spec.host, carried=not move_spec.evacuate, live=move_spec.live)
 
 
-def _decide_in_place(snapshot: Snapshot, mover: Mover) -> Decision:
+def _decide_in_place(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
     vacated, delta = snapshot.fork(), Delta()
-    delta.add_allocation(mover.allocation, -1)
-    delta.add_presence(mover.host, guest=True, busy=False, group=None, sign=-1)
-    add_terms(delta, snapshot, mover.demand, mover.host, mover.allocation, -1)
+    delta.add_allocation(move_spec.allocation, -1)
+    delta.add_presence(move_spec.host, guest=True, busy=False, group=None, sign=-1)
+    add_terms(delta, snapshot, move_spec.demand, move_spec.host, move_spec.allocation, -1)
     vacated.apply(delta)
     # Staying changes nothing for its group, and needs no image.
-    demand = replace(mover.demand, candidate_hosts=frozenset([mover.host]), group=None, has_image=True)
+    demand = replace(move_spec.demand, candidate_hosts=frozenset([move_spec.host]), group=None, has_image=True)
     decision = decide(vacated, demand)
     steps = decision.explanation["rules"] = [step.copy() for step in decision.explanation["rules"]]
     for step in steps:
-        if step["rule"] == "candidate_hosts" and mover.demand.candidate_hosts is None:
+        if step["rule"] == "candidate_hosts" and move_spec.demand.candidate_hosts is None:
             step.update({"rule": "in_place", "summary": "not its present host, which a resize tries first"})
     return decision
 
 
-def _apart_from_group(snapshot: Snapshot, mover: Mover) -> Snapshot:
+def _apart_from_group(snapshot: Snapshot, move_spec: MoveSpec) -> Snapshot:
     """A guest is no neighbour of its own."""
-    group = snapshot.groups.get(mover.demand.group or "")
+    group = snapshot.groups.get(move_spec.demand.group or "")
     if group is None:
         return snapshot
-    all_leave = group.policy.removeprefix("soft-") == "affinity" and (mover.evacuate or mover.with_group)
+    all_leave = group.policy.removeprefix("soft-") == "affinity" and (move_spec.evacuate or move_spec.with_group)
     apart, delta = snapshot.fork(), Delta()
-    delta.add_member(group.id, mover.host, -snapshot.members[group.id][mover.host] if all_leave else -1)
+    delta.add_member(group.id, move_spec.host, -snapshot.members[group.id][move_spec.host] if all_leave else -1)
     apart.apply(delta)
     return apart
 
@@ -85,30 +85,30 @@ def excess(allocation: Allocation, over: Allocation) -> Allocation:
     return {provider: amounts for provider, amounts in more.items() if amounts}
 
 
-def begin(snapshot: Snapshot, mover: Mover, decision: Decision) -> None:
+def begin(snapshot: Snapshot, move_spec: MoveSpec, decision: Decision) -> None:
     """Make the move count in a private snapshot as it does while under way: at both ends."""
-    snapshot.apply(_both_ends(snapshot, mover, decision, 1))
+    snapshot.apply(_both_ends(snapshot, move_spec, decision, 1))
 
 
-def finish(snapshot: Snapshot, mover: Mover, decision: Decision) -> None:
+def finish(snapshot: Snapshot, move_spec: MoveSpec, decision: Decision) -> None:
     """After `begin`, make it count as confirmed."""
     assert decision.host
-    delta = _both_ends(snapshot, mover, decision, -1)
-    for host, allocation, sign in ((mover.host, mover.allocation, -1), (decision.host, decision.allocation, 1)):
+    delta = _both_ends(snapshot, move_spec, decision, -1)
+    for host, allocation, sign in ((move_spec.host, move_spec.allocation, -1), (decision.host, decision.allocation, 1)):
         delta.add_allocation(allocation, sign)
-        delta.add_presence(host, guest=True, busy=False, group=mover.demand.group, sign=sign)
-        add_terms(delta, snapshot, mover.demand, host, allocation, sign)
+        delta.add_presence(host, guest=True, busy=False, group=move_spec.demand.group, sign=sign)
+        add_terms(delta, snapshot, move_spec.demand, host, allocation, sign)
     snapshot.apply(delta)
 
 
-def _both_ends(snapshot: Snapshot, mover: Mover, decision: Decision, sign: int) -> Delta:
+def _both_ends(snapshot: Snapshot, move_spec: MoveSpec, decision: Decision, sign: int) -> Delta:
     assert decision.host
     delta = Delta()
-    if decision.host != mover.host:
+    if decision.host != move_spec.host:
         delta.add_allocation(decision.allocation, sign)
-        delta.add_presence(decision.host, guest=True, busy=True, group=mover.demand.group, sign=sign)
-        add_terms(delta, snapshot, mover.demand, decision.host, decision.allocation, sign)
-    elif added := excess(decision.allocation, mover.allocation):
+        delta.add_presence(decision.host, guest=True, busy=True, group=move_spec.demand.group, sign=sign)
+        add_terms(delta, snapshot, move_spec.demand, decision.host, decision.allocation, sign)
+    elif added := excess(decision.allocation, move_spec.allocation):
         delta.add_allocation(added, sign)
         delta.add_presence(decision.host, guest=False, busy=True, group=None, sign=sign)
     return delta

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from scheduler.engine import guarantees
-from scheduler.engine.booking import Outlook, find
+from scheduler.engine.booking import FutureLoad, find
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.records import Booking, Delta, Moment, Slot
@@ -12,7 +12,7 @@ from scheduler.engine.snapshot import Snapshot
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Rebooking:
     slots: list[Slot]
     """Fewer than were wanted if it is refused for lack of room."""
     explanation: Explanation | None = None
@@ -24,13 +24,13 @@ class Outcome:
         return not self.obstacle and len(self.slots) == count
 
 
-def rebook(snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now: Moment) -> Outcome:
+def rebook(snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now: Moment) -> Rebooking:
     """`wanted` has the new window, and the old slots that may stay. A new lease has none."""
     old, slots = snapshot.calendar.bookings.get(wanted.id), list(wanted.slots)
     if len(slots) > count:
         needed = guarantees.in_use(snapshot, wanted)
         if sum(needed) > count:
-            return Outcome([], obstacle=f"Its requests use {sum(needed):,} of them. Delete some first.")
+            return Rebooking([], obstacle=f"Its requests use {sum(needed):,} of them. Delete some first.")
         spare = [index for index in range(len(slots)) if not needed[index]]
         dropped = set(sorted(spare, key=lambda index: slots[index].short)[count - len(slots) :])
         slots = [slot for index, slot in enumerate(slots) if index not in dropped]
@@ -42,12 +42,12 @@ def rebook(snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now:
         slots = [replace(slot, short=False) for slot, fault in zip(slots, faults, strict=True) if not fault]
         trial, delta = _with(snapshot, replace(wanted, slots=tuple(slots)))
         if stuck or guarantees.overbooked(snapshot, trial, delta):
-            return Outcome([], obstacle="Its requests are running where there is no room for that long.")
+            return Rebooking([], obstacle="Its requests are running where there is no room for that long.")
     if len(slots) == count:
-        return Outcome(slots)
-    window = Outlook(trial, now).during(max(wanted.start, now), wanted.end)
+        return Rebooking(slots)
+    window = FutureLoad(trial, now).during(max(wanted.start, now), wanted.end)
     found = find(window, demand, count - len(slots), whole=wanted.whole)
-    return Outcome(slots + found.slots, found.explanation)
+    return Rebooking(slots + found.slots, found.explanation)
 
 
 def _with(snapshot: Snapshot, booking: Booking) -> tuple[Snapshot, Delta]:

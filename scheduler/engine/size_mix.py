@@ -12,11 +12,11 @@ MIN_REQUESTS = 10
 """Fewer say too little, and `pack` is then plain best fit."""
 
 
-class Mix:
+class SizeMix:
     def __init__(self, counts: Mapping[Demand, int]) -> None:
         self.counts = dict(counts)
         self.size = sum(counts.values())
-        self.appraiser: Any = None
+        self.waste_estimator: Any = None
         """Kept here by `fragmentation`, for the topology that it last saw."""
 
     @property

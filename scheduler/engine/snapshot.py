@@ -11,7 +11,7 @@ from scheduler.engine.records import Delta, Group
 from scheduler.engine.topology import Counts, Mask, Topology
 
 if TYPE_CHECKING:
-    from scheduler.engine.size_mix import Mix
+    from scheduler.engine.size_mix import SizeMix
 
 
 class Snapshot:
@@ -25,7 +25,7 @@ class Snapshot:
         """Group id → host id → members there."""
         self.calendar = Calendar()
         self.is_view = False
-        self.mix: Mix | None = None
+        self.size_mix: SizeMix | None = None
         """What has lately been requested. It bears on scores only, and is set on forks that are to decide."""
         self._leased: dict[str, Counts] = {}
         self._used: dict[str, Counts] = {}

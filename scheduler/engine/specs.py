@@ -1,4 +1,4 @@
-"""Turns amounts and extra specs into what the engine tests. Parsing is also how they are checked when saved."""
+"""FairQueue amounts and extra specs into what the engine tests. Parsing is also how they are checked when saved."""
 
 import re
 from collections import defaultdict

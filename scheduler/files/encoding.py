@@ -1,4 +1,4 @@
-"""Turns a file's bytes into text."""
+"""FairQueue a file's bytes into text."""
 
 import codecs
 import re

@@ -1,6 +1,6 @@
 """The tables. They have no behaviour: `scheduler.actions` writes them and `scheduler.queries` reads them."""
 
-from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, Vigil
+from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, ListeningPeriod
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.etcd import EtcdKey
@@ -33,6 +33,7 @@ __all__ = [
     "JoinToken",
     "Lease",
     "Ledger",
+    "ListeningPeriod",
     "Machine",
     "Move",
     "MoveStatus",
@@ -47,5 +48,4 @@ __all__ = [
     "Status",
     "Study",
     "Trait",
-    "Vigil",
 ]

@@ -48,8 +48,11 @@ class ConsoleLog(models.Model):
     updated_at = models.DateTimeField()
 
 
-class Vigil(models.Model):
+class ListeningPeriod(models.Model):
     """The one row that holds the latest unbroken stretch in which agents could have been heard."""
 
     since = models.DateTimeField()
     until = models.DateTimeField()
+
+    class Meta:
+        db_table = "scheduler_vigil"

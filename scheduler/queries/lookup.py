@@ -1,4 +1,4 @@
-"""Turns a reference, an id or else a name, into a row."""
+"""FairQueue a reference, an id or else a name, into a row."""
 
 from collections.abc import Iterable
 from typing import TypeVar

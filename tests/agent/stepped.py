@@ -11,9 +11,9 @@ from scheduler.actions.fleet import heartbeats
 from scheduler.agent.client import Client, Server
 from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
 from scheduler.agent.guests import Guests
-from scheduler.agent.host import Pace
+from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport, Supply
-from scheduler.agent.reconcile import Case
+from scheduler.agent.reconcile import GuestReconciler
 from scheduler.agent.runner import Agents, HostPlan
 from scheduler.agent.state import load_identity
 from tests.clients import Api
@@ -52,13 +52,13 @@ class SteppedAgent:
         identity = load_identity(folder, durable=False)
         self.driver = SimulatedDriver(identity.owner, folder, self.simulation, self.reported)
         self.guests = Guests(folder, [self.driver], durable=False)
-        self.welcome = Agents(self.server, self.token, Pace()).greet(self.plan, identity, self.guests.describe())
+        self.welcome = Agents(self.server, self.token, Intervals()).greet(self.plan, identity, self.guests.describe())
         self.client, self.api = Client(self.server, identity.credential), Api.in_process(identity.credential)
         return self
 
     def steps(self):
         work, (seen, _) = self.client.sync(self.guests.holdings()), self.guests.observe()
-        cases = [Case(each, seen.get(each.id), self.guests, self.client) for each in work.assignments]
+        cases = [GuestReconciler(each, seen.get(each.id), self.guests, self.client) for each in work.assignments]
         removals = [lambda guest=guest: self.guests.remove(guest) for guest in work.stale]
         return [*removals, *filter(None, (case.next_step() for case in cases))]
 

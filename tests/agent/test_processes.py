@@ -13,7 +13,7 @@ from tests.installation import MANAGE, Installation
 from tests.parts import eventually, stop
 
 
-class Site(Installation):
+class HostSetup(Installation):
     def agent(self, name, *arguments, token=""):
         command = [*MANAGE, "agent", "--url", self.url, "--name", name, "--state-dir", self.folder / name, *arguments]
         with self.log_file.open("a") as log:
@@ -36,7 +36,7 @@ class Site(Installation):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site")) as installation:
+    with HostSetup(tmp_path_factory.mktemp("site")) as installation:
         installation.serve()
         yield installation
 
@@ -120,7 +120,7 @@ def test_a_real_vm_is_resized_onto_another_daemon_and_reverted_with_its_disk(
 
 
 def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(tmp_path):
-    with Site(tmp_path, HOST_DOWN_SECONDS=8) as site:
+    with HostSetup(tmp_path, HOST_DOWN_SECONDS=8) as site:
         server, api = site.serve(), site.api
         options = ["--driver=simulated", "--delay=0"]
         pair = site.agent("pair", *options, "--hosts=2", token=site.join_token())

@@ -5,7 +5,7 @@ import pytest
 from portal.etcd import bridge as bridge_module
 from portal.etcd.bridge import Bridge
 from portal.etcd.client import Etcd
-from portal.etcd.mirror import News
+from portal.etcd.mirror import KeyUpdates
 from scheduler.queries.accounting import invariants
 from tests.etcd.server import EtcdServer
 
@@ -32,8 +32,8 @@ class SteppedBridge(Bridge):
 
     def read(self):
         for prefix in (self.hosts, self.vms):
-            self.inbox.put(News(prefix, self.etcd.list(prefix)[0], whole=True))
-        self.take_news(0)
+            self.inbox.put(KeyUpdates(prefix, self.etcd.list(prefix)[0], whole=True))
+        self.take_updates(0)
 
     def sync(self):
         self.read()

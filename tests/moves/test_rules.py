@@ -219,13 +219,13 @@ def test_a_whole_host_is_evacuated_as_far_as_there_is_room(admin, running, sched
 def test_a_plan_on_a_private_snapshot_matches_what_the_ledger_then_does(admin, hosts, running):
     admin.post("groups/", {"name": "apart", "policy": "anti-affinity"})
     running("vm", 2, group="apart")
-    [mover] = movability.of([Request.objects.get()])
+    [move_spec] = movability.move_specs([Request.objects.get()])
     plan = snapshots.current().fork()
-    decision = engine.decide_move(plan, mover)
-    engine.begin(plan, mover, decision)
+    decision = engine.decide_move(plan, move_spec)
+    engine.begin(plan, move_spec, decision)
     move = start(admin, "vm")
     assert contents(plan) == contents(snapshots.load())
-    engine.finish(plan, mover, decision)
+    engine.finish(plan, move_spec, decision)
     step(admin, move, "confirm")
     assert contents(plan) == contents(snapshots.load())
 

@@ -2,7 +2,7 @@ from collections import Counter
 from random import Random
 
 from benchmarks import packing
-from scheduler.engine.size_mix import Mix
+from scheduler.engine.size_mix import SizeMix
 from tests.planning import fleets
 
 PACKED = {"packed": {"placement_policy": "pack"}}
@@ -21,13 +21,13 @@ def hosts_with_free(*amounts):
 
 def test_pack_keeps_the_gap_that_the_usual_request_needs():
     best_fit, aware = hosts_with_free(4, 5), hosts_with_free(4, 5)
-    aware.mix = Mix(Counter({cpus(4): 20, cpus(1): 1}))
+    aware.size_mix = SizeMix(Counter({cpus(4): 20, cpus(1): 1}))
     assert (fleets.place(best_fit, cpus(1)), fleets.place(aware, cpus(1))) == ("a", "b")
 
 
 def test_pack_opens_no_empty_host_while_one_like_it_has_room():
     snapshot = hosts_with_free(8)
-    snapshot.mix = Mix(Counter({cpus(8): 20, cpus(1): 1}))
+    snapshot.size_mix = SizeMix(Counter({cpus(8): 20, cpus(1): 1}))
     assert fleets.place(snapshot, cpus(1)) == "a"
 
 

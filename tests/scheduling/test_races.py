@@ -39,7 +39,7 @@ def test_a_pick_is_checked_again_under_the_lock(admin, schedule, meanwhile, outc
     admin.host("a", cpus=8)
     admin.host("b", cpus=4)
     request = admin.request("r", 2)
-    plan = passes.make_plan(10)
+    plan = passes.decide_pass(10)
     assert admin.call(*meanwhile).status_code < 300
     commit(plan)
     schedule()
@@ -49,7 +49,7 @@ def test_a_pick_is_checked_again_under_the_lock(admin, schedule, meanwhile, outc
 def test_two_workers_with_one_plan_place_it_once(admin):
     admin.host("h")
     admin.request("r")
-    for plan in [passes.make_plan(10), passes.make_plan(10)]:
+    for plan in [passes.decide_pass(10), passes.decide_pass(10)]:
         commit(plan)
     assert len(admin.all("claims/")) == 1
 
@@ -57,9 +57,9 @@ def test_two_workers_with_one_plan_place_it_once(admin):
 @pytest.mark.parametrize("wait", [True, False])
 def test_room_that_opens_during_a_pass_is_not_missed(admin, schedule, wait):
     admin.request("r", wait=wait)
-    slow = passes.make_plan(10)
+    slow = passes.decide_pass(10)
     admin.host("h")
-    other = passes.make_plan(10)
+    other = passes.decide_pass(10)
     other.outcomes.clear()
     commit(other)
     commit(slow)
@@ -109,7 +109,7 @@ def test_threads_that_submit_and_schedule_keep_capacity_and_quota(transactional_
 def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
     admin.host("h", cpus=2)
     admin.request("slow", 2)
-    slow = passes.make_plan(10)
+    slow = passes.decide_pass(10)
     admin.request("quick", 2)
     quick = passes.Plan(
         snapshots.head(), [passes.decide_unit(snapshots.current(), [Request.objects.get(name="quick")])]

@@ -16,10 +16,10 @@ def _given(request: Request) -> dict[str, Any]:
 
 
 class Capacity(APIView):
-    @shape(capacity.CapacityView, parameters=fields_of(capacity.Question))
+    @shape(capacity.CapacityView, parameters=fields_of(capacity.CapacityQuestion))
     def get(self, request: Request) -> Response:
         """How many more requests of a flavor would be placed, what limits them, and what would be stranded."""
-        return Response(capacity.answer(actor_of(request), parse(capacity.Question, _given(request))))
+        return Response(capacity.answer(actor_of(request), parse(capacity.CapacityQuestion, _given(request))))
 
 
 class CapacityTable(APIView):

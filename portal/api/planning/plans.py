@@ -39,11 +39,11 @@ class Plans(Readable):
     def _do(self, reference: str, act: Callable[..., Any], *inputs: Any) -> Response:
         return self.change(reference, lambda tx, row: Reply(self.show(act(tx, row, *inputs))))
 
-    @shape(PlanView, takes=plans.Go)
+    @shape(PlanView, takes=plans.PlanOptions)
     @action(["post"], detail=True)
     def apply(self, request: Request, reference: str) -> Response:
         """Disable a drain's hosts and start moving. A stale or blocked plan gets 409."""
-        return self._do(reference, plans.apply, parse(plans.Go, request.data))
+        return self._do(reference, plans.apply, parse(plans.PlanOptions, request.data))
 
     @shape(PlanView)
     @action(["post"], detail=True)
@@ -57,11 +57,11 @@ class Plans(Readable):
         """Start no more moves."""
         return self._do(reference, plans.pause)
 
-    @shape(PlanView, takes=plans.Go)
+    @shape(PlanView, takes=plans.PlanOptions)
     @action(["post"], detail=True)
     def resume(self, request: Request, reference: str) -> Response:
         """Go on after a pause."""
-        return self._do(reference, plans.resume, parse(plans.Go, request.data))
+        return self._do(reference, plans.resume, parse(plans.PlanOptions, request.data))
 
     @shape(PlanView)
     @action(["post"], detail=True)

@@ -23,17 +23,17 @@ class Studies(Readable):
         study = studies.draft(self.actor, parse(kind, self.request.data))
         return write(self.request, lambda tx: Reply(self.show(studies.create(tx, study)), 202))
 
-    @shape(StudyView, takes=losses.Question, status=202)
+    @shape(StudyView, takes=losses.LossQuestion, status=202)
     @action(["post"], detail=False)
     def losses(self, request: Request) -> Response:
         """Ask which losses of a host, rack or zone the fleet could absorb. Read the study until it is DONE."""
-        return self._ask(losses.Question)
+        return self._ask(losses.LossQuestion)
 
-    @shape(StudyView, takes=what_if.Question, status=202)
+    @shape(StudyView, takes=what_if.WhatIfQuestion, status=202)
     @action(["post"], detail=False, url_path="what-if")
     def what_if(self, request: Request) -> Response:
         """Compare the fleet with a changed one. Read the study until it is DONE."""
-        return self._ask(what_if.Question)
+        return self._ask(what_if.WhatIfQuestion)
 
     def destroy(self, request: Request, reference: str) -> Response:
         return self.change(reference, lambda tx, row: Reply(studies.delete(tx, row), 204))  # type: ignore[func-returns-value]

@@ -9,7 +9,7 @@ from scheduler.inputs import parse
 
 
 class Forecast(APIView):
-    @shape(forecast.Forecast, takes=forecast.Intention, writes=False)
+    @shape(forecast.Forecast, takes=forecast.ForecastQuestion, writes=False)
     def post(self, request: Request) -> Response:
         """Whether `count` equal requests would fit now, and within quota. Nothing is stored."""
-        return Response(forecast.forecast(actor_of(request), parse(forecast.Intention, request.data)))
+        return Response(forecast.forecast(actor_of(request), parse(forecast.ForecastQuestion, request.data)))

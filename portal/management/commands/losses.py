@@ -20,7 +20,7 @@ class Command(AnsweringCommand):
         parser.add_argument("value", nargs="?", help="Only this one")
 
     def answer(self, options: Mapping[str, Any]) -> losses.Losses:
-        return self.work_out(losses.study(parse(losses.Question, chosen(options, "key", "value"))))
+        return self.work_out(losses.study(parse(losses.LossQuestion, chosen(options, "key", "value"))))
 
     def print(self, answer: losses.Losses, options: Mapping[str, Any]) -> None:
         super().print(answer, options)

@@ -40,7 +40,7 @@ class Command(AnsweringCommand):
                 asked = orjson.loads(options["file"].read_bytes())
             except (OSError, orjson.JSONDecodeError) as error:
                 raise Invalid(f"Cannot read {options['file']}: {error}") from None
-        return self.work_out(what_if.study(parse(what_if.Question, asked)))
+        return self.work_out(what_if.study(parse(what_if.WhatIfQuestion, asked)))
 
     def show(self, answer: Any) -> None:
         sides = answer["before"], answer["after"]

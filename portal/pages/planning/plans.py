@@ -63,7 +63,7 @@ class RoomForm(PageForm):
     request = forms.CharField(widget=forms.HiddenInput)
 
 
-class GoForm(PageForm):
+class PlanOptionsForm(PageForm):
     max_concurrent = forms.IntegerField(label="Moves at once")
     partial = forms.BooleanField(label="Move what can be moved, although blockers will stay", required=False)
 
@@ -164,14 +164,14 @@ def plan_step(request: PageRequest, id: UUID, doing: str) -> HttpResponse:
     starts = doing in ("apply", "resume")
 
     def save(tx: Write, values: Values) -> Done:
-        plan = act(tx, plans.find(tx.actor, str(id)), *([parse(actions.Go, values)] if starts else []))
+        plan = act(tx, plans.find(tx.actor, str(id)), *([parse(actions.PlanOptions, values)] if starts else []))
         return Done(f"{plan.name}: {plan.get_status_display().lower()}.")
 
     if starts and row.kind == Plan.Kind.DRAIN:
         question = f"The hosts are disabled first, and stay so afterwards. {question}"
     return form_view(
         request,
-        GoForm if starts else PageForm,
+        PlanOptionsForm if starts else PageForm,
         title=row.name,
         question=question,
         submit=label,

@@ -103,8 +103,8 @@ class WhatIfForm(PageForm):
 
 
 _NEW: dict[str, tuple[str, type[PageForm], Any]] = {
-    "losses": ("Can we lose it?", LossesForm, losses.Question),
-    "what-if": ("What if?", WhatIfForm, what_if.Question),
+    "losses": ("Can we lose it?", LossesForm, losses.LossQuestion),
+    "what-if": ("What if?", WhatIfForm, what_if.WhatIfQuestion),
 }
 
 LISTING = Listing(

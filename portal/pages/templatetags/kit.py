@@ -1,4 +1,4 @@
-"""Gives templates the marks of `portal.pages.kit.marks`, and the navigation."""
+"""Gives templates the pieces of `portal.pages.kit.badges`, and the navigation."""
 
 from typing import Any
 from uuid import UUID

@@ -12,7 +12,7 @@ from portal.pages.workloads.request_forms import RequestForm
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import requests as actions
 from scheduler.actions.workloads.admission import NewRequest
-from scheduler.actions.workloads.forecast import Intention, forecast
+from scheduler.actions.workloads.forecast import ForecastQuestion, forecast
 from scheduler.errors import Refusal
 from scheduler.inputs import parse
 from scheduler.queries.accounting import projects
@@ -43,7 +43,7 @@ def _preview(request: PageRequest, form: RequestForm) -> str:
     else:
         values = form.values()
         try:
-            intention = Intention(request=_one(values), count=values["count"], atomic=values["atomic"])
+            intention = ForecastQuestion(request=_one(values), count=values["count"], atomic=values["atomic"])
             context |= {**forecast(actor, intention), "values": values}
             context["size"] = {name: amount for name, amount in context["charge"].items() if name != "requests"}
         except Refusal as refusal:

@@ -119,7 +119,7 @@ class Write:
             if not self.time_passed:
                 guards.check_future(self.before, snapshot, self.delta, name_hosts=self.actor.sees_fleet)
         if self.delta or self.leases_in_doubt:
-            lease_repair.mend_touched(self)
+            lease_repair.repair_touched(self)
         if self.delta:
             snapshot = self.snapshot
             if ledger.revision == self.began_at_revision:

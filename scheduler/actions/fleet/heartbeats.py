@@ -13,7 +13,7 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import providers
 from scheduler.actors import SCHEDULER
 from scheduler.db.chunks import chunked
-from scheduler.models import Agent, Provider, Vigil
+from scheduler.models import Agent, ListeningPeriod, Provider
 
 _heard: set[UUID] = set()
 _lock = threading.Lock()
@@ -46,17 +46,17 @@ def flush() -> None:
     since = Case(When(until__range=(now - gap, now + gap), then=F("since")), default=Value(now))
     with transaction.atomic():
         # This row comes first, so two processes never update the agents at once, in different orders.
-        if not Vigil.objects.filter(pk=1).update(since=since, until=now):
-            Vigil.objects.bulk_create([Vigil(1, now, now)], ignore_conflicts=True)
+        if not ListeningPeriod.objects.filter(pk=1).update(since=since, until=now):
+            ListeningPeriod.objects.bulk_create([ListeningPeriod(1, now, now)], ignore_conflicts=True)
         for some in chunked(host_ids):
             Agent.objects.filter(host_id__in=some).exclude(digest=None).update(heard_at=now)
 
 
 def listened_since(seconds: float) -> datetime | None:
     """The start of the last `seconds` of listening, or None if the server has not listened that long unbroken."""
-    vigil = Vigil.objects.first()
-    start = vigil and vigil.until - timedelta(seconds=seconds)
-    return start if vigil and start and start >= vigil.since else None
+    period = ListeningPeriod.objects.first()
+    start = period and period.until - timedelta(seconds=seconds)
+    return start if period and start and start >= period.since else None
 
 
 def update_states() -> None:

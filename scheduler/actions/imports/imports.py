@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from scheduler.actions.accounting import guards
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports.kinds import IMPORTERS, Importer
-from scheduler.actions.imports.steps import Difference, Faults, Step
+from scheduler.actions.imports.steps import Difference, RowErrors, Step
 from scheduler.actors import MEMBER, Actor
 from scheduler.db.chunks import chunked
 from scheduler.errors import Conflict, Forbidden, Refusal
@@ -62,16 +62,16 @@ def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] =
     require_allowed(tx.actor, file.kind)
     if not tx.actor.is_admin:
         check_limit(len(file.records), MAX_TENANT_ROWS, "rows")
-    faults = Faults(file)
-    importer = IMPORTERS[file.kind](tx, faults)
+    errors = RowErrors(file)
+    importer = IMPORTERS[file.kind](tx, errors)
     steps: list[Step] = []
     for records in chunked(file.records, ROWS_AT_ONCE):
         differing = [step for step in importer.plan(records) if step.differences]
         importer.write(differing)
         steps += differing
         progress(len(records))
-    faults.raise_if_any()
-    _check_guards(tx, steps, faults)
+    errors.raise_if_any()
+    _check_guards(tx, steps, errors)
     return _result(file, importer, steps)
 
 
@@ -80,13 +80,13 @@ def summary(result: ImportResult) -> str:
     return f"{result['kind'].capitalize()}: {counts}."
 
 
-def _check_guards(tx: Write, steps: list[Step], faults: Faults) -> None:
+def _check_guards(tx: Write, steps: list[Step], errors: RowErrors) -> None:
     """The ledger runs these last anyway. Running them here lets a refusal name the row of the host that it names."""
     try:
         guards.check(tx.before, tx.snapshot, tx.delta)
     except Conflict as refusal:
-        faults.add(_step_named_in(refusal, steps), refusal)
-        faults.raise_if_any()
+        errors.add(_step_named_in(refusal, steps), refusal)
+        errors.raise_if_any()
 
 
 def _step_named_in(refusal: Refusal, steps: list[Step]) -> int | None:

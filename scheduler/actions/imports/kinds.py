@@ -10,7 +10,7 @@ from uuid import UUID
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import flavors, resource_names
 from scheduler.actions.fleet import aggregates, hosts, providers
-from scheduler.actions.imports.steps import Faults, Step, lay_over
+from scheduler.actions.imports.steps import RowErrors, Step, lay_over
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import NewRequest, RequestChange
 from scheduler.engine.metadata import ZONE
@@ -30,8 +30,8 @@ from scheduler.queries.imports import exports
 class Importer:
     kind: ClassVar[str]
 
-    def __init__(self, tx: Write, faults: Faults) -> None:
-        self.tx, self.faults = tx, faults
+    def __init__(self, tx: Write, errors: RowErrors) -> None:
+        self.tx, self.errors = tx, errors
 
     def plan(self, records: Sequence[Record]) -> list[Step]:
         stored = self.find(records)
@@ -76,7 +76,7 @@ class Importer:
         try:
             yield
         except Refusal as refusal:
-            self.faults.add(row, refusal)
+            self.errors.add(row, refusal)
 
     def write_together(self, steps: list[Step], prepare: Callable[[Step], Any], action: Callable[[list], Any]) -> None:
         """For a bulk action, which stores nothing when it refuses an item and names that item as KIND.INDEX."""
@@ -91,18 +91,18 @@ class Importer:
             except Refusal as refusal:
                 noun, _, rest = next(iter(refusal.errors), "").partition(".")
                 if noun != self.kind:
-                    self.faults.add(None, refusal)
-                    self.faults.raise_if_any()
+                    self.errors.add(None, refusal)
+                    self.errors.raise_if_any()
                 index = int(rest.partition(".")[0])
-                self.faults.add(ready[index][0], refusal, f"{noun}.{index}")
+                self.errors.add(ready[index][0], refusal, f"{noun}.{index}")
                 ready = ready[index + 1 :]
 
 
 class Hosts(Importer):
     kind = "hosts"
 
-    def __init__(self, tx: Write, faults: Faults) -> None:
-        super().__init__(tx, faults)
+    def __init__(self, tx: Write, errors: RowErrors) -> None:
+        super().__init__(tx, errors)
         known = tx.snapshot.topology.aggregates.values()
         self.aggregate_names = {normalized(each.name): each.name for each in known} | {e.id: e.name for e in known}
         self.folded_names = {each.name.casefold(): each.name for each in known}
@@ -224,7 +224,7 @@ class Requests(Importer):
                 project_ids[reference] = None
                 with self.for_row(record.row):
                     project_ids[reference] = projects.chosen(self.tx.actor, reference).id
-        self.faults.raise_if_any()
+        self.errors.raise_if_any()
         # Leaving out what this import made turns a request that the file names twice into a clash.
         earlier = exports.visible(self.tx.actor, self.kind).filter(sequence__lte=self.tx.began_at_revision)
         found = earlier.filter(name__in=[record.name for record in records])

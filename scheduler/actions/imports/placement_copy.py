@@ -11,9 +11,9 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates, providers
-from scheduler.actions.placement import allocations as outside_claims
+from scheduler.actions.placement import allocations as allocation_actions
 from scheduler.actions.placement import resource_providers
-from scheduler.actions.placement.allocations import Wish
+from scheduler.actions.placement.allocations import ConsumerUpdate
 from scheduler.actors import Actor
 from scheduler.db import rows
 from scheduler.engine import records
@@ -32,11 +32,11 @@ class Contents:
     providers: list[records.Provider]
     """Parents before their children."""
     generations: dict[str, int]
-    consumers: list[Wish]
+    consumers: list[ConsumerUpdate]
 
 
 @dataclass
-class Outcome:
+class CopyReport:
     providers: Counter[str] = field(default_factory=Counter)
     consumers: Counter[str] = field(default_factory=Counter)
     """Both count "created", "updated" and "unchanged"; consumers also "removed" or "only here"."""
@@ -46,26 +46,28 @@ class Outcome:
     """What outside consumers hold after the copy."""
 
 
-def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool = False) -> Outcome:
+def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool = False) -> CopyReport:
     """With `prune`, outside consumers of the source's providers are removed if the source does not have them."""
-    outcome = Outcome()
+    outcome = CopyReport()
     with ledger.write(actor, dry_run=dry_run) as tx:
         actor.require_admin("import from Placement")
         resource_names.register_classes(source.classes, "resource classes")
         resource_names.register_traits(source.traits, "traits")
         strangers = _only_here(source)
         outcome.consumers["removed" if prune else "only here"] = len(strangers)
-        wishes = [*source.consumers, *(Wish(each, {}, "", "") for each in strangers if prune)]
-        before = allocations.of_consumers([wish.id for wish in wishes])
-        outside_claims.require_outside([wish.id for wish in wishes], before)
-        states = {wish.id: _state(wish, before.get(wish.id)) for wish in source.consumers}
+        updates = [*source.consumers, *(ConsumerUpdate(each, {}, "", "") for each in strangers if prune)]
+        before = allocations.of_consumers([update.id for update in updates])
+        allocation_actions.require_outside([update.id for update in updates], before)
+        states = {update.id: _state(update, before.get(update.id)) for update in source.consumers}
         outcome.consumers.update(states.values())
-        changed = [wish for wish in wishes if states.get(wish.id) != "unchanged"]
+        changed = [update for update in updates if states.get(update.id) != "unchanged"]
 
         widened = _widened(source, changed)
         outcome.irregular = [each.name for each in source.providers if each.id in widened]
         _copy_providers(tx, source, widened, outcome)
-        outside_claims.store(tx, changed, before, {wish.id: wish.generation or 1 for wish in changed}, raised=())
+        allocation_actions.store(
+            tx, changed, before, {update.id: update.generation or 1 for update in changed}, raised=()
+        )
         outside = Claim.objects.filter(consumer__kind=Consumer.Kind.EXTERNAL)
         sums = outside.values_list("provider_id", "resource_class").annotate(Sum("amount"))
         outcome.usage = {(str(provider_id), name): total for provider_id, name, total in sums}
@@ -83,28 +85,28 @@ def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool =
 def _only_here(source: Contents) -> set[UUID]:
     outside = Claim.objects.filter(consumer__kind=Consumer.Kind.EXTERNAL).values_list("consumer_id", "provider_id")
     held = {consumer_id for consumer_id, provider_id in outside if str(provider_id) in source.generations}
-    return held - {wish.id for wish in source.consumers}
+    return held - {update.id for update in source.consumers}
 
 
-def _state(wish: Wish, held: allocations.Held | None) -> str:
+def _state(update: ConsumerUpdate, held: allocations.Held | None) -> str:
     if held is None:
         return "created"
-    theirs = wish.allocation, wish.project, wish.user, wish.type or held.type, wish.generation or 1
+    theirs = update.allocation, update.project, update.user, update.type or held.type, update.generation or 1
     return (
         "unchanged" if theirs == (held.allocation, held.project, held.user, held.type, held.generation) else "updated"
     )
 
 
-def _amounts(wishes: Iterable[Wish]) -> dict[tuple[str, str], list[int]]:
+def _amounts(updates: Iterable[ConsumerUpdate]) -> dict[tuple[str, str], list[int]]:
     found: dict[tuple[str, str], list[int]] = {}
-    for wish in wishes:
-        for provider_id, amounts in wish.allocation.items():
+    for update in updates:
+        for provider_id, amounts in update.allocation.items():
             for name, amount in amounts.items():
                 found.setdefault((provider_id, name), []).append(amount)
     return found
 
 
-def _widened(source: Contents, changed: list[Wish]) -> dict[str, dict[str, Inventory]]:
+def _widened(source: Contents, changed: list[ConsumerUpdate]) -> dict[str, dict[str, Inventory]]:
     """Where an inventory would refuse the claims that the source has on it, one that just holds them."""
     every, by_id = _amounts(source.consumers), {each.id: each for each in source.providers}
     widened: dict[str, dict[str, Inventory]] = {}
@@ -119,7 +121,7 @@ def _widened(source: Contents, changed: list[Wish]) -> dict[str, dict[str, Inven
 
 
 def _copy_providers(
-    tx: Write, source: Contents, widened: Mapping[str, Mapping[str, Inventory]], outcome: Outcome
+    tx: Write, source: Contents, widened: Mapping[str, Mapping[str, Inventory]], outcome: CopyReport
 ) -> None:
     before = tx.snapshot.topology
     their_aggregates = {key for each in source.providers for key in each.aggregates}

@@ -68,7 +68,7 @@ def _same(stored: Any, given: Any) -> bool:
     return stored == given or (isinstance(stored, str) and normalized(stored) == given)
 
 
-class Faults:
+class RowErrors:
     """Gathers refusals so that many can be fixed at once. With even one, the whole write is undone."""
 
     def __init__(self, file: ParsedFile) -> None:

@@ -10,7 +10,7 @@ from scheduler.actions.leases import lease_admission, lease_records
 from scheduler.actions.leases.lease_admission import NewLease
 from scheduler.actors import Actor
 from scheduler.engine import rebooking
-from scheduler.engine.booking import Outlook, Prospects
+from scheduler.engine.booking import FutureLoad, WindowSearch
 from scheduler.engine.explanation import Explanation, for_tenant
 from scheduler.engine.records import Delta, Moment
 from scheduler.engine.snapshot import Snapshot
@@ -45,11 +45,11 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
     lease, now = lease_admission.new(actor, snapshot, time, data), records.moment(time)
     outcome = rebooking.rebook(snapshot, records.booking(lease), leases.demand(lease), lease.count, now)
     assert outcome.explanation
-    prospects, fits = _prospects(snapshot, lease, now), outcome.grants(lease.count)
-    earliest = lease.start if fits else _earliest_start(prospects, lease, now)
+    windows, fits = _window_search(snapshot, lease, now), outcome.grants(lease.count)
+    earliest = lease.start if fits else _earliest_start(windows, lease, now)
     reason = None if fits else _cause(actor, lease, outcome)
     since = shown_from or max(time, lease.start - HORIZON / 2)
-    spans = prospects.free_spans(records.moment(since), records.moment(since + HORIZON))
+    spans = windows.free_spans(records.moment(since), records.moment(since + HORIZON))
     return Availability(
         fits=fits,
         reason=reason,
@@ -61,7 +61,7 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
     )
 
 
-def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome) -> str | None:
+def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Rebooking) -> str | None:
     lease_records.set_slots(lease, outcome.slots if outcome.grants(lease.count) else [])
     lease.charge = leases.totals(snapshot.topology, lease)
     before, after = leases.charged(lease.project_id), leases.charged(lease.project_id, lease)
@@ -73,7 +73,7 @@ def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome)
     return None
 
 
-def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.Outcome, now: Moment) -> Conflict:
+def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.Rebooking, now: Moment) -> Conflict:
     wanted, old = records.booking(lease), snapshot.calendar.bookings.get(str(lease.id))
     if old and outcome.obstacle and lease.count < len(old.slots):
         return Conflict(
@@ -81,7 +81,7 @@ def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.O
         )
     without = snapshot.fork()
     without.apply(Delta(bookings={wanted.id: None}))
-    times = {"earliest_start": _earliest_start(_prospects(without, lease, now), lease, now)}
+    times = {"earliest_start": _earliest_start(_window_search(without, lease, now), lease, now)}
     advice = "No later start is known to work."
     if earliest := times["earliest_start"]:
         advice = f"The earliest start that would work is {_said(earliest)}."
@@ -92,17 +92,19 @@ def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.O
     return Conflict(f"{_cause(actor, lease, outcome)} {advice}", code="no_room_for_lease", extra=times)
 
 
-def _prospects(snapshot: Snapshot, lease: Lease, now: Moment) -> Prospects:
-    return Prospects(Outlook(snapshot, now), leases.demand(lease), lease.count, whole=records.booking(lease).whole)
+def _window_search(snapshot: Snapshot, lease: Lease, now: Moment) -> WindowSearch:
+    return WindowSearch(
+        FutureLoad(snapshot, now), leases.demand(lease), lease.count, whole=records.booking(lease).whole
+    )
 
 
-def _earliest_start(prospects: Prospects, lease: Lease, now: Moment) -> datetime | None:
+def _earliest_start(windows: WindowSearch, lease: Lease, now: Moment) -> datetime | None:
     start = max(records.moment(lease.start), now)
-    earliest = prospects.earliest_start(start, records.moment(lease.end) - start)
+    earliest = windows.earliest_start(start, records.moment(lease.end) - start)
     return records.time_of(earliest) if earliest else None
 
 
-def _cause(actor: Actor, lease: Lease, outcome: rebooking.Outcome) -> str:
+def _cause(actor: Actor, lease: Lease, outcome: rebooking.Rebooking) -> str:
     noun = "whole host" if records.booking(lease).whole else "instance"
     opening = f"There is no room for {lease.count:,} {noun}{'s' * (lease.count > 1)} throughout that time."
     if outcome.explanation is None:

@@ -12,7 +12,7 @@ from uuid import UUID
 from scheduler.actions.leases import lease_records
 from scheduler.db.chunks import chunked
 from scheduler.engine import guarantees
-from scheduler.engine.booking import Outlook, find
+from scheduler.engine.booking import FutureLoad, find
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import GUESTS, Allocation, Booking, Slot
 from scheduler.models import Claim, Consumer, Lease
@@ -27,7 +27,7 @@ FAULTS_SHOWN = 3
 SEARCHES_PER_WRITE = 20
 
 
-def mend_touched(tx: "Write") -> None:
+def repair_touched(tx: "Write") -> None:
     """The leases that this write may have broken, and the degraded ones on whose hosts it may have made room."""
     before, after, delta = tx.before, tx.snapshot, tx.delta
     calendar = after.calendar
@@ -40,10 +40,10 @@ def mend_touched(tx: "Write") -> None:
     touched.update(lease for lease in nearby if tx.time_passed or calendar.booked[lease] != calendar.backed[lease])
     drawing = calendar.drawn if after.topology is not before.topology else delta.drawn
     touched.update(lease for lease in drawing if lease in calendar.bookings and _strays(calendar, lease))
-    mend(tx, touched & calendar.bookings.keys())
+    repair(tx, touched & calendar.bookings.keys())
 
 
-def mend(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
+def repair(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
     found = [lease for some in chunked(lease_ids) for lease in leases.live(leases.rows()).filter(id__in=some)]
     found.sort(key=lambda lease: lease.sequence)
     stored = {lease.id: (lease.slots, lease.degraded, lease.reason) for lease in found}
@@ -64,20 +64,20 @@ def mend(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
 
 
 class _Search:
-    """Looks for replacements. The outlook is the costly part, so it is kept while no booking changes."""
+    """Looks for replacements. The future load is the costly part, so it is kept while no booking changes."""
 
     def __init__(self, tx: "Write") -> None:
         self.tx, self.left = tx, SEARCHES_PER_WRITE
-        self._outlook: Outlook | None = None
+        self._future_load: FutureLoad | None = None
 
     def slots(self, lease: Lease, booking: Booking, count: int) -> list[Slot]:
         tx, now = self.tx, records.moment(self.tx.now)
         lease.mended_revision = tx.ledger.revision if self.left else 0
         if not self.left or booking.end <= now:
             return []
-        if not self._outlook or self._outlook.snapshot.calendar.bookings != tx.snapshot.calendar.bookings:
-            self._outlook = Outlook(tx.snapshot.fork(), now)
-        window = self._outlook.during(max(booking.start, now), booking.end)
+        if not self._future_load or self._future_load.snapshot.calendar.bookings != tx.snapshot.calendar.bookings:
+            self._future_load = FutureLoad(tx.snapshot.fork(), now)
+        window = self._future_load.during(max(booking.start, now), booking.end)
         found = find(window, leases.demand(lease), count, whole=booking.whole)
         self.left, lease.explanation = self.left - 1, found.explanation
         return found.slots

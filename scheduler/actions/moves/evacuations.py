@@ -20,20 +20,20 @@ class Evacuation(Input):
 
 
 @dataclass
-class Outcome:
+class EvacuationResult:
     moves: list[Move] = field(default_factory=list)
     left: list[dict[str, object]] = field(default_factory=list)
     """The `id`, `name` and `reason` of each request that stays."""
 
 
-def start(tx: Write, host: Provider, data: Evacuation) -> Outcome:
+def start(tx: Write, host: Provider, data: Evacuation) -> EvacuationResult:
     tx.actor.require_admin("evacuate")
     if host.state == Provider.State.UP:
         raise Conflict(movability.STILL_UP, code="move_refused")
     if host.state == Provider.State.UNMANAGED and not host.disabled_by_admin:
         # With no heartbeat to miss, it would go on getting work.
         hosts.update(tx, host, hosts.HostChange(enabled=False, disabled_reason="Evacuated"))
-    each, outcome = moves.NewMove(evacuate=True, auto_confirm=data.auto_confirm), Outcome()
+    each, outcome = moves.NewMove(evacuate=True, auto_confirm=data.auto_confirm), EvacuationResult()
     guests = host.requests.select_related(*demands.RELATED, "host").order_by("sequence")
     # The largest go first, while there are still large gaps.
     for request in sorted(guests, key=lambda request: -request.resources.get("MEMORY_MB", 0)):

@@ -11,7 +11,7 @@ from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.actors import Actor
 from scheduler.engine.decide import Decision
 from scheduler.engine.explanation import Explanation, for_tenant
-from scheduler.engine.moves import Mover, decide_move
+from scheduler.engine.moves import MoveSpec, decide_move
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden
 from scheduler.inputs import Amounts, Input, Reference
@@ -41,7 +41,7 @@ class NewMove(Input):
 class _Proposal:
     kind: Move.Kind
     resized: Request
-    mover: Mover
+    move_spec: MoveSpec
     decision: Decision
 
 
@@ -52,7 +52,7 @@ def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = Fals
     decision, topology = proposal.decision, tx.snapshot.topology
     if decision.host is None:
         raise Conflict(str(_shown(tx.actor, decision)["reason"]), code="no_host_fits")
-    source, destination = topology.provider(proposal.mover.host), topology.provider(decision.host)
+    source, destination = topology.provider(proposal.move_spec.host), topology.provider(decision.host)
     move = Move(
         request=request,
         kind=proposal.kind,
@@ -61,7 +61,7 @@ def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = Fals
         by_agents=destination.state != Provider.State.UNMANAGED,
         source_id=UUID(source.id),
         destination_id=UUID(destination.id),
-        before=move_records.end_of(request, source.name, proposal.mover.allocation),
+        before=move_records.end_of(request, source.name, proposal.move_spec.allocation),
         after=move_records.end_of(proposal.resized, destination.name, decision.allocation),
         explanation=decision.explanation,
         created_at=tx.now,
@@ -95,18 +95,22 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
         raise Conflict(reason, code="move_under_way" if request.move_id else "move_refused")
     if kind == Move.Kind.MIGRATE and (data.flavor or data.resources) and not named:
         raise Conflict(f"{request.name} has that size already.", code="same_size")
-    [mover] = movability.of([resized], evacuate=data.evacuate)
+    [move_spec] = movability.move_specs([resized], evacuate=data.evacuate)
     failed = request.moves.filter(status=MoveStatus.FAILED).values_list("destination_id", flat=True)
     demand = replace(
-        mover.demand,
+        move_spec.demand,
         candidate_hosts=frozenset([str(named.id)]) if named else None,
-        failed_hosts=mover.demand.failed_hosts | frozenset(map(str, failed)),
+        failed_hosts=move_spec.demand.failed_hosts | frozenset(map(str, failed)),
     )
-    mover = replace(mover, demand=demand, resize=resize, with_group=with_group)
-    decision = decide_move(recent_sizes.fork_with_mix(snapshot), mover)
-    if kind == Move.Kind.RESIZE and decision.host not in (None, mover.host) and (reason := movability.why_not(request)):
+    move_spec = replace(move_spec, demand=demand, resize=resize, with_group=with_group)
+    decision = decide_move(recent_sizes.fork_with_recent_sizes(snapshot), move_spec)
+    if (
+        kind == Move.Kind.RESIZE
+        and decision.host not in (None, move_spec.host)
+        and (reason := movability.why_not(request))
+    ):
         raise Conflict(f"The new size needs another host. {reason}", code="move_refused")
-    return _Proposal(kind, resized, mover, decision)
+    return _Proposal(kind, resized, move_spec, decision)
 
 
 def _resized(admission: Admission, request: Request, data: NewMove) -> Request:

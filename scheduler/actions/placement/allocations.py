@@ -19,7 +19,7 @@ from scheduler.queries.placement.allocations import Held
 
 
 @dataclass(frozen=True)
-class Wish:
+class ConsumerUpdate:
     """All that a consumer is to hold from now on. An empty allocation removes it."""
 
     id: UUID
@@ -33,16 +33,16 @@ class Wish:
     """The one that the caller last saw, or None for a consumer that should be new."""
 
 
-def write(tx: Write, wishes: Sequence[Wish]) -> None:
+def write(tx: Write, updates: Sequence[ConsumerUpdate]) -> None:
     tx.actor.require_admin_or_service("write allocations")
-    before = allocations.of_consumers([wish.id for wish in wishes])
-    require_outside([wish.id for wish in wishes], before)
-    for wish in wishes:
-        _require_generation(wish, before.get(wish.id))
-    generations = {wish.id: before[wish.id].generation + 1 if wish.id in before else 1 for wish in wishes}
+    before = allocations.of_consumers([update.id for update in updates])
+    require_outside([update.id for update in updates], before)
+    for update in updates:
+        _require_generation(update, before.get(update.id))
+    generations = {update.id: before[update.id].generation + 1 if update.id in before else 1 for update in updates}
     # Placement raises the generation of the providers that are claimed from, or else of those that are let go.
-    raised = {each for w in wishes for each in w.allocation or (before[w.id].allocation if w.id in before else ())}
-    store(tx, wishes, before, generations, raised)
+    raised = {each for w in updates for each in w.allocation or (before[w.id].allocation if w.id in before else ())}
+    store(tx, updates, before, generations, raised)
 
 
 def delete(tx: Write, consumer_id: UUID) -> None:
@@ -51,10 +51,12 @@ def delete(tx: Write, consumer_id: UUID) -> None:
     if not before:
         raise NotFound(f"Consumer {consumer_id} has no allocations.")
     require_outside([consumer_id], before)
-    store(tx, [Wish(consumer_id, {}, "", "")], before, {}, raised=())
+    store(tx, [ConsumerUpdate(consumer_id, {}, "", "")], before, {}, raised=())
 
 
-def reshape(tx: Write, inventories: Mapping[UUID, tuple[int, Mapping[str, Inventory]]], wishes: Sequence[Wish]) -> None:
+def reshape(
+    tx: Write, inventories: Mapping[UUID, tuple[int, Mapping[str, Inventory]]], updates: Sequence[ConsumerUpdate]
+) -> None:
     """Replace inventories, each given with the generation that the caller saw, and the claims on them, together."""
     tx.actor.require_admin_or_service("reshape providers")
     rows = Provider.objects.in_bulk(inventories)
@@ -68,9 +70,9 @@ def reshape(tx: Write, inventories: Mapping[UUID, tuple[int, Mapping[str, Invent
             old = tx.snapshot.topology.provider(str(provider_id)).inventories
             resource_providers.set_inventories(tx, rows[provider_id], {**old, **new}, None)
     # Nova sends back every consumer of the tree, ours among them. That is fine if it leaves them as they are.
-    held = allocations.of_consumers([wish.id for wish in wishes])
+    held = allocations.of_consumers([update.id for update in updates])
     ours = {key: each.allocation for key, each in held.items() if each.kind != Consumer.Kind.EXTERNAL}
-    write(tx, [wish for wish in wishes if ours.get(wish.id) != wish.allocation])
+    write(tx, [update for update in updates if ours.get(update.id) != update.allocation])
     for provider_id, row in Provider.objects.in_bulk(inventories).items():
         resource_providers.set_inventories(tx, row, inventories[provider_id][1], None)
 
@@ -90,36 +92,38 @@ def require_outside(ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
 
 def store(
     tx: Write,
-    wishes: Sequence[Wish],
+    updates: Sequence[ConsumerUpdate],
     before: Mapping[UUID, Held],
     generations: Mapping[UUID, int],
     raised: Collection[str],
 ) -> None:
     """Give each consumer its claims and its new generation, and raise the generation of the `raised` providers."""
-    _require_grantable(tx, [wish.allocation for wish in wishes])
+    _require_grantable(tx, [update.allocation for update in updates])
     holdings, touched = [], set[str]()
-    for wish in wishes:
-        old = before.get(wish.id)
+    for update in updates:
+        old = before.get(update.id)
         new = None
-        if wish.allocation:
-            type = wish.type or (old.type if old else None)
-            new = Held(Consumer.Kind.EXTERNAL, wish.project, wish.user, type, generations[wish.id], wish.allocation)
-            row = Consumer(wish.id, new.kind, new.project, new.user, new.type, new.generation)
-            holdings.append(claims.Holding(row, wish.allocation))
-        touched.update(wish.allocation, old.allocation if old else ())
-        tx.audit("consumer", SimpleNamespace(id=wish.id, name=str(wish.id)), _audited(tx, old), _audited(tx, new))
+        if update.allocation:
+            type = update.type or (old.type if old else None)
+            new = Held(
+                Consumer.Kind.EXTERNAL, update.project, update.user, type, generations[update.id], update.allocation
+            )
+            row = Consumer(update.id, new.kind, new.project, new.user, new.type, new.generation)
+            holdings.append(claims.Holding(row, update.allocation))
+        touched.update(update.allocation, old.allocation if old else ())
+        tx.audit("consumer", SimpleNamespace(id=update.id, name=str(update.id)), _audited(tx, old), _audited(tx, new))
     topology = tx.snapshot.topology
-    claims.replace(tx, release=[wish.id for wish in wishes if wish.id in before], hold=holdings, raised=raised)
+    claims.replace(tx, release=[update.id for update in updates if update.id in before], hold=holdings, raised=raised)
     for root in map(topology.provider, sorted({topology.provider(each).root for each in touched})):
         tx.emit(f"{'host' if root.is_host else 'provider'}/{root.id}", "claimed", {"id": root.id, "name": root.name})
 
 
-def _require_generation(wish: Wish, held: Held | None) -> None:
+def _require_generation(update: ConsumerUpdate, held: Held | None) -> None:
     actual = held.generation if held else None
-    if wish.checks_generation and wish.generation != actual:
-        stands, sent = ("null" if each is None else each for each in (actual, wish.generation))
+    if update.checks_generation and update.generation != actual:
+        stands, sent = ("null" if each is None else each for each in (actual, update.generation))
         raise Conflict(
-            f"There is a consumer generation conflict: {wish.id} is at {stands}, and the call sent {sent}.",
+            f"There is a consumer generation conflict: {update.id} is at {stands}, and the call sent {sent}.",
             code="concurrent_update",
         )
 

@@ -24,7 +24,7 @@ from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import parse
 from scheduler.models import Flavor, Request
 from scheduler.models.requests import PENDING
-from scheduler.queries.planning.occupancy import Census
+from scheduler.queries.planning.occupancy import Occupancy
 from scheduler.queries.scheduling import queue
 from scheduler.queries.workloads import demands
 
@@ -57,7 +57,7 @@ class Fixes(TypedDict):
 
 def suggest(actor: Actor, request: Request) -> Fixes:
     """Tenants get only the fixes that they can make themselves."""
-    finder = Finder(actor, request)
+    finder = FixFinder(actor, request)
     if decide_unit(finder.snapshot, finder.unit).placed:
         return Fixes(fits_now=True, results=[])
     kinds = [finder.smaller_flavors(), finder.other_zones()]
@@ -68,7 +68,7 @@ def suggest(actor: Actor, request: Request) -> Fixes:
 
 def checked_change(actor: Actor, request: Request, flavor: str | None, zone: str | None) -> dict[str, Any] | None:
     """The edit that a fix stands for, if the request would still fit with it."""
-    finder = Finder(actor, request)
+    finder = FixFinder(actor, request)
     fix = next(finder.with_flavor(flavor) if flavor else finder.in_zone(zone or ""), None)
     return fix["change"] if fix else None
 
@@ -78,11 +78,11 @@ def require_waiting(request: Request) -> None:
         raise Conflict(f"{request.name} is {request.status}, so it is not waiting.", code="not_waiting")
 
 
-class Finder:
+class FixFinder:
     def __init__(self, actor: Actor, request: Request) -> None:
         require_waiting(request)
-        self.actor, self.request, self.census = actor, request, Census()
-        self.snapshot, self.unit = self.census.snapshot, queue.unit_of(request) or [request]
+        self.actor, self.request, self.occupancy = actor, request, Occupancy()
+        self.snapshot, self.unit = self.occupancy.snapshot, queue.unit_of(request) or [request]
         self._queue: list[queue.Unit] = []
 
     def smaller_flavors(self) -> Iterator[Fix]:
@@ -136,21 +136,23 @@ class Finder:
     def moves(self) -> Iterator[Fix]:
         if steps := self.room_making_steps():
             provider = self.snapshot.topology.provider
-            host, names = provider(steps[0].guest.mover.host).name, ", ".join(step.guest.name for step in steps)
+            host, names = provider(steps[0].guest.move_spec.host).name, ", ".join(step.guest.name for step in steps)
             listed = [
                 FixMove(request=s.guest.name, source=host, destination=provider(s.destination).name) for s in steps
             ]
             yield Fix(kind="moves", summary=f"Move {names} off {host}.", host=host, change=None, moves=listed)
 
     def room_making_steps(self) -> list[Step]:
-        ways = rebalancing.ways_to_make_room(self.snapshot, demands.demand(self.request), self.census.movable_on)
+        ways = rebalancing.ways_to_make_room(self.snapshot, demands.demand(self.request), self.occupancy.movable_on)
         return next(filter(self._gets_the_room, ways[: 2 * MOST_OF_A_KIND]), [])
 
     def _gets_the_room(self, steps: list[Step]) -> bool:
         """The queue is tried after every move, so another request may take the room before there is enough."""
         trial, placed = self.snapshot, set[object]()
         for step in steps:
-            trial, [decision] = relocation.carry_out(trial, [relocation.bound_for(step.guest.mover, step.destination)])
+            trial, [decision] = relocation.carry_out(
+                trial, [relocation.bound_for(step.guest.move_spec, step.destination)]
+            )
             if not decision.host:
                 return False
             placed.update(self._offer(trial, placed))

@@ -19,7 +19,7 @@ from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
 from scheduler.queries.moves import movability
 from scheduler.queries.planning import occupancy
-from scheduler.queries.planning.occupancy import Census
+from scheduler.queries.planning.occupancy import Occupancy
 from scheduler.queries.planning.plans import OPEN_IN
 from scheduler.queries.workloads import demands
 
@@ -32,7 +32,7 @@ _NOTHING_TO_DO = {
 }
 
 
-class Go(Input):
+class PlanOptions(Input):
     """What is not given stays as it was."""
 
     max_concurrent: Annotated[int, Field(ge=1, le=200)] = 1
@@ -109,14 +109,14 @@ def replan(tx: Write, plan: Plan) -> Plan:
     return plan
 
 
-def apply(tx: Write, plan: Plan, data: Go) -> Plan:
+def apply(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
     before = _begin(tx, plan, "apply")
     data.copy_to(plan, "max_concurrent", "partial")
     if obstacle(plan) and not plan.partial:
         raise Conflict(f"{obstacle(plan)} Clear the blockers and plan again, or apply in part.", code="plan_blocked")
     if cause := next(_why_stale(tx, plan), None):
         raise Conflict(f"The plan is stale: {cause} Plan again.", code="plan_stale")
-    return _go(tx, plan, before, "applied")
+    return _start_applying(tx, plan, before, "applied")
 
 
 def pause(tx: Write, plan: Plan) -> Plan:
@@ -128,14 +128,14 @@ def pause(tx: Write, plan: Plan) -> Plan:
     return plan
 
 
-def resume(tx: Write, plan: Plan, data: Go) -> Plan:
+def resume(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
     before = _begin(tx, plan, "resume")
     data.copy_to(plan, "max_concurrent", "partial")
     if obstacle(plan):
         # The blockers may be gone. With no steps left, the worker plans again.
         plan.steps.filter(status=PlanStep.Status.PENDING).delete()
     plan.seen, plan.idle_replans = "", 0
-    return _go(tx, plan, before, "resumed")
+    return _start_applying(tx, plan, before, "resumed")
 
 
 def cancel(tx: Write, plan: Plan) -> Plan:
@@ -161,7 +161,7 @@ def _audited(plan: Plan) -> dict[str, Any]:
     return {"status": str(plan.status), "max_concurrent": plan.max_concurrent, "partial": plan.partial}
 
 
-def _go(tx: Write, plan: Plan, before: dict[str, Any], verb: str) -> Plan:
+def _start_applying(tx: Write, plan: Plan, before: dict[str, Any], verb: str) -> Plan:
     drained = set(plan.question.get("hosts", ()))
     for other in Plan.objects.filter(status__in=UNDER_WAY).exclude(id=plan.id).defer("blockers"):
         if drained.intersection(other.question.get("hosts", ())):
@@ -205,8 +205,8 @@ def _why_stale(tx: Write, plan: Plan) -> Iterator[str]:
     steps = steps[:MAX_STEPS_REPLAYED]
     rows = Request.objects.select_related(*demands.RELATED, "host").exclude(host=None)
     placed = rows.in_bulk([step.request_id for step in steps])
-    by_id = dict(zip(placed, movability.of(list(placed.values())), strict=True))
-    trial = relocation.altered(Census(tx.snapshot).snapshot, in_service(tx, plan), relocation.disabled)
+    by_id = dict(zip(placed, movability.move_specs(list(placed.values())), strict=True))
+    trial = relocation.altered(Occupancy(tx.snapshot).snapshot, in_service(tx, plan), relocation.disabled)
     # A request that has been deleted since only leaves more room.
     for unit in units(step for step in steps if step.request_id in placed):
         for step in unit:

@@ -13,7 +13,7 @@ from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine import columns
 from scheduler.engine.planning import rebalancing, relocation
 from scheduler.engine.planning.relocation import Guest, Step
-from scheduler.engine.planning.resumable import Work, stage
+from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Aggregate, Plan, PlanStep, Provider
@@ -21,7 +21,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.planning import occupancy
-from scheduler.queries.planning.occupancy import Blocker, Census
+from scheduler.queries.planning.occupancy import Blocker, Occupancy
 from scheduler.queries.planning.plans import Gain
 from scheduler.queries.scheduling import queue
 from scheduler.queries.workloads import requests
@@ -92,7 +92,7 @@ def draft(actor: Actor, data: NewPlan) -> Plan:
     return Plan(name=name[:255], kind=data.kind, owner=actor.name, question=question)
 
 
-def propose(plan: Plan) -> Work[Proposal]:
+def propose(plan: Plan) -> Resumable[Proposal]:
     """What is left to do, given the fleet as it is and the moves that the plan has made."""
     made = [] if plan._state.adding else list(plan.steps.exclude(status__in=["PENDING", "SKIPPED"]))
     if plan.kind == Plan.Kind.DRAIN:
@@ -102,12 +102,12 @@ def propose(plan: Plan) -> Work[Proposal]:
     request = queue.rows().filter(id=plan.question["request"], status__in=PENDING).first()
     if request is None or len(made) >= 2 * rebalancing.MAX_MOVES_FOR_ROOM:
         return Proposal()
-    finder = fixes.Finder(SCHEDULER, request)
-    return Proposal(_rows(finder.census, finder.room_making_steps()))
+    finder = fixes.FixFinder(SCHEDULER, request)
+    return Proposal(_rows(finder.occupancy, finder.room_making_steps()))
 
 
-def _drain(host_ids: list[str], made: list[PlanStep]) -> Work[Proposal]:
-    seen, fleet = occupancy.digest(host_ids), Census()
+def _drain(host_ids: list[str], made: list[PlanStep]) -> Resumable[Proposal]:
+    seen, fleet = occupancy.digest(host_ids), Occupancy()
     host_ids = [each for each in host_ids if each in fleet.snapshot.topology.slots]
     occupants = yield from stage(fleet.of(host_ids), 0, 0.2)
     failures = defaultdict(list)
@@ -127,12 +127,12 @@ def _drain(host_ids: list[str], made: list[PlanStep]) -> Work[Proposal]:
 
 
 def _avoiding(guest: Guest, host_ids: list[str]) -> Guest:
-    demand = replace(guest.mover.demand, failed_hosts=guest.mover.demand.failed_hosts | frozenset(host_ids))
-    return replace(guest, mover=replace(guest.mover, demand=demand))
+    demand = replace(guest.move_spec.demand, failed_hosts=guest.move_spec.demand.failed_hosts | frozenset(host_ids))
+    return replace(guest, move_spec=replace(guest.move_spec, demand=demand))
 
 
-def _rebalance(question: dict[str, Any], made: list[PlanStep]) -> Work[Proposal]:
-    fleet, tried = Census(), {str(step.request_id) for step in made}
+def _rebalance(question: dict[str, Any], made: list[PlanStep]) -> Resumable[Proposal]:
+    fleet, tried = Occupancy(), {str(step.request_id) for step in made}
     topology = fleet.snapshot.topology
     within = columns.in_aggregate(topology, question["aggregate"]) if question["aggregate"] else columns.hosts(topology)
     if question["zone"]:
@@ -149,15 +149,15 @@ def _rebalance(question: dict[str, Any], made: list[PlanStep]) -> Work[Proposal]
     return Proposal(_rows(fleet, found.steps), gain=gain)
 
 
-def _rows(fleet: Census, steps: Sequence[Step]) -> list[PlanStep]:
+def _rows(fleet: Occupancy, steps: Sequence[Step]) -> list[PlanStep]:
     provider = fleet.snapshot.topology.provider
     return [
         PlanStep(
             request_id=UUID(step.guest.id),
             name=step.guest.name,
             project=step.guest.project,
-            source_id=UUID(step.guest.mover.host),
-            source=provider(step.guest.mover.host).name,
+            source_id=UUID(step.guest.move_spec.host),
+            source=provider(step.guest.move_spec.host).name,
             destination_id=UUID(step.destination),
             destination=provider(step.destination).name,
             together=UUID(step.together) if step.together else None,

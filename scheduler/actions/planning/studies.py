@@ -19,7 +19,7 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import plans, proposals, what_if
 from scheduler.actors import SCHEDULER, Actor
-from scheduler.engine.planning.resumable import Work
+from scheduler.engine.planning.resumable import Resumable
 from scheduler.errors import Conflict, Forbidden, Refusal, Unavailable
 from scheduler.inputs import parse
 from scheduler.models import PlanStatus, Study
@@ -37,10 +37,10 @@ MAX_UNANSWERED = 20
 UNANSWERED = (Study.Status.PENDING, Study.Status.RUNNING)
 
 
-def draft(actor: Actor, question: losses.Question | what_if.Question) -> Study:
+def draft(actor: Actor, question: losses.LossQuestion | what_if.WhatIfQuestion) -> Study:
     """A row that is not stored yet. A question that cannot be answered is refused here."""
     actor.require_fleet_view()
-    if isinstance(question, losses.Question):
+    if isinstance(question, losses.LossQuestion):
         losses.places(snapshots.current().topology, question)
         kind, name = Study.Kind.LOSSES, f"Losing {question.key} {question.value}"
         name = name if question.value else f"Losing any one {question.key}"
@@ -71,15 +71,15 @@ def delete(tx: Write, study: Study) -> None:
     Study.objects.filter(id=study.id).delete()
 
 
-def work_of(study: Study) -> Work[Any]:
+def work_of(study: Study) -> Resumable[Any]:
     if study.plan:
         return proposals.propose(study.plan)
     if study.kind == Study.Kind.LOSSES:
-        return losses.study(parse(losses.Question, study.question))
-    return what_if.study(parse(what_if.Question, study.question))
+        return losses.study(parse(losses.LossQuestion, study.question))
+    return what_if.study(parse(what_if.WhatIfQuestion, study.question))
 
 
-def within(seconds: float, work: Work[T], on_progress: Callable[[float], object] = bool) -> T | None:
+def within(seconds: float, work: Resumable[T], on_progress: Callable[[float], object] = bool) -> T | None:
     """The result, or None if time ran out first. The work can then be taken up again."""
     deadline = time.monotonic() + seconds
     try:
@@ -93,7 +93,7 @@ def within(seconds: float, work: Work[T], on_progress: Callable[[float], object]
 
 @dataclass
 class _Run:
-    work: Work[Any]
+    work: Resumable[Any]
     progress: float = 0
     reported_at: float = 0
 
@@ -110,7 +110,7 @@ def take_up() -> list[UUID]:
         del _runs[run]
     if not _waiting().exists():
         return []
-    taken: list[tuple[UUID, Work[Any]]] = []
+    taken: list[tuple[UUID, Resumable[Any]]] = []
     with ledger.write(SCHEDULER) as tx:
         for study in _waiting():
             # A plan is short and someone is waiting for it, so it does not queue behind studies.

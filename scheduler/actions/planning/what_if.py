@@ -16,7 +16,7 @@ from scheduler.engine import columns, records
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
-from scheduler.engine.planning.resumable import Work, stage
+from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.engine.records import BUSY, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Invalid
@@ -25,7 +25,7 @@ from scheduler.models import Aggregate, Flavor, Provider
 from scheduler.queries import lookup
 from scheduler.queries.fleet import impact
 from scheduler.queries.planning import capacity
-from scheduler.queries.planning.occupancy import Blocker, Census
+from scheduler.queries.planning.occupancy import Blocker, Occupancy
 
 MAX_ADDED = 10_000
 MAX_ADDED_PROVIDERS = 100_000
@@ -51,7 +51,7 @@ class AddedRequests(Input):
     """Decides which hosts they may use. Its quota is left aside."""
 
 
-class Question(Input):
+class WhatIfQuestion(Input):
     add_hosts: Annotated[list[AddedHosts], Field(max_length=100)] = []
     remove_hosts: Annotated[list[Reference], Field(max_length=MAX_ADDED)] = []
     metadata: Annotated[dict[Reference, dict[Name, Value | None]], Field(max_length=1000)] = {}
@@ -102,9 +102,9 @@ class Comparison(TypedDict):
 class Scenario:
     """Making one checks the question."""
 
-    def __init__(self, question: Question) -> None:
-        self.census, self.question = Census(), question
-        self.edited = self.census.snapshot.fork()
+    def __init__(self, question: WhatIfQuestion) -> None:
+        self.occupancy, self.question = Occupancy(), question
+        self.edited = self.occupancy.snapshot.fork()
         self.edited.apply(Delta(aggregates=dict(map(self._edited_aggregate, question.metadata))))
         self.grown, new = self.edited.fork(), dict[str, records.Provider | None]()
         for added in question.add_hosts:
@@ -127,7 +127,7 @@ class Scenario:
 
     @property
     def _version(self) -> int:
-        return self.census.snapshot.topology.version
+        return self.occupancy.snapshot.topology.version
 
     def _edited_aggregate(self, reference: str) -> tuple[str, records.Aggregate]:
         row = lookup.resolve(Aggregate.objects.all(), reference, "aggregate", "metadata")
@@ -156,25 +156,25 @@ class Scenario:
         return [root, *tree[1:]]
 
     def _demand(self, added: AddedRequests) -> Demand:
-        asked = capacity.Question(flavor=added.flavor, zone=added.zone, project=added.project)
+        asked = capacity.CapacityQuestion(flavor=added.flavor, zone=added.zone, project=added.project)
         demand = capacity.demand_in(self.grown, capacity.scope_of(self.grown, asked))
         if not demand.specs.query.parts:
             raise Invalid(f"Flavor {added.flavor} has no amounts.", field="add_requests.flavor")
         return demand
 
-    def compare(self) -> Work[Comparison]:
-        today, units = self.census.snapshot, rehearsal.pending_units(MAX_QUEUE)
+    def compare(self) -> Resumable[Comparison]:
+        today, units = self.occupancy.snapshot, rehearsal.pending_units(MAX_QUEUE)
         waiting = rehearsal.pending_count()
         before = yield from stage(_side(today, waiting, []), 0, 0.1)
         placed_today = yield from stage(self._add_requests(today.fork()), 0.1, 0.3)
-        occupants = yield from stage(self.census.of(self.removed, lost=True), 0.3, 0.35)
+        occupants = yield from stage(self.occupancy.of(self.removed, lost=True), 0.3, 0.35)
         shrunk = relocation.altered(self.grown, self.removed, relocation.down)
         moved = yield from stage(relocation.relocate(shrunk, occupants.guests), 0.35, 0.6)
         future = moved.snapshot.fork()
         admitted = yield from stage(rehearsal.offer(future, units), 0.6, 0.7)
         placed = yield from stage(self._add_requests(future), 0.7, 0.9)
         after = yield from stage(_side(future, waiting - len(admitted), self.removed), 0.9, 1)
-        homeless = [self.census.blocker(guest, reason) for guest, reason in moved.stuck]
+        homeless = [self.occupancy.blocker(guest, reason) for guest, reason in moved.stuck]
         homeless += [each for each in occupants.blockers if not each["temporary"]]
         return Comparison(
             before=before,
@@ -192,7 +192,7 @@ class Scenario:
             revision=today.revision,
         )
 
-    def _add_requests(self, fork: Snapshot) -> Work[list[tuple[int, str | None]]]:
+    def _add_requests(self, fork: Snapshot) -> Resumable[list[tuple[int, str | None]]]:
         """Each deploy ends before the next begins, so a cap on deploys under way holds none back."""
         fork.add_used(BUSY, -fork.used(BUSY))
         results = []
@@ -210,11 +210,11 @@ class Scenario:
         return results
 
 
-def study(question: Question) -> Work[Comparison]:
+def study(question: WhatIfQuestion) -> Resumable[Comparison]:
     return (yield from Scenario(question).compare())
 
 
-def title(question: Question) -> str:
+def title(question: WhatIfQuestion) -> str:
     counts = {
         "hosts added": sum(each.count for each in question.add_hosts),
         "hosts removed": len(question.remove_hosts),
@@ -234,7 +234,7 @@ def _copy(tree: list[records.Provider], name: str) -> dict[str, records.Provider
     }
 
 
-def _side(snapshot: Snapshot, waiting: int, removed: list[str]) -> Work[Side]:
+def _side(snapshot: Snapshot, waiting: int, removed: list[str]) -> Resumable[Side]:
     topology, fits = snapshot.topology, {}
     kept = ~columns.among(topology, frozenset(topology.at(s).id for root in removed for s in topology.tree(root)))
     flavors = list(Flavor.objects.order_by("name")[: capacity.MAX_ROWS])

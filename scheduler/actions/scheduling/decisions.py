@@ -4,7 +4,7 @@ from uuid import UUID
 
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.scheduling.passes import Outcome
+from scheduler.actions.scheduling.passes import Decided
 from scheduler.actions.workloads import statuses
 from scheduler.db import rows
 from scheduler.engine import decide
@@ -15,7 +15,7 @@ from scheduler.queries.scheduling import queue
 CONSUMER_TYPES = {"vm": "INSTANCE", "container": "CONTAINER", "baremetal": "BAREMETAL"}
 
 
-class OutcomeWriter:
+class DecisionWriter:
     def __init__(self, tx: Write) -> None:
         self.tx = tx
         self.parked = False
@@ -24,7 +24,7 @@ class OutcomeWriter:
         self.holdings: list[claims.Holding] = []
         self.explanations: dict[UUID, rows.Values] = {}
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Decided) -> None:
         self.changed |= {request.id: request for request in outcome.unit}
         for request in outcome.unit:
             if request.status == Status.REQUESTED_NEW:
@@ -47,12 +47,12 @@ class OutcomeWriter:
             else:
                 self._fail(request, decision.explanation["reason"], decision.tenant_reason)
 
-    def give_new_reason(self, outcome: Outcome) -> None:
+    def give_new_reason(self, outcome: Decided) -> None:
         decision = outcome.decisions[0]
         alike = queue.rows().filter(status=Status.WAITING, shape=outcome.unit[0].shape)
         for request in alike.exclude(tenant_reason=decision.tenant_reason):
             if request.id not in self.changed:
-                self.add(Outcome([request], decisions=[decision]))
+                self.add(Decided([request], decisions=[decision]))
 
     def _count_time_in_queue(self, request: Request) -> None:
         times, seconds = self.tx.ledger.decision_times, max(0.0, (self.tx.now - request.status_at).total_seconds())

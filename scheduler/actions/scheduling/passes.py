@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class Decided:
     unit: Unit
     demands: list[Demand] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
@@ -33,41 +33,41 @@ class Outcome:
 
 
 @dataclass
-class Plan:
+class Pass:
     head: Ledger
-    outcomes: list[Outcome] = field(default_factory=list)
-    new_reasons: list[Outcome] = field(default_factory=list)
+    outcomes: list[Decided] = field(default_factory=list)
+    new_reasons: list[Decided] = field(default_factory=list)
     """Waiting shapes that still do not fit, but now for another cause."""
     tried_all_waiting: bool = False
     stamp: str | None = None
     """Of the snapshot that it was decided on."""
 
 
-def decide_unit(snapshot: Snapshot, unit: Unit) -> Outcome:
+def decide_unit(snapshot: Snapshot, unit: Unit) -> Decided:
     try:
         wanted = [demands.demand(request) for request in unit]
         if len(unit) == 1:
-            return Outcome(unit, wanted, [decide(snapshot, wanted[0])])
-        return Outcome(unit, wanted, decide_together(snapshot, wanted, [request.name for request in unit]))
+            return Decided(unit, wanted, [decide(snapshot, wanted[0])])
+        return Decided(unit, wanted, decide_together(snapshot, wanted, [request.name for request in unit]))
     except Refusal as refusal:
-        return Outcome(unit, failure=refusal.message)
+        return Decided(unit, failure=refusal.message)
     except Exception:
         logger.exception("Deciding request %s failed", unit[0].id)
-        return Outcome(unit, failure="The scheduler failed on this request. The server's log has the cause.")
+        return Decided(unit, failure="The scheduler failed on this request. The server's log has the cause.")
 
 
-def make_plan(limit: int) -> Plan:
+def decide_pass(limit: int) -> Pass:
     # The head is read first, so that whatever happens during the pass counts as not yet seen.
-    plan = Plan(snapshots.head())
+    plan = Pass(snapshots.head())
     retry = plan.head.opened_revision > plan.head.retried_revision
     new = queue.new_requests(limit)
     waiting = queue.oldest_of_each_waiting_shape() if retry else []
     plan.tried_all_waiting = retry
     if not new and not waiting:
         return plan
-    snapshot = recent_sizes.fork_with_mix(snapshots.current())
+    snapshot = recent_sizes.fork_with_recent_sizes(snapshots.current())
     plan.stamp = snapshot.stamp
-    blocked: dict[str, Outcome] = {}
+    blocked: dict[str, Decided] = {}
     batches, retried = set(), 0
 
     def while_it_fits(first: Request) -> Iterator[Request]:

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from scheduler.actions.scheduling.passes import decide_unit
 from scheduler.engine.decide import take
-from scheduler.engine.planning.resumable import Work
+from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models.requests import PENDING
 from scheduler.queries.scheduling import queue
@@ -24,7 +24,7 @@ def pending_count() -> int:
     return queue.rows().filter(status__in=PENDING).count()
 
 
-def offer(fork: Snapshot, units: Sequence[Unit]) -> Work[dict[UUID, str]]:
+def offer(fork: Snapshot, units: Sequence[Unit]) -> Resumable[dict[UUID, str]]:
     """Places on the fork what fits, in order. Returns request id → host id."""
     placed, blocked = {}, set()
     for index, unit in enumerate(units):

@@ -9,8 +9,8 @@ from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_clock
 from scheduler.actions.scheduling import backlog
-from scheduler.actions.scheduling.decisions import OutcomeWriter
-from scheduler.actions.scheduling.passes import Outcome, Plan, decide_unit, make_plan
+from scheduler.actions.scheduling.decisions import DecisionWriter
+from scheduler.actions.scheduling.passes import Decided, Pass, decide_pass, decide_unit
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import SCHEDULER
 from scheduler.db.chunks import chunked
@@ -47,18 +47,18 @@ def _work_through_backlog() -> None:
 def schedule_batch(limit: int | None = None) -> int:
     """One pass. Returns how many requests it decided."""
     lease_clock.advance()
-    plan = make_plan(limit or settings.SCHEDULER_BATCH_SIZE)
+    plan = decide_pass(limit or settings.SCHEDULER_BATCH_SIZE)
     if plan.outcomes or plan.new_reasons or plan.tried_all_waiting:
         with ledger.write(SCHEDULER) as tx:
             commit(tx, plan)
     return sum(len(outcome.unit) for outcome in plan.outcomes)
 
 
-def commit(tx: Write, plan: Plan) -> None:
+def commit(tx: Write, plan: Pass) -> None:
     head, outcomes = plan.head, plan.outcomes
     if tx.began_at_revision != head.revision:
         outcomes = _still_true(tx, plan)
-    writer = OutcomeWriter(tx)
+    writer = DecisionWriter(tx)
     for outcome in outcomes:
         writer.add(outcome)
     for outcome in plan.new_reasons:
@@ -71,7 +71,7 @@ def commit(tx: Write, plan: Plan) -> None:
         tx.retry_waiting()
 
 
-def _still_true(tx: Write, plan: Plan) -> list[Outcome]:
+def _still_true(tx: Write, plan: Pass) -> list[Decided]:
     """Others wrote since the plan was made. What is dropped here stays pending, and the next pass decides it again."""
     touched = queue.touched_since(plan.head.revision)
     if touched is None:
@@ -94,7 +94,7 @@ def _still_true(tx: Write, plan: Plan) -> list[Outcome]:
     return kept
 
 
-def _with_stored_rows(outcomes: list[Outcome]) -> Iterator[Outcome]:
+def _with_stored_rows(outcomes: list[Decided]) -> Iterator[Decided]:
     """Those whose requests still ask for the same, with their rows as they are now."""
     ids = (request.id for outcome in outcomes for request in outcome.unit)
     stored = {row.id: row for some in chunked(ids) for row in queue.rows().filter(id__in=some, status__in=PENDING)}

@@ -22,7 +22,7 @@ from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands
 
 
-class Intention(Input):
+class ForecastQuestion(Input):
     request: NewRequest
     count: Annotated[Amount, Field(ge=1, le=MAX_BULK)] = 1
     atomic: bool = False
@@ -38,8 +38,8 @@ class Forecast(TypedDict):
     quota_problem: str | None
 
 
-def forecast(actor: Actor, data: Intention) -> Forecast:
-    snapshot, count = recent_sizes.fork_with_mix(snapshots.current()), data.count
+def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
+    snapshot, count = recent_sizes.fork_with_recent_sizes(snapshots.current()), data.count
     request = Admission(actor, snapshot).new(data.request)
     demand = demands.demand(request)
     if data.atomic and count > 1:

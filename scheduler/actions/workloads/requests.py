@@ -24,7 +24,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.projects import charge_of
 from scheduler.queries.workloads import demands
-from scheduler.queries.workloads.requests import foresee
+from scheduler.queries.workloads.requests import explain_now
 
 MAX_BULK = 1000
 EDITABLE_ONCE_PLACED = frozenset(["name", "expires_at", "group"])
@@ -167,7 +167,7 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
 def explain(actor: Actor, data: NewRequest) -> Explanation:
     """What the scheduler would decide now. Stores nothing, takes no lock and leaves quota aside."""
     snapshot = snapshots.current()
-    return foresee(actor, snapshot, Admission(actor, snapshot).new(data))
+    return explain_now(actor, snapshot, Admission(actor, snapshot).new(data))
 
 
 def _audited(request: Request) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Undecided(Exception):
 
 
 @dataclass(frozen=True)
-class Seen:
+class GuestState:
     """A guest as it really is. `console_mark` changes whenever its console log does."""
 
     running: bool
@@ -50,7 +50,7 @@ class Driver(ABC):
         """The host's inventory, traits and facts, and what this driver can do there."""
 
     @abstractmethod
-    def observe(self) -> dict[UUID, Seen]:
+    def observe(self) -> dict[UUID, GuestState]:
         """Every guest of ours. Raises when it cannot tell, since a guest left out is taken to be gone."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ register_namespace("moorage", NAMESPACE)
 
 
 @dataclass(frozen=True)
-class Site:
+class HostSetup:
     """The parts of a domain that depend on the host. `network_type` is `network`, `bridge` or `none`."""
 
     owner: str
@@ -33,7 +33,7 @@ def domain_name(guest: UUID) -> str:
     return f"moorage-{guest}"
 
 
-def describe_domain(assignment: Assignment, site: Site, virt_type: str, cpu_model: str) -> str:
+def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu_model: str) -> str:
     domain = Element("domain", type=virt_type)
     SubElement(domain, "name").text = domain_name(assignment.id)
     SubElement(domain, "uuid").text = str(assignment.id)
@@ -75,7 +75,7 @@ def resized(xml: str, resources: Mapping[str, int]) -> str:
     return tostring(domain, encoding="unicode")
 
 
-def relocated(xml: str, site: Site) -> str:
+def relocated(xml: str, site: HostSetup) -> str:
     """The same hardware, with another host's files and network. The disk arrives whole, with no backing image."""
     domain = fromstring(xml)
     for mark in domain.iter(_MARK):

@@ -14,9 +14,9 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from scheduler.agent.drivers import domain_xml
-from scheduler.agent.drivers.base import BadGuest, Driver, DriverError, Seen, Undecided, change_mark, run, tail
+from scheduler.agent.drivers.base import BadGuest, Driver, DriverError, GuestState, Undecided, change_mark, run, tail
 from scheduler.agent.drivers.cloud_init import write_seed
-from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, Site
+from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
 from scheduler.agent.drivers.images import ImageCache
 from scheduler.agent.drivers.machine import GIB, describe_machine
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport
@@ -79,7 +79,7 @@ class LibvirtDriver(Driver):
         report.abilities["vm"] = ability
         return report
 
-    def observe(self) -> dict[UUID, Seen]:
+    def observe(self) -> dict[UUID, GuestState]:
         found = {}
         with self._libvirt() as connection:
             # A guest that is still migrating in is transient, and so not yet listed.
@@ -89,7 +89,7 @@ class LibvirtDriver(Driver):
                         guest, trouble = UUID(domain.UUIDString()), _why_frozen(domain)
                         running = bool(domain.isActive()) and not trouble
                         address = self._address(domain) if running else None
-                        found[guest] = Seen(running, address, change_mark(self._home(guest) / CONSOLE), trouble)
+                        found[guest] = GuestState(running, address, change_mark(self._home(guest) / CONSOLE), trouble)
         return found
 
     def create(self, assignment: Assignment) -> None:
@@ -176,7 +176,7 @@ class LibvirtDriver(Driver):
 
     def send(self, guest: UUID, handover: Mapping[str, str]) -> None:
         _check_migration_uri(handover["uri"])
-        site = Site(handover["owner"], handover["folder"], handover["network_type"], handover["network"])
+        site = HostSetup(handover["owner"], handover["folder"], handover["network_type"], handover["network"])
         try:
             domain = self._connect().lookupByUUIDString(str(guest))
             if domain.isActive() and domain.jobInfo()[0] != libvirt.VIR_DOMAIN_JOB_NONE:
@@ -205,7 +205,7 @@ class LibvirtDriver(Driver):
                     raise Undecided("The guest is still arriving.")
                 _cut_power(domain)
 
-    def _migrate(self, domain: libvirt.virDomain, site: Site, uri: str, address: str) -> None:
+    def _migrate(self, domain: libvirt.virDomain, site: HostSetup, uri: str, address: str) -> None:
         migratable = libvirt.VIR_DOMAIN_XML_MIGRATABLE
         parameters = {
             libvirt.VIR_MIGRATE_PARAM_DEST_XML: domain_xml.relocated(domain.XMLDesc(migratable), site),
@@ -232,8 +232,8 @@ class LibvirtDriver(Driver):
         (home / CONSOLE).touch(mode=0o600)
         return home
 
-    def _site(self, home: Path) -> Site:
-        return Site(str(self.owner), str(home), self.options.network_type, self.options.network)
+    def _site(self, home: Path) -> HostSetup:
+        return HostSetup(str(self.owner), str(home), self.options.network_type, self.options.network)
 
     def _virt_type(self, connection: libvirt.virConnect) -> str:
         offered = fromstring(connection.getCapabilities()).findall("guest/arch[@name='x86_64']/domain")

@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, Seen, change_mark, run, tail
+from scheduler.agent.drivers.base import (
+    CONTAINERS_CANNOT,
+    BadGuest,
+    Driver,
+    DriverError,
+    GuestState,
+    change_mark,
+    run,
+    tail,
+)
 from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport, check_container
 
@@ -46,7 +55,7 @@ class PodmanDriver(Driver):
         )
         return report
 
-    def observe(self) -> dict[UUID, Seen]:
+    def observe(self) -> dict[UUID, GuestState]:
         found, addresses = {}, {}
         for listed in self._ours():
             guest, running = UUID(listed["Labels"][GUEST_LABEL]), listed["State"] in ("running", "paused", "stopping")
@@ -54,7 +63,7 @@ class PodmanDriver(Driver):
             life = listed["Id"], listed["Pid"]
             if running:
                 addresses[life] = self._addresses[life] if life in self._addresses else self._address(listed["Id"])
-            found[guest] = Seen(running, addresses.get(life), change_mark(self._home(guest) / _LOG_FILE))
+            found[guest] = GuestState(running, addresses.get(life), change_mark(self._home(guest) / _LOG_FILE))
         self._addresses = addresses
         return found
 

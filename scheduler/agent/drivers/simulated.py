@@ -9,9 +9,9 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from scheduler.agent.drivers.base import CONTAINERS_CANNOT, Driver, DriverError, Seen
+from scheduler.agent.drivers.base import CONTAINERS_CANNOT, Driver, DriverError, GuestState
 from scheduler.agent.protocol import Ability, Assignment, HostReport
-from scheduler.agent.state import Shelf
+from scheduler.agent.state import RecordStore
 
 
 @dataclass
@@ -38,7 +38,7 @@ class SimulatedDriver(Driver):
         super().__init__(owner, folder)
         self.simulation = simulation
         self.report = report or HostReport()
-        self.guests = Shelf(folder / "simulated", SimulatedGuest, durable=False)
+        self.guests = RecordStore(folder / "simulated", SimulatedGuest, durable=False)
         simulation.hosts[str(owner)] = self
 
     def describe(self) -> HostReport:
@@ -47,9 +47,9 @@ class SimulatedDriver(Driver):
         facts = self.report.facts | {"simulated": "true"}
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 
-    def observe(self) -> dict[UUID, Seen]:
+    def observe(self) -> dict[UUID, GuestState]:
         return {
-            guest: Seen(found.running, _address(guest) if found.running else None, len(found.console))
+            guest: GuestState(found.running, _address(guest) if found.running else None, len(found.console))
             for guest, found in self.guests.all().items()
         }
 

@@ -11,7 +11,7 @@ from scheduler.engine.decide import fixed_verdict, layout, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
 from scheduler.engine.planning.relocation import Guest, MovableOn, Step
-from scheduler.engine.planning.resumable import Work
+from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.records import BUSY, DISABLED_TRAIT, GUESTS
 from scheduler.engine.rules.leases import seen_by
 from scheduler.engine.snapshot import Snapshot
@@ -64,7 +64,7 @@ class _Loads:
 
     def relief(self, guest: Guest) -> NDArray[np.float64]:
         """For each destination, how far the variance would fall."""
-        source, fall = self.topology.slots[guest.mover.host], np.zeros(self.topology.size)
+        source, fall = self.topology.slots[guest.move_spec.host], np.zeros(self.topology.size)
         for name, amount in guest.amounts.items():
             if name in self.classes:
                 load, per_unit, total = self.classes[name]
@@ -72,7 +72,7 @@ class _Loads:
         return fall
 
 
-def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Work[Rebalance]:
+def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Resumable[Rebalance]:
     """Each step is the best among the guests of the few most overloaded hosts. Its gain is the fall in imbalance."""
     scope, steps, moved = _serving(snapshot, within), list[Step](), set[str]()
     loads, fruitless = _Loads(snapshot, scope), np.zeros_like(scope)
@@ -101,10 +101,10 @@ def _best_move(
     snapshot: Snapshot, loads: _Loads, scope: Mask, guests: list[Guest]
 ) -> tuple[Snapshot, _Loads, Step] | None:
     options: list[tuple[float, Guest, Mask, NDArray[np.float64]]] = []
-    distinct = [(guest, loads.relief(guest)) for guest in {guest.mover.demand: guest for guest in guests}.values()]
+    distinct = [(guest, loads.relief(guest)) for guest in {guest.move_spec.demand: guest for guest in guests}.values()]
     for guest, relief in sorted(distinct, key=lambda pair: -pair[1][scope].max()):
         if len(options) < SIZES_COMPARED and (allowed := scope & (relief > 0)).any():
-            allowed &= moves.destinations(snapshot, guest.mover)
+            allowed &= moves.destinations(snapshot, guest.move_spec)
             if allowed.any():
                 options.append((relief[allowed].max(), guest, allowed, relief))
     for _, guest, allowed, relief in sorted(options, key=lambda option: -option[0]):
@@ -122,7 +122,7 @@ def _in_use(snapshot: Snapshot) -> Mask:
     return columns.any_in_tree(topology, claimed)
 
 
-def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Work[Rebalance]:
+def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Resumable[Rebalance]:
     """The hosts that take fewest moves go first. A step's gain is its share of the host that it helps to empty."""
     topology, scope, steps = snapshot.topology, _serving(snapshot, within), list[Step]()
     open_hosts, guests_on = scope & _in_use(snapshot), snapshot.used(GUESTS)
@@ -171,7 +171,7 @@ def _clear(snapshot: Snapshot, demand: Demand, host_id: str, guests: list[Guest]
             return None
         for guest in _most_helpful(snapshot, demand, slot, guests):
             guests.remove(guest)
-            moved, [decision] = relocation.carry_out(snapshot, [guest.mover])
+            moved, [decision] = relocation.carry_out(snapshot, [guest.move_spec])
             if decision.host:
                 snapshot = moved
                 steps.append(Step(guest, decision.host))
@@ -189,7 +189,7 @@ def _most_helpful(snapshot: Snapshot, demand: Demand, slot: int, guests: list[Gu
 
     def order(guest: Guest) -> tuple:
         freed = sum(min(guest.amounts.get(name, 0) / lack, 1) for name, lack in lacking.items() if lack > 0)
-        rival = demand.group is not None and guest.mover.demand.group == demand.group
+        rival = demand.group is not None and guest.move_spec.demand.group == demand.group
         return not rival, -freed, -len(guest.amounts.keys() & wanted.keys()), guest.size
 
     return iter(sorted(guests, key=order)[: relocation.MAX_HOSTS_TRIED])

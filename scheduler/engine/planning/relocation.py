@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from scheduler.engine import columns, moves
 from scheduler.engine.decide import Decision
-from scheduler.engine.moves import Mover
-from scheduler.engine.planning.resumable import Work, stage
+from scheduler.engine.moves import MoveSpec
+from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.engine.records import DISABLED_TRAIT, Delta, Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
@@ -22,11 +22,11 @@ class Guest:
     id: str
     name: str
     project: str
-    mover: Mover
+    move_spec: MoveSpec
 
     @property
     def amounts(self) -> dict[str, int]:
-        return self.mover.demand.specs.query.totals()
+        return self.move_spec.demand.specs.query.totals()
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -74,21 +74,21 @@ def down(host: Provider) -> Provider:
     return replace(host, state="down")
 
 
-def bound_for(mover: Mover, host_id: str, *, with_group: bool = False) -> Mover:
-    demand = replace(mover.demand, candidate_hosts=frozenset([host_id]))
-    return replace(mover, demand=demand, with_group=with_group or mover.with_group)
+def bound_for(move_spec: MoveSpec, host_id: str, *, with_group: bool = False) -> MoveSpec:
+    demand = replace(move_spec.demand, candidate_hosts=frozenset([host_id]))
+    return replace(move_spec, demand=demand, with_group=with_group or move_spec.with_group)
 
 
-def carry_out(snapshot: Snapshot, movers: Sequence[Mover]) -> tuple[Snapshot, list[Decision]]:
+def carry_out(snapshot: Snapshot, move_specs: Sequence[MoveSpec]) -> tuple[Snapshot, list[Decision]]:
     """Start all the moves on a fork, and then end them. If the last decision has no host, none was made."""
     trial, decisions = snapshot.fork(), []
-    for mover in movers:
-        decisions.append(decision := moves.decide_move(trial, mover))
+    for move_spec in move_specs:
+        decisions.append(decision := moves.decide_move(trial, move_spec))
         if not decision.host:
             return snapshot, decisions
-        moves.begin(trial, mover, decision)
-    for mover, decision in zip(movers, decisions, strict=True):
-        moves.finish(trial, mover, decision)
+        moves.begin(trial, move_spec, decision)
+    for move_spec, decision in zip(move_specs, decisions, strict=True):
+        moves.finish(trial, move_spec, decision)
     return trial, decisions
 
 
@@ -107,20 +107,20 @@ def copies_that_fit(snapshot: Snapshot, amounts: dict[str, int]) -> list[NDArray
 
 
 def tightest_first(snapshot: Snapshot, guest: Guest, within: Mask | None = None) -> Iterator[str]:
-    allowed = moves.destinations(snapshot, guest.mover)
+    allowed = moves.destinations(snapshot, guest.move_spec)
     room = np.sum(copies_that_fit(snapshot, guest.amounts), axis=0)
     return best_first(snapshot, allowed if within is None else allowed & within, -room)
 
 
 def move_to_first(snapshot: Snapshot, guest: Guest, host_ids: Iterable[str]) -> tuple[Snapshot, Step] | None:
     for host_id in host_ids:
-        moved, [decision] = carry_out(snapshot, [bound_for(guest.mover, host_id)])
+        moved, [decision] = carry_out(snapshot, [bound_for(guest.move_spec, host_id)])
         if decision.host:
             return moved, Step(guest, host_id)
     return None
 
 
-def relocate(snapshot: Snapshot, guests: Sequence[Guest]) -> Work[Relocation]:
+def relocate(snapshot: Snapshot, guests: Sequence[Guest]) -> Resumable[Relocation]:
     """A new host for as many as it can. The hosts that they leave must already be closed to them.
 
     First each goes where the scheduler would put it. If that strands some for want of room, it tries packing tightly,
@@ -128,7 +128,7 @@ def relocate(snapshot: Snapshot, guests: Sequence[Guest]) -> Work[Relocation]:
     """
     units = _units(snapshot, sorted(guests, key=lambda guest: guest.size, reverse=True))
     best = yield from stage(_attempt(snapshot, units, tightly=False), 0, 0.8)
-    stuck = {guest.id for guest, _ in best.stuck if moves.destinations(snapshot, guest.mover).any()}
+    stuck = {guest.id for guest, _ in best.stuck if moves.destinations(snapshot, guest.move_spec).any()}
     hopeless = len(best.stuck) - len(stuck)
     for order, start in ((units, 0.8), (sorted(units, key=lambda unit: unit[0].id not in stuck), 0.9)):
         if len(best.stuck) > hopeless:
@@ -141,19 +141,19 @@ def _units(snapshot: Snapshot, guests: Sequence[Guest]) -> list[list[Guest]]:
     """A guest, or an affinity group that is whole on one host and so can only leave as one."""
     by_group: dict[tuple[str | None, str], list[Guest]] = {}
     for guest in guests:
-        group = snapshot.groups.get(guest.mover.demand.group or "")
+        group = snapshot.groups.get(guest.move_spec.demand.group or "")
         bound = group and group.policy == "affinity"
-        by_group.setdefault((group.id, guest.mover.host) if group and bound else (None, guest.id), []).append(guest)
+        by_group.setdefault((group.id, guest.move_spec.host) if group and bound else (None, guest.id), []).append(guest)
     units = []
     for (group_id, host_id), members in by_group.items():
         if group_id and len(members) > 1 and snapshot.members.get(group_id) == {host_id: len(members)}:
-            units.append([replace(each, mover=replace(each.mover, with_group=True)) for each in members])
+            units.append([replace(each, move_spec=replace(each.move_spec, with_group=True)) for each in members])
         else:
             units += [[each] for each in members]
     return units
 
 
-def _attempt(snapshot: Snapshot, units: list[list[Guest]], *, tightly: bool) -> Work[Relocation]:
+def _attempt(snapshot: Snapshot, units: list[list[Guest]], *, tightly: bool) -> Resumable[Relocation]:
     result, pending, seen = Relocation(snapshot), units, 0
     while True:
         failed = []
@@ -163,10 +163,13 @@ def _attempt(snapshot: Snapshot, units: list[list[Guest]], *, tightly: bool) -> 
             seen += 1
             yield min(seen / len(units), 1)
         # A later step may have cleared the rack or zone that a group's rule kept an earlier guest out of.
-        again = [unit for unit, _ in failed if unit[0].mover.demand.group]
+        again = [unit for unit, _ in failed if unit[0].move_spec.demand.group]
         settled = len(failed) == len(pending) or not again
         result.stuck += [
-            (guest, reason) for unit, reason in failed if settled or not unit[0].mover.demand.group for guest in unit
+            (guest, reason)
+            for unit, reason in failed
+            if settled or not unit[0].move_spec.demand.group
+            for guest in unit
         ]
         if settled:
             return result
@@ -175,9 +178,9 @@ def _attempt(snapshot: Snapshot, units: list[list[Guest]], *, tightly: bool) -> 
 
 def _move(result: Relocation, unit: list[Guest], tightly: bool) -> str | None:
     """Adds the unit's steps, or returns why it cannot."""
-    lead, *rest = (guest.mover for guest in unit)
+    lead, *rest = (guest.move_spec for guest in unit)
 
-    def leads() -> Iterator[Mover]:
+    def leads() -> Iterator[MoveSpec]:
         if tightly and not rest:
             yield from (bound_for(lead, host_id) for host_id in tightest_first(result.snapshot, unit[0]))
         yield lead

@@ -4,11 +4,11 @@ from collections.abc import Generator
 from typing import TypeVar
 
 T = TypeVar("T")
-Work = Generator[float, None, T]
+Resumable = Generator[float, None, T]
 """Yields how far it is, from 0 to 1, and returns its result."""
 
 
-def finished(work: Work[T]) -> T:
+def finished(work: Resumable[T]) -> T:
     while True:
         try:
             next(work)
@@ -16,7 +16,7 @@ def finished(work: Work[T]) -> T:
             return end.value
 
 
-def stage(work: Work[T], start: float, end: float) -> Work[T]:
+def stage(work: Resumable[T], start: float, end: float) -> Resumable[T]:
     """The work as one part of a longer one."""
     while True:
         try:

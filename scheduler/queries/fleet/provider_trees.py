@@ -11,7 +11,7 @@ from scheduler.models import Provider
 from scheduler.queries.accounting import snapshots
 
 
-class Stock(TypedDict):
+class InventoryUse(TypedDict):
     total: int
     reserved: int
     allocation_ratio: float
@@ -26,7 +26,7 @@ class ProviderView(TypedDict):
     depth: int
     shared: bool
     traits: list[str]
-    inventory: dict[str, Stock]
+    inventory: dict[str, InventoryUse]
 
 
 def of_host(actor: Actor, host: Provider) -> list[ProviderView]:
@@ -41,11 +41,11 @@ def of_host(actor: Actor, host: Provider) -> list[ProviderView]:
         provider = topology.at(slot)
         below[provider.parent if provider.root == root else None].append(slot)
 
-    def stock(slot: int) -> Iterator[tuple[str, Stock]]:
+    def stock(slot: int) -> Iterator[tuple[str, InventoryUse]]:
         for name in topology.at(slot).inventories:
             if each := topology.inventory(topology.at(slot), name):
                 own = {"total": each.total, "reserved": each.reserved, "allocation_ratio": each.allocation_ratio}
-                yield name, Stock(**own, capacity=each.capacity, used=int(snapshot.used(name)[slot]))  # type: ignore[typeddict-item]
+                yield name, InventoryUse(**own, capacity=each.capacity, used=int(snapshot.used(name)[slot]))  # type: ignore[typeddict-item]
 
     views, pending = [], [(slot, 0) for slot in reversed(below[None])]
     while pending:

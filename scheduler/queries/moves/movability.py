@@ -6,7 +6,7 @@ from dataclasses import replace
 from uuid import UUID
 
 from scheduler.db.chunks import chunked
-from scheduler.engine.moves import Mover
+from scheduler.engine.moves import MoveSpec
 from scheduler.engine.records import Allocation
 from scheduler.models import Claim, Provider, Request, Status
 from scheduler.models.requests import STARTING
@@ -27,15 +27,15 @@ def allocations(consumer_ids: Collection[UUID]) -> dict[UUID, Allocation]:
     return held
 
 
-def of(requests: Sequence[Request], *, evacuate: bool = False) -> list[Mover]:
+def move_specs(requests: Sequence[Request], *, evacuate: bool = False) -> list[MoveSpec]:
     """The requests must be placed, and loaded with `demands.RELATED`."""
     held = allocations([request.id for request in requests])
-    return [_mover(request, held[request.id], evacuate) for request in requests]
+    return [_move_spec(request, held[request.id], evacuate) for request in requests]
 
 
-def _mover(request: Request, allocation: Allocation, evacuate: bool) -> Mover:
+def _move_spec(request: Request, allocation: Allocation, evacuate: bool) -> MoveSpec:
     demand = demands.demand(request)
-    return Mover(
+    return MoveSpec(
         # A guest that is carried over brings its disk.
         demand if evacuate else replace(demand, has_image=True),
         str(request.host_id),

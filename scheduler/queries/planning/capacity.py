@@ -28,7 +28,7 @@ Kind = Literal["vm", "container", "baremetal"]
 Breakdown = Literal["flavor", "zone", "aggregate", "project"]
 
 
-class Question(Input):
+class CapacityQuestion(Input):
     flavor: Reference | None = None
     aggregate: Reference | None = None
     zone: Name | None = None
@@ -38,7 +38,7 @@ class Question(Input):
     """With none, `vm` unless only bare metal has the flavor's classes."""
 
 
-class TableQuestion(Question):
+class TableQuestion(CapacityQuestion):
     by: Breakdown = "flavor"
 
 
@@ -87,7 +87,7 @@ class Scope:
     kind: str | None = None
 
 
-def answer(actor: Actor, question: Question) -> CapacityView:
+def answer(actor: Actor, question: CapacityQuestion) -> CapacityView:
     actor.require_fleet_view()
     snapshot = snapshots.current()
     return count(snapshot, scope_of(snapshot, question))
@@ -118,7 +118,7 @@ def table(actor: Actor, question: TableQuestion) -> CapacityRows:
     return CapacityRows(by=by, results=rows, left_out=total - len(rows))
 
 
-def scope_of(snapshot: Snapshot, question: Question) -> Scope:
+def scope_of(snapshot: Snapshot, question: CapacityQuestion) -> Scope:
     flavor, aggregate, project = question.flavor, question.aggregate, question.project
     return Scope(
         flavor=lookup.resolve(Flavor.objects.all(), flavor, "flavor") if flavor else None,

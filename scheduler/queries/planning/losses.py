@@ -7,19 +7,19 @@ from typing_extensions import TypedDict
 
 from scheduler.engine import columns
 from scheduler.engine.planning import relocation
-from scheduler.engine.planning.resumable import Work, stage
+from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.engine.rules import groups
 from scheduler.engine.topology import Topology
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name
 from scheduler.models import Consumer
-from scheduler.queries.planning.occupancy import Blocker, Census
+from scheduler.queries.planning.occupancy import Blocker, Occupancy
 
 MAX_LISTED_PER_PLACE = 100
 MAX_LISTED = 5000
 
 
-class Question(Input):
+class LossQuestion(Input):
     key: Name = groups.HOST_SCOPE
     """`host`, or a metadata key such as `rack` or `availability_zone`."""
     value: Name | None = None
@@ -52,7 +52,7 @@ def keys_in_use(topology: Topology) -> list[str]:
     return list(dict.fromkeys([groups.HOST_SCOPE, "availability_zone", *sorted(used)]))
 
 
-def places(topology: Topology, question: Question) -> dict[str, list[str]]:
+def places(topology: Topology, question: LossQuestion) -> dict[str, list[str]]:
     found = defaultdict(list)
     for host in map(topology.at, np.flatnonzero(columns.hosts(topology)).tolist()):
         for place in [host.name] if question.key == groups.HOST_SCOPE else groups.places(topology, host, question.key):
@@ -67,12 +67,14 @@ def places(topology: Topology, question: Question) -> dict[str, list[str]]:
     return {question.value: found[question.value]} if question.value else found
 
 
-def study(question: Question) -> Work[Losses]:
+def study(question: LossQuestion) -> Resumable[Losses]:
     """Each place is lost alone, from the fleet as it is now."""
-    census, losses = Census(), []
-    found = places(census.snapshot.topology, question)
+    occupancy, losses = Occupancy(), []
+    found = places(occupancy.snapshot.topology, question)
     for index, (place, host_ids) in enumerate(found.items()):
-        losses.append((yield from stage(_lose(census, place, host_ids), index / len(found), (index + 1) / len(found))))
+        losses.append(
+            (yield from stage(_lose(occupancy, place, host_ids), index / len(found), (index + 1) / len(found)))
+        )
     losses.sort(key=lambda loss: (-loss["homeless_count"], loss["place"]))
     room = MAX_LISTED
     for loss in losses:
@@ -84,14 +86,14 @@ def study(question: Question) -> Work[Losses]:
         absorbed=absorbed,
         not_absorbed=len(losses) - absorbed,
         places=losses,
-        revision=census.snapshot.revision,
+        revision=occupancy.snapshot.revision,
     )
 
 
-def _lose(census: Census, place: str, host_ids: list[str]) -> Work[Loss]:
-    occupants = yield from stage(census.of(host_ids, lost=True), 0, 0.2)
+def _lose(occupancy: Occupancy, place: str, host_ids: list[str]) -> Resumable[Loss]:
+    occupants = yield from stage(occupancy.of(host_ids, lost=True), 0, 0.2)
     # A move never stays on its own host, so for one host the fleet's cached masks can be kept.
-    left = relocation.altered(census.snapshot, host_ids if len(host_ids) > 1 else [], relocation.down)
+    left = relocation.altered(occupancy.snapshot, host_ids if len(host_ids) > 1 else [], relocation.down)
     stuck = (yield from stage(relocation.relocate(left, occupants.guests), 0.2, 1)).stuck
     return Loss(
         place=place,
@@ -99,6 +101,6 @@ def _lose(census: Census, place: str, host_ids: list[str]) -> Work[Loss]:
         requests=len(occupants.guests),
         absorbed=not stuck,
         homeless_count=len(stuck),
-        homeless=[census.blocker(guest, reason) for guest, reason in stuck[:MAX_LISTED_PER_PLACE]],
+        homeless=[occupancy.blocker(guest, reason) for guest, reason in stuck[:MAX_LISTED_PER_PLACE]],
         outside_consumers=sum(each["kind"] == Consumer.Kind.EXTERNAL for each in occupants.blockers),
     )

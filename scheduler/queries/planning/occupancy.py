@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from scheduler.db.chunks import chunked
 from scheduler.engine.planning.relocation import Guest
-from scheduler.engine.planning.resumable import Work
+from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Consumer, Provider, Request, Status
 from scheduler.models.requests import STARTING
@@ -39,11 +39,11 @@ class Occupants:
     blockers: list[Blocker] = field(default_factory=list)
 
 
-class Census:
+class Occupancy:
     """Reads hosts when asked, so rows may be newer than its snapshot. It leaves out what would not add up there."""
 
     def __init__(self, snapshot: Snapshot | None = None) -> None:
-        self.snapshot = recent_sizes.fork_with_mix(snapshot or snapshots.current())
+        self.snapshot = recent_sizes.fork_with_recent_sizes(snapshot or snapshots.current())
         self._movable: dict[str, list[Guest]] = {}
 
     def movable_on(self, host_id: str) -> list[Guest]:
@@ -51,7 +51,7 @@ class Census:
             self._movable[host_id] = self._read([host_id], lost=False).guests
         return self._movable[host_id]
 
-    def of(self, host_ids: Sequence[str], *, lost: bool = False) -> Work[Occupants]:
+    def of(self, host_ids: Sequence[str], *, lost: bool = False) -> Resumable[Occupants]:
         """With `lost`, every request counts as one to be built anew, whatever would keep it from migrating."""
         found = Occupants()
         for index, some in enumerate(chunked(host_ids, HOSTS_AT_ONCE)):
@@ -62,7 +62,7 @@ class Census:
         return found
 
     def blocker(self, guest: Guest, reason: str, *, temporary: bool = False) -> Blocker:
-        host = self.snapshot.topology.provider(guest.mover.host).name
+        host = self.snapshot.topology.provider(guest.move_spec.host).name
         named = {"id": guest.id, "name": guest.name, "project": guest.project}
         return Blocker(**named, host=host, kind="request", reason=reason, temporary=temporary)  # type: ignore[typeddict-item]
 
@@ -71,15 +71,15 @@ class Census:
             rows = Request.objects.filter(host_id__in=host_ids).select_related(*demands.RELATED).order_by("sequence")
             rows = rows.exclude(status=Status.REQUESTED_DELETE) if lost else rows
             requests = list(rows.prefetch_related("host"))
-            moving, found = movability.of(requests, evacuate=lost), Occupants(blockers=self._others(host_ids))
+            moving, found = movability.move_specs(requests, evacuate=lost), Occupants(blockers=self._others(host_ids))
             reasons = [None if lost else movability.why_not(request) for request in requests]
         members: Counter[tuple[str, str]] = Counter()
-        for request, mover, reason in zip(requests, moving, reasons, strict=True):
-            guest, group = Guest(str(request.id), request.name, request.project.name, mover), mover.demand.group
-            known = self.snapshot.topology.slots.keys() >= mover.allocation.keys()
+        for request, move_spec, reason in zip(requests, moving, reasons, strict=True):
+            guest, group = Guest(str(request.id), request.name, request.project.name, move_spec), move_spec.demand.group
+            known = self.snapshot.topology.slots.keys() >= move_spec.allocation.keys()
             if group:
-                members[group, mover.host] += 1
-                known &= members[group, mover.host] <= self.snapshot.members.get(group, {}).get(mover.host, 0)
+                members[group, move_spec.host] += 1
+                known &= members[group, move_spec.host] <= self.snapshot.members.get(group, {}).get(move_spec.host, 0)
             if reason or not known:
                 passing = not reason or is_in_transit(request)
                 found.blockers.append(self.blocker(guest, reason or "It arrived just now.", temporary=passing))

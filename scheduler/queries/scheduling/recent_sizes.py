@@ -6,8 +6,7 @@ from uuid import UUID
 
 import orjson
 
-from scheduler.engine import size_mix as mix
-from scheduler.engine import weighers
+from scheduler.engine import size_mix, weighers
 from scheduler.engine.demand import Demand
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Request
@@ -18,38 +17,38 @@ _SIZE = ("kind", "zone", "flavor_name", "flavor_resources", "flavor_specs", "own
 
 @dataclass(frozen=True)
 class _Kept:
-    mix: mix.Mix
+    size_mix: size_mix.SizeMix
     newest_id: UUID
     newest_sequence: int
 
     def is_fresh(self) -> bool:
         since = Request.objects.filter(sequence__gte=self.newest_sequence).order_by("sequence")
-        ids = list(since.values_list("id", flat=True)[: self.mix.good_for + 1])
+        ids = list(since.values_list("id", flat=True)[: self.size_mix.good_for + 1])
         # After a restore, another request may have that place in the queue.
-        return ids[:1] == [self.newest_id] and len(ids) <= self.mix.good_for
+        return ids[:1] == [self.newest_id] and len(ids) <= self.size_mix.good_for
 
 
 _kept: _Kept | None = None
 
 
-def fork_with_mix(snapshot: Snapshot) -> Snapshot:
+def fork_with_recent_sizes(snapshot: Snapshot) -> Snapshot:
     global _kept
     fork = snapshot.fork()
     if weighers.any_packing(snapshot.topology):
         kept = _kept
         if kept is None or not kept.is_fresh():
             kept = _kept = _read()
-        fork.mix = kept.mix if kept else None
+        fork.size_mix = kept.size_mix if kept else None
     return fork
 
 
 def _read() -> _Kept | None:
-    latest = list(Request.objects.order_by("-sequence").values_list("id", "sequence", *_SIZE)[: mix.WINDOW])
+    latest = list(Request.objects.order_by("-sequence").values_list("id", "sequence", *_SIZE)[: size_mix.WINDOW])
     newest_of_size: dict[bytes, UUID] = {}
     alike = Counter(newest_of_size.setdefault(orjson.dumps(row[2:]), row[0]) for row in latest)
     counts: Counter[Demand] = Counter()
     examples = Request.objects.select_related(*demands.RELATED).in_bulk(list(alike))
     for request_id, count in alike.items():
         if request_id in examples:
-            counts[mix.typical(demands.demand(examples[request_id]))] += count
-    return _Kept(mix.Mix(counts), latest[0][0], latest[0][1]) if latest else None
+            counts[size_mix.typical(demands.demand(examples[request_id]))] += count
+    return _Kept(size_mix.SizeMix(counts), latest[0][0], latest[0][1]) if latest else None

@@ -185,6 +185,6 @@ def explanation(actor: Actor, request: Request) -> Explanation:
     return for_tenant(decision.explanation, None if decision.explanation["fits"] else request.tenant_reason)
 
 
-def foresee(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
-    decision = decide(recent_sizes.fork_with_mix(snapshot), demands.demand(request))
+def explain_now(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
+    decision = decide(recent_sizes.fork_with_recent_sizes(snapshot), demands.demand(request))
     return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)

@@ -1,0 +1,3 @@
+"""The released name of `badges`."""
+
+from portal.pages.kit.badges import *  # noqa: F403
