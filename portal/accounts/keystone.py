@@ -23,14 +23,17 @@ def challenge() -> str:
     return f'Keystone uri="{settings.KEYSTONE_URL}"' if settings.KEYSTONE_URL else "Token"
 
 
+def already_validated(secret: str) -> Actor | None:
+    return _validated.get(identity.digest(secret))
+
+
 def actor_of(secret: str) -> Actor | None:
     """A service, if the token has one of the roles that are allowed in."""
     may_be_one = len(secret) <= MAX_TOKEN_LENGTH and all("!" <= character <= "~" for character in secret)
     # One of our own tokens that has ended is not for Keystone's eyes.
     if not settings.KEYSTONE_URL or not may_be_one or secret.startswith("moorage_"):
         return None
-    key = identity.digest(secret)
-    if actor := _validated.get(key):
+    if actor := already_validated(secret):
         return actor
     try:
         reply = _client().get(
@@ -45,7 +48,7 @@ def actor_of(secret: str) -> Actor | None:
     except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
         logger.error("Keystone did not validate a token: %r", error)
         raise Unavailable("Keystone is not answering, so the token cannot be checked. Try again shortly.") from None
-    _validated.set(key, actor, min(settings.KEYSTONE_CACHE_SECONDS, seconds_left))
+    _validated.set(identity.digest(secret), actor, min(settings.KEYSTONE_CACHE_SECONDS, seconds_left))
     return actor
 
 

@@ -14,16 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http import HTTPStatus
 from string import punctuation
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote_from_bytes
 
 from a2wsgi.wsgi import build_environ
-from django.conf import settings
-from django.http import parse_cookie
 
 from portal.api.kit import problems
 from portal.api.kit.wire import encode
-from portal.http import outages
+from portal.http import callers, outages
 from portal.http.fair_queue import FairQueue
 from portal.operations import logs
 from scheduler.errors import Refusal, TooLarge, Unavailable
@@ -36,9 +34,12 @@ MAX_BODY_BYTES = limits.MAX_BYTES + 2**20
 MAX_BUFFERED_BYTES = 256 * 2**20
 SMALL_BODY_BYTES = 2**16
 BODY_SILENCE_SECONDS = 30.0
+LOOK_UP_THREADS = 2
 _GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
 
 Scope = dict[str, Any]
+Environ = dict[str, Any]
+Result = TypeVar("Result")
 Headers = dict[bytes, bytes]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -61,6 +62,10 @@ class Gateway:
         self._threads = ThreadPoolExecutor(threads, "http")
         # Probes have threads of their own, so that they are answered when the others are all busy.
         self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
+        # So have look-ups, so that a user's first call does not wait behind other people's slow ones.
+        self._look_up_queue = FairQueue(LOOK_UP_THREADS)
+        self._look_up_threads = ThreadPoolExecutor(LOOK_UP_THREADS, "look-up")
+        self._owners = callers.Owners()
         self._buffered = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Callable[[Any], Awaitable[None]]) -> None:
@@ -89,7 +94,8 @@ class Gateway:
     async def _answer(self, scope: Scope, headers: Headers, receive: Receive) -> Reply:
         if probe := self._probes.get(scope["path"]):
             # A load balancer asks by address, which is not one of the allowed names.
-            return await self._on(probe, scope | {"headers": [(b"host", b"localhost")]}, io.BytesIO())
+            environ = _environ(scope | {"headers": [(b"host", b"localhost")]}, io.BytesIO())
+            return await _on(probe, self._call_django, environ)
         body = io.BytesIO()
         try:
             if b"content-length" in headers or b"transfer-encoding" in headers:
@@ -99,10 +105,28 @@ class Gateway:
             raise
         size = body.tell()
         try:
-            async with self._queue.take(_caller(scope, headers)):
-                return await self._on(self._threads, scope, body)
+            return await self._in_turn(_environ(scope, body))
         finally:
             self._buffered -= size
+
+    async def _in_turn(self, environ: Environ) -> Reply:
+        credentials, address = callers.Credentials.of(environ), environ.get("REMOTE_ADDR")
+        owner = await self._owner(credentials, address) if any(credentials) else None
+        async with self._queue.take(owner or ("address", address)):
+            reply = await _on(self._threads, self._call_django, environ)
+        if reply.status == 401:
+            # Whoever still holds a revoked token must not use up its user's share.
+            self._owners.forget(credentials)
+        return reply
+
+    async def _owner(self, credentials: callers.Credentials, address: str | None) -> Hashable | None:
+        if owner := self._owners.get(credentials):
+            return owner
+        async with self._look_up_queue.take(address):
+            owner = self._owners.get(credentials) or await _on(self._look_up_threads, callers.look_up, credentials)
+            if owner:
+                self._owners.remember(credentials, owner)
+        return owner
 
     async def _read(self, body: io.BytesIO, announced: int, receive: Receive) -> None:
         more = True
@@ -124,17 +148,7 @@ class Gateway:
             self._buffered += body.write(message.get("body", b""))
             more = message.get("more_body", False)
 
-    async def _on(self, threads: ThreadPoolExecutor, scope: Scope, body: io.BytesIO) -> Reply:
-        in_context = contextvars.copy_context().run
-        return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, scope, body)
-
-    def _call_django(self, scope: Any, body: Any) -> Reply:
-        query = quote_from_bytes(scope["query_string"], punctuation).encode()
-        environ: Any = build_environ(scope | {"query_string": query}, body)
-        if size := body.tell():
-            # Django takes a chunked body, which has no Content-Length, to be empty.
-            environ["CONTENT_LENGTH"] = str(size)
-        body.seek(0)
+    def _call_django(self, environ: Environ) -> Reply:
         reply = Reply(0, [], b"")
 
         def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> None:
@@ -148,13 +162,18 @@ class Gateway:
         return reply
 
 
-def _caller(scope: Scope, headers: Headers) -> Hashable:
-    return (
-        headers.get(b"authorization")
-        or headers.get(b"x-auth-token")
-        or parse_cookie(headers.get(b"cookie", b"").decode("latin-1")).get(settings.SESSION_COOKIE_NAME)
-        or _address(scope)
-    )
+async def _on(threads: ThreadPoolExecutor, function: Callable[[Any], Result], argument: Any) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, function, argument)
+
+
+def _environ(scope: Any, body: Any) -> Environ:
+    query = quote_from_bytes(scope["query_string"], punctuation).encode()
+    environ: Any = build_environ(scope | {"query_string": query}, body)
+    if size := body.tell():
+        # Django takes a chunked body, which has no Content-Length, to be empty.
+        environ["CONTENT_LENGTH"] = str(size)
+    body.seek(0)
+    return environ
 
 
 def _address(scope: Scope) -> str | None:

@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from django.views.decorators.csrf import csrf_exempt
 
 from portal.accounts import identity, keystone
-from portal.http import outages
+from portal.http import outages, rates
 from portal.operations import logs
 from portal.placement.calls import JSON, Call, find_provider
 from portal.placement.errors import CODES, DEFAULT_CODE, HttpRefusal
@@ -79,6 +79,7 @@ def _caller(request: HttpRequest) -> Actor:
         raise HttpRefusal(
             401, "Send a valid token in X-Auth-Token.", headers={"WWW-Authenticate": keystone.challenge()}
         )
+    rates.count_call(actor)
     if actor.role not in (ADMIN, SERVICE):
         raise Forbidden("Only a token with the admin or service role may use the Placement API.")
     return actor
@@ -96,6 +97,8 @@ def _accepts_json(request: HttpRequest) -> bool:
 
 
 def _as_refusal(error: Exception, request_id: str) -> Refusal:
+    if isinstance(error, rates.RateExceeded):
+        return HttpRefusal(429, error.message, headers=error.headers)
     if isinstance(error, Refusal):
         return error
     if isinstance(error, outages.DATABASE_AWAY):

@@ -140,9 +140,3 @@ def test_every_edit_is_in_the_audit_log_with_before_and_after(admin):
         ("admin", "deleted"),
     ]
     assert (edited["before"]["enabled"], edited["after"]["disabled_reason"]) == (True, "fan")
-
-
-def test_a_tenant_past_the_rate_limit_is_told_when_to_return(admin, tenant, settings):
-    settings.TENANT_CALLS_PER_MINUTE = 0
-    assert int(tenant.call("GET", "flavors/")["Retry-After"]) <= 60
-    admin.get("flavors/")

@@ -6,7 +6,7 @@ import threading
 import httpx
 import pytest
 
-from portal.http import fair_queue, gateway
+from portal.http import callers, fair_queue, gateway
 from portal.http.gateway import Gateway
 from portal.operations import logs
 
@@ -18,14 +18,14 @@ class Site:
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(self.gateway), base_url="http://localhost")
 
     def answer(self, environ, start_response):
-        self.started.append(environ.get("HTTP_AUTHORIZATION"))
+        self.started.append(environ.get("HTTP_X_AUTH_TOKEN"))
         if environ["PATH_INFO"] == "/hold":
             self.release.wait(30)
         start_response("200 OK", [("Seen-Id", logs.request_id.get())])
         yield environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH", 0)))
 
     async def hold(self, caller, count):
-        calls = [asyncio.create_task(self.http.get("/hold", headers={"Authorization": caller})) for _ in range(count)]
+        calls = [asyncio.create_task(self.http.get("/hold", headers={"X-Auth-Token": caller})) for _ in range(count)]
         await asyncio.sleep(0.05)
         return calls
 
@@ -33,6 +33,7 @@ class Site:
 def with_site(test):
     def run(monkeypatch):
         site = Site()
+        monkeypatch.setattr(callers, "look_up", lambda credentials: credentials.auth_token)
         try:
             asyncio.run(asyncio.wait_for(test(site, monkeypatch), 20))
         finally:
@@ -44,7 +45,7 @@ def with_site(test):
 @with_site
 async def test_a_flood_leaves_threads_for_other_callers(site, monkeypatch):
     flood = await site.hold("flood", 200)
-    assert (await site.http.get("/", headers={"Authorization": "other"})).status_code == 200
+    assert (await site.http.get("/", headers={"X-Auth-Token": "other"})).status_code == 200
     assert not any(call.done() for call in flood)
     site.release.set()
     assert {reply.status_code for reply in await asyncio.gather(*flood)} == {200}
@@ -64,7 +65,7 @@ async def test_calls_past_the_queues_limits_are_refused_at_once(site, monkeypatc
     monkeypatch.setattr(fair_queue, "MAX_WAITING_PER_CALLER", 3)
     monkeypatch.setattr(fair_queue, "MAX_WAITING", 5)
     held = await site.hold("a", 5)
-    own = await site.http.get("/", headers={"Authorization": "a"})
+    own = await site.http.get("/", headers={"X-Auth-Token": "a"})
     held += await site.hold("b", 4) + await site.hold("c", 1)
     shared = await site.http.get("/placement/traits", headers={"X-Auth-Token": "d"})
     assert (own.status_code, own.json()["code"], own.headers["Retry-After"]) == (429, "throttled", "2")

@@ -1,10 +1,7 @@
 """Who is calling. `request.auth` is their Actor; what they may do is up to the actions and queries."""
 
-import time
 from typing import Any
 
-from django.conf import settings
-from django.core.cache import cache
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import BasePermission
@@ -12,7 +9,8 @@ from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
 from portal.accounts import identity
-from scheduler.actors import TENANT, Actor
+from portal.http import rates
+from scheduler.actors import Actor
 
 
 class BearerToken(BaseAuthentication):
@@ -40,16 +38,7 @@ class KnownCaller(BasePermission):
 
 
 class TenantRate(BaseThrottle):
-    """Counted per user, per clock minute, in each web process."""
-
     def allow_request(self, request: Request, view: Any) -> bool:
-        actor = request.auth
-        if not isinstance(actor, Actor) or actor.role != TENANT:
-            return True
-        key = f"calls:{actor.user_id}:{time.time() // 60}"
-        calls = cache.get(key, 0) + 1
-        cache.set(key, calls, 60)
-        return calls <= settings.TENANT_CALLS_PER_MINUTE
-
-    def wait(self) -> float:
-        return 60 - time.time() % 60
+        if isinstance(request.auth, Actor):
+            rates.count_call(request.auth)
+        return True

@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from portal.api.kit.wire import encode
 from portal.http import outages
+from portal.http.rates import RateExceeded
 from scheduler.errors import Refusal
 
 
@@ -36,12 +37,12 @@ def handle(error: Exception, context: Any) -> HttpResponse | None:
     if isinstance(error, outages.DATABASE_AWAY):
         error = outages.refusal_for(error)
     if isinstance(error, Refusal):
-        return respond(error.status, error.code, error.message, error.errors, error.extra)
-    if isinstance(error, APIException):
-        response = respond(error.status_code, error.default_code, str(error.detail))
-        if wait := getattr(error, "wait", None):
-            response["Retry-After"] = str(wait)
+        response = respond(error.status, error.code, error.message, error.errors, error.extra)
+        if isinstance(error, RateExceeded):
+            response["Retry-After"] = error.headers["Retry-After"]
         return response
+    if isinstance(error, APIException):
+        return respond(error.status_code, error.default_code, str(error.detail))
     if isinstance(error, RequestDataTooBig):
         return respond(413, "too_large", "The body is too large.")
     if isinstance(error, SuspiciousOperation):

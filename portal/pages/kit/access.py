@@ -17,6 +17,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from portal.accounts import identity
+from portal.http import rates
 from scheduler.actors import MEMBER, Actor
 from scheduler.errors import Forbidden, Refusal
 from scheduler.queries.accounting import snapshots
@@ -71,6 +72,11 @@ def page(who: Who) -> Callable[[View], View]:
             if not request.user.is_authenticated:
                 return _to_login(request)
             request.actor = identity.of_user(request.user)
+            try:
+                rates.count_call(request.actor)
+            except rates.RateExceeded as refusal:
+                # Plain text, since a refusal that costs as much as a page would protect nobody.
+                return HttpResponse(refusal.message, "text/plain; charset=utf-8", 429, headers=refusal.headers)
             # Read before the page's data, so that its socket misses no change.
             request.revision = snapshots.head().revision
             with timezone.override(_browser_zone(request)):
