@@ -198,7 +198,6 @@ SPECTACULAR_SETTINGS = {
         "Send `Authorization: Bearer TOKEN`. A reference is an id, or else a name. Errors are RFC 9457 problem "
         "documents with a stable `code`, and `errors` by field. For tenants, fields that name hosts are null."
     ),
-    "DEFAULT_GENERATOR_CLASS": "portal.api.kit.openapi.Generator",
     "POSTPROCESSING_HOOKS": ["portal.api.kit.openapi.add_components"],
     "ENABLE_DJANGO_DEPLOY_CHECK": False,
 }

@@ -77,7 +77,7 @@ Pairs = Annotated[dict[Name, Value], Field(max_length=MAX_KEYS)]
 class Input(pydantic.BaseModel):
     """For an edit, only the fields that were given count."""
 
-    model_config = pydantic.ConfigDict(extra="forbid")
+    model_config = pydantic.ConfigDict(use_attribute_docstrings=True, extra="forbid")
 
     def gives(self, field: str) -> bool:
         return field in self.model_fields_set

@@ -12,11 +12,16 @@ def test_the_schema_is_valid_openapi(schema):
     validate_schema(schema)
 
 
+def test_no_two_schemas_share_a_title(schema):
+    titles = [each["title"] for each in schema["components"]["schemas"].values()]
+    assert len(titles) == len(set(titles))
+
+
 def test_every_route_says_what_it_takes_and_gives(schema):
     operations = [(method, path, each) for path, item in schema["paths"].items() for method, each in item.items()]
     assert len(operations) > 50
     vague = [f"{method} {path}" for method, path, each in operations if "2XX" in each["responses"]]
-    assert vague == [], "put @shape(...) from portal/api/shapes.py on these handlers"
+    assert vague == [], "put @shape(...) from portal/api/kit/shapes.py on these handlers"
 
 
 def test_types_filters_and_field_notes_come_from_the_code(schema):
@@ -24,6 +29,7 @@ def test_types_filters_and_field_notes_come_from_the_code(schema):
     assert hosts["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"].endswith("/NewHost")
     assert components["NewHost"]["required"] == ["name"]
     assert "whole tree" in components["HostView"]["properties"]["capacity"]["description"]
+    assert "unless an admin" in components["NewToken"]["properties"]["user"]["description"]
     state = next(each for each in hosts["get"]["parameters"] if each["name"] == "state")
     assert {"unmanaged", "up", "down"} <= set(state["schema"]["enum"])
 

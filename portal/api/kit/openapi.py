@@ -69,7 +69,7 @@ class Operations(AutoSchema):
         return operation
 
     def _schema(self, type: Any, mode: JsonSchemaMode = "validation") -> dict[str, Any]:
-        """Empty until `Generator` has seen every type."""
+        """Empty until `add_components` has seen every type."""
         self.wanted.append((type, mode, {}))
         return self.wanted[-1][2]
 
@@ -144,29 +144,19 @@ def _filter_parameter(name: str, filter: Any) -> dict[str, Any]:
     return {"name": name, "in": "query", "required": False, "schema": schema}
 
 
-class Generator(SchemaGenerator):
-    def get_schema(self, request: Any = None, public: bool = True) -> dict[str, Any]:
-        return super().get_schema(request, public=True)
-
-    def parse(self, input_request: Any, public: bool) -> dict[str, Any]:
-        paths = super().parse(input_request, public)
-        wanted = vars(self.registry)["wanted"]
-        schemas, self.components = json_schemas.of_types([(type, mode) for type, mode, _ in wanted])
-        for (_, _, empty), schema in zip(wanted, schemas, strict=True):
-            empty.update(schema)
-        return paths
-
-
-def add_components(result: dict[str, Any], generator: Generator, **_: Any) -> dict[str, Any]:
+def add_components(result: dict[str, Any], generator: SchemaGenerator, **unused: Any) -> dict[str, Any]:
+    wanted = vars(generator.registry)["wanted"]
+    schemas, components = json_schemas.of_types([(type, mode) for type, mode, _ in wanted])
+    for (_, _, empty), schema in zip(wanted, schemas, strict=True):
+        empty.update(schema)
     for name, example in EXAMPLES.items():
-        generator.components[name]["examples"] = [example]
-    components = {"schemas": generator.components, "securitySchemes": _SECURITY}
-    return result | {"components": components, "security": [{"token": []}]}
+        components[name]["examples"] = [example]
+    return result | {"components": {"schemas": components, "securitySchemes": _SECURITY}, "security": [{"token": []}]}
 
 
 @cache
 def _document() -> bytes:
-    return encode(Generator().get_schema())
+    return encode(SchemaGenerator().get_schema(public=True))
 
 
 @require_safe
