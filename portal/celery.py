@@ -8,6 +8,7 @@ from typing import Any
 
 from celery import Celery, Task, beat
 from celery.worker import state
+from django.conf import settings
 from django.db import close_old_connections
 
 from portal.http import outages
@@ -15,6 +16,7 @@ from portal.operations import logs
 
 logger = logging.getLogger(__name__)
 SHUTDOWN_GRACE_SECONDS = 10
+EMPTY_TASK = "celery.accumulate"
 # Beat sends something every second, so this much silence means that it or Redis is away.
 SILENCE_SECONDS = 3
 
@@ -89,6 +91,10 @@ def worker_thread() -> Iterator[None]:
         yield
     finally:
         state.should_stop = 0
+        if not settings.REDIS_URL:
+            # Celery sees that flag after one message and stops after the next. It would wait 2 s for each.
+            for _ in range(2):
+                app.send_task(EMPTY_TASK)
         thread.join(SHUTDOWN_GRACE_SECONDS)
         state.should_stop = None
 
