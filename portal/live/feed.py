@@ -123,6 +123,8 @@ async def _listen(due: asyncio.Event) -> None:
         try:
             # Joining again now and then outlives a Redis that was flushed or restarted.
             await layer.group_add(GROUP, channel)
+            # A commit since the last read may have sent its wake-up before we had joined.
+            due.set()
             async with asyncio.timeout(REJOIN_SECONDS):
                 while await layer.receive(channel):
                     due.set()

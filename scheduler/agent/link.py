@@ -52,14 +52,26 @@ def _connect(host: HostLoop) -> connect:
 
 
 async def _converse(host: HostLoop, socket: ClientConnection, heartbeat_seconds: float) -> None:
+    """Events are read while a pong is awaited too, since a burst of unread ones would hold the pong back."""
+    tasks = [asyncio.create_task(job) for job in (_follow(host, socket), _beat(socket, heartbeat_seconds))]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _follow(host: HostLoop, socket: ClientConnection) -> None:
+    while True:
+        await socket.recv()
+        host.wake()
+
+
+async def _beat(socket: ClientConnection, heartbeat_seconds: float) -> None:
     clock = asyncio.get_running_loop().time
     due = clock() + heartbeat_seconds * random.random()
     while True:
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(due):
-                while True:
-                    await socket.recv()
-                    host.wake()
+        await asyncio.sleep(due - clock())
         due = clock() + heartbeat_seconds
         # The pong shows that the line is not half dead, while there is still time to be heard by REST.
         async with asyncio.timeout_at(due):

@@ -30,9 +30,10 @@ def schedule_pending() -> None:
     while decided := schedule_batch():
         if decided >= settings.SCHEDULER_BATCH_SIZE:
             with backlog.taken(stalled=holder == "stalled") as ours:
-                if ours:
-                    _work_through_backlog()
-            return
+                if not ours:
+                    return
+                _work_through_backlog()
+            # The others ignored their wake-ups until this moment, so the loop looks once more.
 
 
 def _work_through_backlog() -> None:
