@@ -1,14 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# By file, since the tests of one file often share a server. A test gets a second try only if it ran out of time
-# or lost a port to another, never after a wrong result.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder \
-	--reruns 1 --only-rerun "Timeout|still not so after|Address already in use"
+# By file, since the tests of one file often share a server.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # Packages are compiled as they are first imported, and the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint
+.PHONY: run test quick lint
 
 run: $(VENV)/installed
 	$(BIN)/moorage up --demo $(ARGS)
@@ -16,6 +14,9 @@ run: $(VENV)/installed
 test: $(VENV)/installed-libvirt lint
 	$(PYTEST)
 	MOORAGE_TEST_DATABASE=postgresql $(PYTEST) -m both_databases
+
+quick: $(VENV)/installed
+	$(PYTEST) --quick -q -rfE $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

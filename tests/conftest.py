@@ -18,6 +18,19 @@ hypothesis_settings.load_profile("seeded")
 providers._get_local_constants = lambda: providers._local_constants
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip the tests that start servers or are marked slow")
+
+
+def pytest_configure(config):
+    parts.servers_allowed = not config.getoption("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("quick") and item.get_closest_marker("slow"):
+        pytest.skip("--quick leaves out slow tests")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with parts.postgres() as server:

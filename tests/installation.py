@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from tests.clients import Api
-from tests.parts import eventually, free_port, stop
+from tests.parts import eventually, free_port, needs_servers, stop
 
 MANAGE = [sys.executable, str(Path(__file__).parents[1] / "manage.py")]
 
@@ -18,6 +18,7 @@ MANAGE = [sys.executable, str(Path(__file__).parents[1] / "manage.py")]
 class Installation:
     def __init__(self, folder, **settings):
         """Settings are named without their MOORAGE_ prefix, as in DATABASE_URL=…"""
+        needs_servers()
         self.folder, self.token, self.port = Path(folder), secrets.token_hex(20), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command, self.log_file, self.processes = MANAGE, self.folder / "log", []

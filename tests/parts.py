@@ -1,17 +1,28 @@
 """Real servers for tests and benchmarks, each on a loopback port of its own."""
 
+import atexit
 import os
+import secrets
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
+
+# Below the ports that the kernel hands to outgoing connections, any of which could take one before its server starts.
+PORTS = range(10_000, 32_768)
+servers_allowed = True
+
+
+def needs_servers():
+    if not servers_allowed:
+        pytest.skip("--quick starts no servers")
 
 
 def missing(what):
@@ -21,6 +32,7 @@ def missing(what):
 
 
 def program(name, *folders):
+    needs_servers()
     return shutil.which(name, path=":".join([*folders, os.environ["PATH"], "/usr/sbin"])) or missing(name)
 
 
@@ -41,8 +53,22 @@ def eventually(check, seconds=30):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    return free_ports(1)[0]
+
+
+def free_ports(count):
+    """Consecutive TCP ports that nothing else is given while this process lives, even while no server is on them."""
+    for _ in range(1000):
+        first = PORTS[secrets.randbelow(len(PORTS) - count + 1)]
+        ports = range(first, first + count)
+        with suppress(OSError), ExitStack() as held:
+            for port in ports:
+                # The UDP port of the same number is the lock that other test processes respect.
+                held.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+                socket.create_server(("127.0.0.1", port)).close()
+            atexit.register(held.pop_all().close)
+            return ports
+    pytest.fail(f"{PORTS} has no {count} free ports in a row")
 
 
 def listening(port):

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 import subprocess
 import tarfile
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from scheduler.agent.protocol import Assignment, Image
-from tests.parts import eventually, missing, program
+from tests.parts import eventually, free_ports, missing, program
 
 SMALL = {"VCPU": 1, "MEMORY_MB": 64, "DISK_GB": 1}
 BUSYBOX = "localhost/busybox:test"
@@ -92,8 +91,8 @@ def libvirt_daemon():
         folder.mkdir()
         (folder / "libvirtd.conf").write_text(f'host_uuid = "{uuid4()}"\n')
         # The usual migration ports are the same for every daemon, and among those that other sockets are handed.
-        first = 10_000 + 16 * secrets.randbelow(1400)
-        ports = f"migration_port_min = {first}\nmigration_port_max = {first + 15}\n"
+        first, *_, last = free_ports(16)
+        ports = f"migration_port_min = {first}\nmigration_port_max = {last}\n"
         (folder / "qemu.conf").write_text(f'security_driver = "none"\nmax_core = 0\n{ports}')
         # Root would get the system daemon. In a user namespace it gets a session, and still owns the files.
         unprivileged = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []

@@ -17,6 +17,7 @@ def placement(account):
 
 @pytest.fixture(scope="session")
 def peers():
+    parts.needs_servers()
     try:
         return peer.build()
     except subprocess.CalledProcessError:
