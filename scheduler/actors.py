@@ -68,5 +68,5 @@ class Actor:
 
 
 SCHEDULER = Actor("scheduler", ADMIN)
-"""Moorage itself. Its work shows in events and is left out of the audit log."""
+"""Moorage itself: its passes, and what it does by the clock."""
 COMMAND_LINE = Actor("command line", ADMIN)

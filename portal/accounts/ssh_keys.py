@@ -16,7 +16,6 @@ from portal.accounts.tokens import require_own_or_admin
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads.boot import PublicKey
 from scheduler.actors import Actor
-from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input, Line, Name, Reference
 from scheduler.queries import lookup
@@ -105,7 +104,7 @@ def delete(tx: Write, key: SshKey) -> None:
 
 
 def _save(tx: Write, key: SshKey, before: dict[str, Any] | None) -> SshKey:
-    rows.require_free_name(key.user.ssh_keys.all(), key, "SSH key")
+    lookup.require_free_name(key.user.ssh_keys.all(), key, "SSH key")
     key.save()
     tx.announce("ssh-key", key, before, _audited(key))
     return key

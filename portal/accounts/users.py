@@ -15,9 +15,9 @@ from pydantic import AfterValidator, Field, StringConstraints
 from typing_extensions import TypedDict
 
 from portal.accounts.models import Membership, User
+from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import ADMIN, Actor
-from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Project
@@ -104,7 +104,7 @@ def update(tx: Write, user: User, data: UserChange) -> User:
     if data.gives("password"):
         user.password = data.password or make_password(None)
         AccessAttempt.objects.filter(username=user.name).delete()
-    rows.require_free_name(User.objects.all(), user, "user")
+    lookup.require_free_name(User.objects.all(), user, "user")
     user.save()
     for reference, role in data.projects.items():
         project = lookup.resolve(Project.objects.all(), reference, "project", "projects")
@@ -127,7 +127,7 @@ def delete(tx: Write, user: User) -> None:
 
 def access_changed(tx: Write, user_id: UUID) -> None:
     """Makes the user's open sockets check their credential again."""
-    tx.emit(f"user/{user_id}", "access", {"id": user_id})
+    tx.emit(events.USER_ACCESS, events.Identified(id=user_id))
 
 
 def _require_an_admin() -> None:

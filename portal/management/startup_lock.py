@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from django.db import connection
 
 from portal import data_folder
-
-_ADVISORY_KEY = int.from_bytes(b"moorage")
+from scheduler.db import locks
 
 
 @contextmanager
@@ -20,10 +19,5 @@ def startup_lock() -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SET lock_timeout = 0")
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_KEY])
-        try:
-            yield
-        finally:
-            connection.close()
+    with locks.postgresql_migration_lock():
+        yield

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from django.core.exceptions import ValidationError
-from django.core.management.color import no_style
-from django.db import DataError, IntegrityError, connection, connections, transaction
+from django.db import DataError, IntegrityError
 from django.utils import timezone
 
 from portal.operations import backup_file, schema
 from portal.operations.backup_file import Header, Page
 from scheduler.actions.accounting import restores
+from scheduler.db import tables
 from scheduler.errors import Conflict, Invalid
 from scheduler.queries.accounting import snapshots
 
@@ -31,13 +31,13 @@ def _tables() -> dict[str, Any]:
 
 def back_up(target: IO[bytes]) -> int:
     """One moment's state, taken without holding up writers. It does not migrate, so it can precede an upgrade."""
-    tables = _tables()
-    if _LEDGER not in tables:
+    models = _tables()
+    if _LEDGER not in models:
         raise Conflict("The database is empty. Check MOORAGE_DATA_DIR and MOORAGE_DATABASE_URL.")
     with snapshots.consistent_read():
         header = Header(timezone.now().isoformat(timespec="seconds"), schema.applied())
         schema.require_known(header.migrations, "The database")
-        saved = (model for label, model in tables.items() if not label.startswith(_EMPTIED))
+        saved = (model for label, model in models.items() if not label.startswith(_EMPTIED))
         return backup_file.write(target, header, (page for model in saved for page in _pages_of(model)))
 
 
@@ -68,40 +68,19 @@ def restore(file: Path, *, replace: bool) -> tuple[Header, int]:
     return header, rows
 
 
-def _load(file: Path, tables: dict[str, Any]) -> int:
+def _load(file: Path, models: dict[str, Any]) -> int:
     rows = 0
-    ledgers = tables.pop(_LEDGER).objects
-    with transaction.atomic(), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    ledgers = models.pop(_LEDGER).objects
+    with tables.long_transaction():
         # The row is kept and locked, so that servers which are still running wait, and then see a new ledger.
         ledger = ledgers.select_for_update().get_or_create(pk=1)[0]
         reached = ledger.revision
-        for model in tables.values():
-            cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
-        for page in backup_file.pages(file):
-            if page.table == _LEDGER:
-                ledger = ledgers.model(**dict(zip(page.columns, page.rows[0], strict=True)))
-            else:
-                _insert(cursor, tables[page.table], page)
-            rows += len(page.rows)
-        for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
-            cursor.execute(statement)
+        with tables.refilling(models.values()):
+            for page in backup_file.pages(file):
+                if page.table == _LEDGER:
+                    ledger = ledgers.model(**dict(zip(page.columns, page.rows[0], strict=True)))
+                else:
+                    tables.insert_as_given(models[page.table], page.columns, page.rows)
+                rows += len(page.rows)
         restores.begin_new_history(ledger, reached)
     return rows
-
-
-def _insert(cursor: Any, model: Any, page: Page) -> None:
-    """Plain SQL, since the ORM would apply defaults such as auto_now. Foreign keys are checked at commit."""
-    database = connections["default"]
-    by_name = {field.attname: field for field in model._meta.local_concrete_fields}
-    fields = [by_name[column] for column in page.columns]
-    names = ", ".join(database.ops.quote_name(field.column) for field in fields)
-    marks = ", ".join(["%s"] * len(fields))
-    cursor.executemany(
-        f"INSERT INTO {database.ops.quote_name(model._meta.db_table)} ({names}) VALUES ({marks})",
-        [
-            [field.get_db_prep_save(field.to_python(value), database) for field, value in zip(fields, row, strict=True)]
-            for row in page.rows
-        ],
-    )

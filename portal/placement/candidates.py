@@ -19,9 +19,10 @@ from portal.placement.versions import Version
 from scheduler.actions.catalog.custom_names import CLASSES, TRAITS
 from scheduler.actions.catalog.resource_names import in_order
 from scheduler.engine import candidates, columns, trees
+from scheduler.engine.query import Part, Query
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
-from scheduler.engine.trees import Choice, Part, Piece, Query
+from scheduler.engine.trees import Choice, Piece
 from scheduler.queries.accounting import snapshots
 
 _SUMMARY_FIELDS = ("resources", "traits", "parent_provider_uuid", "root_provider_uuid")

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from portal.placement.bodies import to_uuid
 from portal.placement.errors import BAD_VALUE, DUPLICATE_KEY, MISSING_VALUE
 from portal.placement.versions import Version
-from scheduler.engine.trees import Amounts, AnyOf, Part, Query
+from scheduler.engine.query import Amounts, AnyOf, Part, Query
 from scheduler.errors import Invalid
 
 MAX_PARAMETERS = 1000

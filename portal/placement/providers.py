@@ -12,7 +12,7 @@ from portal.placement.candidates import require_known_names
 from scheduler.actions.catalog.resource_names import in_order
 from scheduler.actions.placement import resource_providers
 from scheduler.engine import candidates
-from scheduler.engine.trees import Part
+from scheduler.engine.query import Part
 from scheduler.models import Provider
 from scheduler.queries.accounting import snapshots
 

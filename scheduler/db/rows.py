@@ -8,21 +8,15 @@ from typing import Any
 import orjson
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import BooleanField, CharField, IntegerField, JSONField, Model, QuerySet, TextField
+from django.db.models import BooleanField, CharField, IntegerField, JSONField, Model, TextField
 
 from scheduler.db import statements
 from scheduler.db.chunks import chunked
-from scheduler.errors import Conflict
 
 Values = dict[str, Any]
 """A row by its column names. It is several times quicker to make than a model."""
 _STORED_AS_IS = (BooleanField, CharField, IntegerField, TextField)
 _encode_other = DjangoJSONEncoder().default
-
-
-def require_free_name(others: QuerySet, row: Any, noun: str) -> None:
-    if others.filter(name=row.name).exclude(pk=row.pk).exists():
-        raise Conflict(f"The {noun} name '{row.name}' is taken.", code="name_taken", field="name")
 
 
 def insert(rows: Sequence[Model]) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import columns, machines, trees
+from scheduler.engine.query import Amounts, Part, Query
 from scheduler.engine.records import Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
-from scheduler.engine.trees import Choice, Part, Query
+from scheduler.engine.trees import Choice
 from scheduler.errors import Invalid
 
 MAX_CANDIDATES = 200_000
@@ -33,7 +34,7 @@ def single_providers(snapshot: Snapshot, part: Part) -> Mask:
     return _serving(snapshot, replace(part, suffix="whole"), part.resources)
 
 
-def _serving(snapshot: Snapshot, part: Part, amounts: trees.Amounts) -> Mask:
+def _serving(snapshot: Snapshot, part: Part, amounts: Amounts) -> Mask:
     mask = trees.suited(snapshot.topology, part)
     for name, amount in amounts:
         mask = mask & snapshot.with_room(name, amount)

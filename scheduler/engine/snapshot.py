@@ -1,17 +1,14 @@
 """The whole fleet at one revision. A snapshot that others can see is never changed: fork it, and change the fork."""
 
 import copy
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scheduler.engine import columns
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import Delta, Group
+from scheduler.engine.size_mix import SizeMix
 from scheduler.engine.topology import Counts, Mask, Topology
-
-if TYPE_CHECKING:
-    from scheduler.engine.size_mix import SizeMix
 
 
 class Snapshot:

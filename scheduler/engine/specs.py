@@ -1,4 +1,4 @@
-"""FairQueue amounts and extra specs into what the engine tests. Parsing is also how they are checked when saved."""
+"""Turns amounts and extra specs into what the engine tests. Parsing is also how they are checked when saved."""
 
 import re
 from collections import defaultdict
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from scheduler.engine import operators
 from scheduler.engine.metadata import SYMBOL
 from scheduler.engine.operators import Match
+from scheduler.engine.query import Part, Query
 from scheduler.engine.records import MAX_AMOUNT
-from scheduler.engine.trees import Part, Query
 from scheduler.errors import Invalid
 
 METADATA_SCOPE = "aggregate_instance_extra_specs:"

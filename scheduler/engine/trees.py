@@ -13,48 +13,15 @@ from itertools import product
 import numpy as np
 
 from scheduler.engine import columns
+from scheduler.engine.query import Amounts, AnyOf, Part, Query
 from scheduler.engine.records import Allocation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 from scheduler.errors import Invalid
 
 WORK_LIMIT = 1_000_000
-AnyOf = frozenset[str]
-Amounts = tuple[tuple[str, int], ...]
 Choice = tuple[int, ...]
 """The slot of a provider for each piece."""
-
-
-@dataclass(frozen=True, slots=True)
-class Part:
-    """A request group. One with a suffix comes from a single provider; the plain one may take a class from each."""
-
-    suffix: str = ""
-    resources: Amounts = ()
-    required: tuple[AnyOf, ...] = ()
-    forbidden: frozenset[str] = frozenset()
-    member_of: tuple[AnyOf, ...] = ()
-    not_member_of: frozenset[str] = frozenset()
-    in_tree: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    parts: tuple[Part, ...]
-    isolate: bool = False
-    root_required: tuple[AnyOf, ...] = ()
-    root_forbidden: frozenset[str] = frozenset()
-    same_subtree: tuple[frozenset[str], ...] = ()
-    """Sets of suffixes. In each, one of the providers must be above all the others."""
-    one_per_tree: bool = False
-    """For clients from before nested providers, which can take only one provider of a tree."""
-
-    def totals(self) -> dict[str, int]:
-        totals: dict[str, int] = {}
-        for part in self.parts:
-            for name, amount in part.resources:
-                totals[name] = totals.get(name, 0) + amount
-        return totals
 
 
 @dataclass(frozen=True, slots=True)

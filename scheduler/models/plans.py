@@ -110,6 +110,7 @@ class Study(models.Model):
     name = models.CharField(max_length=255)
     kind = models.CharField(max_length=16, choices=Kind)
     owner = models.CharField(max_length=255)
+    owner_id = models.UUIDField(null=True)
     question = models.JSONField(default=dict)
     plan = models.OneToOneField(Plan, models.CASCADE, null=True, related_name="study")
     """Set for one that works out a plan's steps. It is deleted once it has."""

@@ -1,13 +1,10 @@
 """What the list filters share. Pages and REST use the same filter sets."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import django_filters
-import orjson
-from django.db import connection
 from django.db.models import Q, QuerySet
-from django.db.models.expressions import RawSQL
 
 from scheduler.errors import Invalid
 from scheduler.queries.lookup import as_uuid
@@ -18,13 +15,6 @@ def referring(relation: str, reference: str) -> Q:
         return Q(pk__in=[])
     row_id = as_uuid(reference)
     return Q(**{f"{relation}__name": reference}) | (Q(**{f"{relation}__id": row_id}) if row_id else Q())
-
-
-def among(ids: Collection[str]) -> Q:
-    """As `pk__in`, but with the UUIDs in one parameter, so that thousands of them stay cheap."""
-    if connection.vendor == "sqlite":
-        return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [orjson.dumps(ids).decode().replace("-", "")]))
-    return Q(pk__in=RawSQL("SELECT unnest(%s::uuid[])", [f"{{{','.join(ids)}}}"]))
 
 
 class ReferenceFilter(django_filters.CharFilter):

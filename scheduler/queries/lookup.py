@@ -1,7 +1,7 @@
-"""FairQueue a reference, an id or else a name, into a row."""
+"""Turns a reference, an id or else a name, into a row."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Model, QuerySet
@@ -57,3 +57,8 @@ def known_zone(zones: list[str], zone: str) -> str:
         message = f"There is no zone '{zone}'. The zones are {', '.join(zones[:20])}."
         raise Invalid(message, code="unknown_reference", field="zone")
     return zone
+
+
+def require_free_name(others: QuerySet, row: Any, noun: str) -> None:
+    if others.filter(name=row.name).exclude(pk=row.pk).exists():
+        raise Conflict(f"The {noun} name '{row.name}' is taken.", code="name_taken", field="name")

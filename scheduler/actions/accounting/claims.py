@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import QuerySet
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import machine_ownership
-from scheduler.db import rows, statements
+from scheduler.db import generations, rows
 from scheduler.db.chunks import chunked
 from scheduler.engine.records import GUESTS, Allocation, Delta
-from scheduler.models import Claim, Consumer, Provider
+from scheduler.models import Claim, Consumer
 from scheduler.queries.accounting import records
 
 _CLAIM = ("consumer_id", "provider_id", "resource_class", "amount")
@@ -71,20 +70,10 @@ def replace(
         ]
     rows.insert([holding.consumer for holding in hold])
     rows.insert_values(Claim, claims)
-    _raise_generations(tx, touched if raised is None else raised)
+    generations.raise_by_one(touched if raised is None else raised, tx.now)
     tx.change(delta)
     holders = [(provider_id, holding.consumer.id) for holding in hold for provider_id in holding.allocation]
     machine_ownership.hand_over(tx, released, holders, adopting=any(holding.adopted for holding in hold))
-
-
-def _raise_generations(tx: Write, provider_ids: Collection[str]) -> None:
-    """In SQL, since building this update with the ORM took a tenth of a single claim's time."""
-    database, table = connections[DEFAULT_DB_ALIAS], Provider._meta
-    now = database.ops.adapt_datetimefield_value(tx.now)
-    for some in chunked(provider_ids):
-        marks, ids = ", ".join(["%s"] * len(some)), [table.pk.get_db_prep_value(each, database) for each in some]
-        sql = f"UPDATE {table.db_table} SET generation = generation + 1, updated_at = %s WHERE id IN ({marks})"
-        statements.send(sql, [now, *ids])
 
 
 def set_end(tx: Write, consumers: QuerySet[Consumer], ends_at: datetime | None) -> None:

@@ -5,13 +5,18 @@ from collections import defaultdict
 import numpy as np
 from django.db.models import Q
 
+from scheduler.actions.accounting.ledger import Write
 from scheduler.db.chunks import chunked
-from scheduler.engine import columns, guarantees, units
+from scheduler.engine import columns, units
 from scheduler.engine.records import BUSY, GUESTS, Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.models import Consumer, Inventory, Request
-from scheduler.queries.accounting import records
+
+
+def check_fleet(tx: Write) -> None:
+    if tx.delta:
+        check(tx.before, tx.snapshot, tx.delta)
 
 
 def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
@@ -22,16 +27,6 @@ def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
         _check_zones(before, after, touched)
         _check_shrunk_inventories(after, touched)
     _check_capacity(after, delta)
-
-
-def check_future(before: Snapshot, after: Snapshot, delta: Delta, *, name_hosts: bool) -> None:
-    """Nothing may take what a lease will need."""
-    if after.calendar.bookings and (found := guarantees.overbooked(before, after, delta)):
-        provider_id, counter, moment = found
-        where = after.topology.provider(provider_id).name if name_hosts else "The host"
-        when = f"from {records.time_of(moment):%Y-%m-%d %H:%M:%S} UTC" if moment else "now"
-        what = "room for guests" if counter == GUESTS else units.noun(counter)
-        raise Conflict(f"{where} has too little {what}: leases have reserved it {when}.", code="leased")
 
 
 def _check_capacity(after: Snapshot, delta: Delta) -> None:

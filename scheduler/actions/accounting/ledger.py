@@ -14,25 +14,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from scheduler.actions.accounting import guards
-from scheduler.actions.leases import lease_repair
-from scheduler.actors import SCHEDULER, Actor
-from scheduler.db import rows, statements
-from scheduler.db.prepared import Prepared
-from scheduler.engine.metadata import MAX_BUSY
-from scheduler.engine.records import BUSY, Delta
+from scheduler import events
+from scheduler.actors import Actor
+from scheduler.db import locks, rows, statements
+from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Unavailable
-from scheduler.models import AuditEntry, Change, Event, Lease, Ledger
+from scheduler.events import Data, EventType
+from scheduler.models import AuditEntry, Change, Event, Ledger
 from scheduler.queries.accounting import snapshots
+from scheduler.redaction import tenant_overlay
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +40,12 @@ class Committed:
     work_for_scheduler: bool
 
 
+before_commit: list[Callable[["Write"], None]] = []
+"""Run in order at the end of every write. One may refuse it, or add to it. `scheduler.actions.hooks` lists them."""
 after_commit: list[Callable[[Committed], None]] = []
 """Wake-ups. They must be quick, and a lost one must only cost time."""
+
+Notes = TypeVar("Notes")
 
 
 class Write:
@@ -54,10 +55,8 @@ class Write:
         self.began_at_revision = ledger.revision
         self.delta = Delta()
         self.queued_work = False
-        self.leases_in_doubt: set[str] = set()
-        """To be checked at the end, beside those on the providers that this write changes."""
-        self.time_passed = False
-        """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
+        self._opens_room = False
+        self._notes: dict[type, Any] = {}
         self._snapshot, self._unapplied = before.fork(), Delta()
         self._events: list[rows.Values] = []
         self._audit: list[rows.Values] = []
@@ -77,32 +76,29 @@ class Write:
 
     def retry_waiting(self) -> None:
         """For a change that may let a request fit. Changes to the snapshot need not call it."""
-        self.ledger.opened_revision = self.next_revision()
+        self._opens_room = True
 
-    def recheck_leases(self, leases: QuerySet[Lease]) -> None:
-        """For a change outside the snapshot that bears on which hosts these leases may use."""
-        self.leases_in_doubt.update(map(str, leases.filter(due_at__isnull=False).values_list("id", flat=True)))
+    def notes(self, kind: type[Notes]) -> Notes:
+        """This write's one object of the class, in which actions leave work for a hook."""
+        if kind not in self._notes:
+            self._notes[kind] = kind()
+        return self._notes[kind]
 
     def next_revision(self) -> int:
         self.ledger.revision += 1
         return self.ledger.revision
 
     def emit(
-        self,
-        key: str,
-        type: str,
-        data: Mapping[str, Any],
-        *,
-        project_id: UUID | None = None,
-        host_id: UUID | None = None,
-        for_tenants: Mapping[str, Any] | None = None,
+        self, type: EventType[Data], data: Data, *, project_id: UUID | None = None, host_id: UUID | None = None
     ) -> int:
-        event = {"revision": self.next_revision(), "key": key, "type": type, "time": self.now, "data": data}
-        self._events.append(event | {"project_id": project_id, "host_id": host_id, "for_tenants": for_tenants})
+        """Besides those who see the fleet, the project's tenants and the host's agent get it."""
+        event = {"revision": self.next_revision(), "key": f"{type.noun}/{data['id']}", "type": type.name}
+        readers = {"project_id": project_id, "host_id": host_id, "for_tenants": tenant_overlay(type.data, data)}
+        self._events.append(event | {"time": self.now, "data": data} | readers)
         return self.ledger.revision
 
     def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
-        if self.actor is not SCHEDULER and before != after:
+        if before != after:
             entry = {"time": self.now, "actor": self.actor.name, "verb": verb or _verb(before, after), "noun": noun}
             self._audit.append(entry | {"object_id": row.id, "object_name": row.name, "before": before, "after": after})
 
@@ -110,22 +106,21 @@ class Write:
         """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""
         if before != after:
             self.audit(noun, row, before, after)
-            self.emit(f"{noun}/{row.id}", _verb(before, after), {"id": row.id, "name": row.name}, **audience)
+            self.emit(events.TYPES[noun, _verb(before, after)], events.Named(id=row.id, name=row.name), **audience)
 
-    def _settle(self) -> None:
-        ledger, snapshot = self.ledger, self.snapshot
-        if self.delta:
-            guards.check(self.before, snapshot, self.delta)
-            if not self.time_passed:
-                guards.check_future(self.before, snapshot, self.delta, name_hosts=self.actor.sees_fleet)
-        if self.delta or self.leases_in_doubt:
-            lease_repair.repair_touched(self)
+    def settle(self) -> None:
+        """Run the hooks. A preview calls this before it reads what the write would leave."""
+        for hook in before_commit:
+            hook(self)
+
+    def _store(self) -> None:
+        ledger = self.ledger
+        if (self.delta or self._opens_room) and ledger.revision == self.began_at_revision:
+            self.next_revision()
+        if self._opens_room:
+            ledger.opened_revision = ledger.revision
         if self.delta:
             snapshot = self.snapshot
-            if ledger.revision == self.began_at_revision:
-                self.next_revision()
-            if _may_let_something_fit(self.delta, snapshot):
-                ledger.opened_revision = ledger.revision
             previous, ledger.stamp = ledger.stamp, secrets.token_hex(16)
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
             encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
@@ -138,10 +133,9 @@ class Write:
         if self.delta:
             snapshots.publish(self._snapshot)
         if self.ledger.revision != self.began_at_revision:
-            opened = self.ledger.opened_revision > self.began_at_revision
             for listener in after_commit:
                 try:
-                    listener(Committed(self.ledger.revision, self.queued_work or opened))
+                    listener(Committed(self.ledger.revision, self.queued_work or self._opens_room))
                 except Exception:
                     logger.exception("A wake-up failed; polling will cover it")
 
@@ -150,32 +144,9 @@ def _verb(before: Mapping | None, after: Mapping | None) -> str:
     return "created" if before is None else "deleted" if after is None else "updated"
 
 
-def _may_let_something_fit(delta: Delta, snapshot: Snapshot) -> bool:
-    if delta.providers or delta.aggregates or delta.groups or delta.bookings:
-        return True
-    tables: list[Mapping[str, Mapping[Any, int]]] = [delta.used, delta.members, *delta.endings.values()]
-    fell = {
-        counter for table in tables for counter, counts in table.items() if any(count < 0 for count in counts.values())
-    }
-    # Every finished deploy lowers BUSY, which only matters where it is capped.
-    if fell == {BUSY}:
-        return any(MAX_BUSY in aggregate.metadata for aggregate in snapshot.topology.aggregates.values())
-    return bool(fell)
-
-
 _open: ContextVar[Write | None] = ContextVar("write", default=None)
 # Threads queue here rather than in SQLite, whose busy handler sleeps and is not fair.
 _process_lock = threading.Lock()
-_LOCKED = Prepared(lambda pk: Ledger.objects.select_for_update().filter(pk=pk).values_list(), 1)
-
-
-def _lock() -> Ledger:
-    if connection.vendor == "postgresql":
-        # A foreign key's check keeps its plan. One made while the table was small would read all of it for each row.
-        statements.send("SET LOCAL enable_seqscan = off")
-    if found := _LOCKED(1):
-        return Ledger(*found[0])
-    return Ledger.objects.select_for_update().get_or_create(pk=1)[0]
 
 
 @contextmanager
@@ -192,12 +163,13 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
     try:
         with statements.transaction(keep=not dry_run):
             known = snapshots.remembered()
-            ledger = _lock()
+            ledger = locks.lock_ledger()
             tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
             tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
             try:
                 yield tx
-                tx._settle()
+                tx.settle()
+                tx._store()
             finally:
                 _open.reset(tokens[0])
                 snapshots.open_write.reset(tokens[1])

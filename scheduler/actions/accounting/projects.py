@@ -5,13 +5,14 @@ from pydantic import Field
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
+from scheduler.actions.leases import lease_guard
 from scheduler.actions.workloads import groups
-from scheduler.db import rows
 from scheduler.engine.metadata import PROJECTS_PREFIX
 from scheduler.errors import Conflict
 from scheduler.inputs import MAX_KEYS, Input, Name
 from scheduler.models import Project, Status
 from scheduler.models.leases import LIVE
+from scheduler.queries import lookup
 from scheduler.queries.accounting.projects import COUNTED_THINGS
 
 Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
@@ -39,13 +40,13 @@ def update(tx: Write, project: Project, data: ProjectChange) -> Project:
     if data.gives("quota"):
         project.quota = {name: limit for name, limit in sorted((data.quota or {}).items()) if limit is not None}
         resource_names.check_classes(project.quota.keys() - COUNTED_THINGS, "quota")
-    rows.require_free_name(Project.objects.all(), project, "project")
+    lookup.require_free_name(Project.objects.all(), project, "project")
     project.save()
     tx.announce("project", project, before, _audited(project), project_id=project.id)
     if before and before != _audited(project):
         aggregates.follow_rename(tx, PROJECTS_PREFIX, before["name"], project.name)
         tx.retry_waiting()
-        tx.recheck_leases(project.leases.all())
+        lease_guard.recheck(tx, project.leases.all())
     return project
 
 

@@ -5,11 +5,12 @@ from typing import Any
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
-from scheduler.db import rows
+from scheduler.actions.leases import lease_guard
 from scheduler.engine.metadata import FLAVORS
 from scheduler.errors import Invalid
 from scheduler.inputs import Amounts, Input, Name, Pairs
 from scheduler.models import Flavor
+from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
 from scheduler.queries.workloads import demands
 
@@ -37,7 +38,7 @@ def update(tx: Write, flavor: Flavor, data: FlavorChange) -> Flavor:
     if not parsed.query.totals():
         raise Invalid("A flavor needs an amount above 0 of some resource class.", field="resources")
     flavor.resources = {name: amount for name, amount in flavor.resources.items() if amount}
-    rows.require_free_name(Flavor.objects.all(), flavor, "flavor")
+    lookup.require_free_name(Flavor.objects.all(), flavor, "flavor")
     flavor.save()
     tx.announce("flavor", flavor, before, _audited(flavor), project_id=EVERYONE)
     if before and before["name"] != flavor.name:
@@ -50,7 +51,7 @@ def update(tx: Write, flavor: Flavor, data: FlavorChange) -> Flavor:
 def delete(tx: Write, flavor: Flavor) -> None:
     tx.actor.require_admin("delete flavors")
     tx.announce("flavor", flavor, _audited(flavor), None, project_id=EVERYONE)
-    tx.recheck_leases(flavor.leases.all())
+    lease_guard.recheck(tx, flavor.leases.all())
     Flavor.objects.filter(id=flavor.id).delete()
 
 

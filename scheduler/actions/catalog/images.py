@@ -6,12 +6,13 @@ from pydantic import AfterValidator, StringConstraints
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
-from scheduler.db import rows
+from scheduler.actions.leases import lease_guard
 from scheduler.engine.metadata import IMAGES
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input, Name, Pairs
 from scheduler.models import Image, Status
 from scheduler.models.leases import LIVE
+from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
 from scheduler.queries.workloads import demands
 
@@ -53,13 +54,13 @@ def update(tx: Write, image: Image, data: ImageChange) -> Image:
         resource_names.check_specs((), demands.parse({}, demands.image_traits(image)))
     except Invalid as refusal:
         raise Invalid(refusal.message, field="properties") from None
-    rows.require_free_name(Image.objects.all(), image, "image")
+    lookup.require_free_name(Image.objects.all(), image, "image")
     image.save()
     tx.announce("image", image, before, _audited(image), project_id=EVERYONE)
     if before and before != _audited(image):
         aggregates.follow_rename(tx, IMAGES, before["name"], image.name)
         tx.retry_waiting()
-        tx.recheck_leases(image.leases.all())
+        lease_guard.recheck(tx, image.leases.all())
     return image
 
 

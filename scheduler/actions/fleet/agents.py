@@ -3,7 +3,7 @@
 from dataclasses import replace
 from uuid import UUID
 
-from scheduler import inputs
+from scheduler import events, inputs
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
@@ -61,7 +61,7 @@ def _enrol(tx: Write, data: Enrolment, token: JoinToken | None) -> Provider:
         token.uses += 1
         token.save(update_fields=["uses"])
     tx.audit("host", host, {"agent": None}, {"agent": agents.describe(agent)["drivers"]}, "enrolled")
-    tx.emit(f"host/{host.id}", "enrolled", {"id": host.id, "name": host.name}, host_id=host.id)
+    tx.emit(events.HOST_ENROLLED, events.Named(id=host.id, name=host.name), host_id=host.id)
     return host
 
 
@@ -162,4 +162,4 @@ def revoke(tx: Write, host: Provider) -> None:
     agent.save(update_fields=["digest"])
     with providers.editing(tx, host):
         host.state = Provider.State.DOWN
-    tx.emit(f"host/{host.id}", "revoked", {"id": host.id, "name": host.name}, host_id=host.id)
+    tx.emit(events.HOST_REVOKED, events.Named(id=host.id, name=host.name), host_id=host.id)

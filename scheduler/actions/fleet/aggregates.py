@@ -4,11 +4,11 @@ from uuid import UUID
 
 from pydantic import Field
 
+from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import providers
 from scheduler.actions.workloads import statuses
-from scheduler.db import rows
 from scheduler.engine import columns
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import Delta
@@ -121,14 +121,14 @@ def _follow_zone_rename(tx: Write, aggregate: Aggregate, new: str | None) -> Non
         following = list(Request.objects.filter(zone=old).exclude(status=Status.DELETED).select_related("project"))
         for request in following:
             request.zone = new
-            statuses.announce(tx, request, "updated")
+            statuses.announce(tx, request, events.REQUEST_UPDATED)
         statuses.store(following)
         Lease.objects.filter(zone=old).update(zone=new)
 
 
 def _save(tx: Write, aggregate: Aggregate, before: dict[str, Any] | None) -> None:
     if before != _audited(aggregate):
-        rows.require_free_name(Aggregate.objects.all(), aggregate, "aggregate")
+        lookup.require_free_name(Aggregate.objects.all(), aggregate, "aggregate")
         aggregate.save()
         tx.change(Delta(aggregates={str(aggregate.id): records.aggregate(aggregate)}))
         tx.announce("aggregate", aggregate, before, _audited(aggregate))

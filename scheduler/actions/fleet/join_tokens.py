@@ -6,7 +6,6 @@ from pydantic import Field
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.agent.protocol import JOIN_PREFIX
-from scheduler.db import rows
 from scheduler.digests import digest
 from scheduler.errors import Invalid
 from scheduler.inputs import MAX_KEYS, Amount, Input, Name, Reference, Time
@@ -41,7 +40,7 @@ def create(tx: Write, data: NewJoinToken) -> tuple[JoinToken, str]:
     data.copy_to(token, "max_uses", "adopt_unmanaged")
     if data.host:
         token.host, token.max_uses = lookup.resolve(hosts.visible(tx.actor), data.host, "host"), 1
-    rows.require_free_name(JoinToken.objects.all(), token, "join token")
+    lookup.require_free_name(JoinToken.objects.all(), token, "join token")
     token.save()
     token.aggregates.set(lookup.resolve_all(Aggregate.objects.all(), data.aggregates, "aggregate", "aggregates"))
     tx.announce("join_token", token, None, _audited(token))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
+from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import providers
 from scheduler.db import rows
@@ -12,6 +13,12 @@ from scheduler.models import Claim, Machine, Provider
 
 Holder = tuple[str, UUID]
 """A provider and a consumer with a claim on it."""
+_EVENTS = {
+    Provider.State.UNMANAGED: events.HOST_READY,
+    Provider.State.CLEANING: events.HOST_CLEANING,
+    Provider.State.CLEAN_FAILED: events.HOST_CLEAN_FAILED,
+    Provider.State.WITHHELD: events.HOST_WITHHELD,
+}
 
 
 def hand_over(tx: Write, released: Collection[Holder], held: Collection[Holder], *, adopting: bool) -> None:
@@ -61,6 +68,5 @@ def set_state(
             machine.wipe_asked_at = None
         machine.reason = reason
         if announce:
-            event = "ready" if state == Provider.State.UNMANAGED else str(state)
-            tx.emit(f"host/{host.id}", event, {"id": host.id, "name": host.name, "wipe": machine.wipe})
+            tx.emit(_EVENTS[state], events.WipeData(id=host.id, name=host.name, wipe=machine.wipe))
     rows.upsert(list(known.values()), ["wipe", "wipe_asked_at", "reason"])

@@ -5,19 +5,21 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actions.accounting import quotas
 from scheduler.actions.leases import lease_admission, lease_records
 from scheduler.actions.leases.lease_admission import NewLease
 from scheduler.actors import Actor
 from scheduler.engine import rebooking
 from scheduler.engine.booking import FutureLoad, WindowSearch
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.records import Delta, Moment
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.models import Lease
 from scheduler.queries.accounting import records, snapshots
 from scheduler.queries.leases import leases
+from scheduler.redaction import redacted
 
 HORIZON = timedelta(days=28)
 
@@ -39,6 +41,7 @@ class Availability(TypedDict):
     explanation: Explanation
 
 
+@redacted
 def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -> Availability:
     """Takes no lock. `fits` is about room, and leaves quota aside."""
     snapshot, time = snapshots.current(), timezone.now()
@@ -57,7 +60,7 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
         earliest_start=earliest,
         free=[Span(start=records.time_of(start), end=records.time_of(end)) for start, end in spans],
         shown=Span(start=since, end=since + HORIZON),
-        explanation=outcome.explanation if actor.sees_fleet else for_tenant(outcome.explanation, reason),
+        explanation=redaction.with_reason(outcome.explanation, reason),
     )
 
 

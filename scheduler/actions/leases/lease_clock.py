@@ -6,9 +6,11 @@ from django.conf import settings
 from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
+from scheduler import events
 from scheduler.actions.accounting import claims, ledger, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_records, lease_repair
+from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.workloads import requests, statuses
 from scheduler.actors import SCHEDULER
 from scheduler.db.prepared import Prepared
@@ -29,13 +31,13 @@ def advance() -> None:
     if next_due is None or not (next_due <= now or _overdue(now).exists() or _worth_retrying().exists()):
         return
     with ledger.write(SCHEDULER) as tx:
-        tx.time_passed = True
+        tx.notes(LeaseNotes).time_passed = True
         # By end, so that a lease ends before the one that follows it starts, however late this runs.
         for lease in leases.rows().filter(due_at__lte=tx.now).order_by("end", "sequence"):
             _step(tx, lease)
         claims.set_end(tx, _overdue(tx.now), None)
         longest_untried = _worth_retrying().order_by("mended_revision", "sequence")[: lease_repair.SEARCHES_PER_WRITE]
-        tx.leases_in_doubt.update(map(str, longest_untried.values_list("id", flat=True)))
+        tx.notes(LeaseNotes).to_recheck.update(map(str, longest_untried.values_list("id", flat=True)))
 
 
 def _overdue(now: datetime) -> QuerySet[Consumer]:
@@ -50,14 +52,15 @@ def _worth_retrying() -> QuerySet[Lease]:
 def _step(tx: Write, lease: Lease) -> None:
     if lease.status == Lease.Status.PENDING:
         lease.status = Lease.Status.ACTIVE
-        tx.leases_in_doubt.add(str(lease.id))
-        lease_records.store(tx, lease, "started")
+        tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
+        lease_records.store(tx, lease, events.LEASE_STARTED)
+        tx.audit("lease", lease, {"status": Lease.Status.PENDING}, {"status": lease.status}, "started")
     if not lease.warned and lease_records.warning_time(lease) <= tx.now:
         lease.warned = True
-        lease_records.store(tx, lease, "ending")
+        lease_records.store(tx, lease, events.LEASE_ENDING)
         warned = list(_requests(lease))
         for request in warned:
-            statuses.announce(tx, request, "lease_ending")
+            statuses.announce(tx, request, events.REQUEST_LEASE_ENDING)
         statuses.store(warned)
     if lease.end <= tx.now:
         close(tx, lease, Lease.Status.ENDED)
@@ -71,8 +74,10 @@ def _requests(lease: Lease) -> QuerySet[Request]:
 def close(tx: Write, lease: Lease, status: Lease.Status) -> None:
     """Its guests keep their claims until their hosts report them gone."""
     charged = leases.charged(lease.project_id)
+    event = events.LEASE_ENDED if status == Lease.Status.ENDED else events.LEASE_CANCELLED
+    tx.audit("lease", lease, {"status": lease.status}, {"status": status}, event.name)
     lease.status, lease.degraded, lease.reason = status, False, None
-    lease_records.store(tx, lease, status.lower())
+    lease_records.store(tx, lease, event)
     quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
     for request in _requests(lease):
         ended = "ended" if status == Lease.Status.ENDED else "was cancelled"

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from django.conf import settings
 
+from scheduler import events
+from scheduler.actions.accounting.ledger import Write
 from scheduler.engine.records import Delta, Slot
 from scheduler.models import Lease
 from scheduler.models.leases import LIVE
 from scheduler.queries.accounting import records
 from scheduler.queries.leases import leases
-
-if TYPE_CHECKING:
-    # The ledger itself mends leases at the end of a write.
-    from scheduler.actions.accounting.ledger import Write
 
 
 def set_slots(lease: Lease, slots: Sequence[Slot]) -> None:
@@ -26,25 +23,24 @@ def set_slots(lease: Lease, slots: Sequence[Slot]) -> None:
         lease.reason = None
 
 
-def book(tx: "Write", lease: Lease) -> None:
+def book(tx: Write, lease: Lease) -> None:
     booking = records.booking(lease) if lease.status in LIVE else None
     if booking != tx.snapshot.calendar.bookings.get(str(lease.id)):
         tx.change(Delta(bookings={str(lease.id): booking}))
 
 
-def store(tx: "Write", lease: Lease, event: str) -> None:
-    data = {
-        "id": str(lease.id),
-        "name": lease.name,
-        "project": lease.project.name,
-        "status": str(lease.status),
-        "start": lease.start,
-        "end": lease.end,
-        "degraded": lease.degraded,
-        "reason": lease.reason,
-    }
-    for_tenants = {"reason": leases.tenant_reason(lease)}
-    lease.revision = tx.emit(f"lease/{lease.id}", event, data, project_id=lease.project_id, for_tenants=for_tenants)
+def store(tx: Write, lease: Lease, event: events.EventType[events.LeaseData]) -> None:
+    data = events.LeaseData(
+        id=lease.id,
+        name=lease.name,
+        project=lease.project.name,
+        status=str(lease.status),
+        start=lease.start,
+        end=lease.end,
+        degraded=lease.degraded,
+        reason=leases.reason(lease),
+    )
+    lease.revision = tx.emit(event, data, project_id=lease.project_id)
     if lease._state.adding:
         lease.sequence = lease.revision
     lease.due_at = _due_at(lease)

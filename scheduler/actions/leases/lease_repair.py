@@ -6,10 +6,12 @@ It runs at the end of every write, so no reader ever sees a lease that is broken
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING
 from uuid import UUID
 
+from scheduler import events
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_records
+from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.db.chunks import chunked
 from scheduler.engine import guarantees
 from scheduler.engine.booking import FutureLoad, find
@@ -19,31 +21,29 @@ from scheduler.models import Claim, Consumer, Lease
 from scheduler.queries.accounting import records
 from scheduler.queries.leases import leases
 
-if TYPE_CHECKING:
-    from scheduler.actions.accounting.ledger import Write
-
 FAULTS_SHOWN = 3
 # Keeps the lock short when a whole zone fails. The rest are marked degraded, and the worker takes them in turn.
 SEARCHES_PER_WRITE = 20
 
 
-def repair_touched(tx: "Write") -> None:
+def repair_touched(tx: Write) -> None:
     """The leases that this write may have broken, and the degraded ones on whose hosts it may have made room."""
     before, after, delta = tx.before, tx.snapshot, tx.delta
     calendar = after.calendar
-    if not calendar.bookings:
+    notes = tx.notes(LeaseNotes)
+    if not calendar.bookings or not (delta or notes.to_recheck):
         return
-    touched = before.calendar.reached(before.topology, after.topology) | tx.leases_in_doubt
+    touched = before.calendar.reached(before.topology, after.topology) | notes.to_recheck
     eased = {provider for row in delta.used.values() for provider in row} | delta.endings.keys()
     eased.update(provider for lease in delta.bookings for provider in before.calendar.booked.get(lease, ()))
     nearby = {lease for provider in eased for lease in calendar.leases_on.get(provider, ())}
-    touched.update(lease for lease in nearby if tx.time_passed or calendar.booked[lease] != calendar.backed[lease])
+    touched.update(lease for lease in nearby if notes.time_passed or calendar.booked[lease] != calendar.backed[lease])
     drawing = calendar.drawn if after.topology is not before.topology else delta.drawn
     touched.update(lease for lease in drawing if lease in calendar.bookings and _strays(calendar, lease))
     repair(tx, touched & calendar.bookings.keys())
 
 
-def repair(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
+def repair(tx: Write, lease_ids: Collection[str | UUID]) -> None:
     found = [lease for some in chunked(lease_ids) for lease in leases.live(leases.rows()).filter(id__in=some)]
     found.sort(key=lambda lease: lease.sequence)
     stored = {lease.id: (lease.slots, lease.degraded, lease.reason) for lease in found}
@@ -55,18 +55,26 @@ def repair(tx: "Write", lease_ids: Collection[str | UUID]) -> None:
         _follow_guests(tx, lease)
         if lease.degraded:
             _replace_short(tx, lease, search)
-        slots, degraded, reason = stored[lease.id]
+        slots, was_degraded, reason = stored[lease.id]
         if (lease.slots, lease.reason) != (slots, reason):
-            event = "degraded" if lease.degraded else "restored" if degraded else "relocated"
+            mended = events.LEASE_RESTORED if was_degraded else events.LEASE_RELOCATED
+            event = events.LEASE_DEGRADED if lease.degraded else mended
             lease_records.store(tx, lease, event)
+            tx.audit("lease", lease, _audited(tx, slots, reason), _audited(tx, lease.slots, lease.reason), event.name)
         elif lease.degraded:
             lease.save(update_fields=["mended_revision"])
+
+
+def _audited(tx: Write, slots: list[dict], reason: str | None) -> dict[str, object]:
+    topology = tx.snapshot.topology
+    hosts = {slot["host"] for slot in slots if not slot["short"]} & topology.slots.keys()
+    return {"hosts": sorted(topology.provider(each).name for each in hosts), "reason": reason}
 
 
 class _Search:
     """Looks for replacements. The future load is the costly part, so it is kept while no booking changes."""
 
-    def __init__(self, tx: "Write") -> None:
+    def __init__(self, tx: Write) -> None:
         self.tx, self.left = tx, SEARCHES_PER_WRITE
         self._future_load: FutureLoad | None = None
 
@@ -83,13 +91,13 @@ class _Search:
         return found.slots
 
 
-def _set(tx: "Write", lease: Lease, slots: list[Slot]) -> Booking:
+def _set(tx: Write, lease: Lease, slots: list[Slot]) -> Booking:
     lease_records.set_slots(lease, slots)
     lease_records.book(tx, lease)
     return records.booking(lease)
 
 
-def _mark_short(tx: "Write", lease: Lease) -> None:
+def _mark_short(tx: Write, lease: Lease) -> None:
     booking, topology = records.booking(lease), tx.snapshot.topology
     faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
     if any(faults):
@@ -99,7 +107,7 @@ def _mark_short(tx: "Write", lease: Lease) -> None:
         _set(tx, lease, [Slot("", short=True) if guarantees.is_gone(topology, slot) else slot for slot in marked])
 
 
-def _replace_short(tx: "Write", lease: Lease, search: _Search) -> None:
+def _replace_short(tx: Write, lease: Lease, search: _Search) -> None:
     booking = records.booking(lease)
     faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
     booking = _set(tx, lease, [replace(s, short=bool(fault)) for s, fault in zip(booking.slots, faults, strict=True)])
@@ -128,7 +136,7 @@ def _strays(calendar: Calendar, lease: str) -> Allocation:
     return strays
 
 
-def _follow_guests(tx: "Write", lease: Lease) -> None:
+def _follow_guests(tx: Write, lease: Lease) -> None:
     """Move an idle slot to where such a guest runs, so that the lease does not hold room twice."""
     if not _strays(tx.snapshot.calendar, str(lease.id)):
         return

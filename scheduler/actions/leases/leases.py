@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from scheduler import events
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
 from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
+from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.engine import rebooking
 from scheduler.errors import Conflict
 from scheduler.models import Lease
@@ -48,9 +50,8 @@ def update(tx: Write, lease: Lease, data: LeaseChange) -> Lease:
 def delete(tx: Write, lease: Lease) -> None:
     """Cancels it and deletes its requests. The record stays readable."""
     tx.actor.require_member(lease.project_id)
-    if (before := lease.status) in LIVE:
+    if lease.status in LIVE:
         lease_clock.close(tx, lease, Lease.Status.CANCELLED)
-        tx.audit("lease", lease, {"status": before}, {"status": lease.status}, "cancelled")
 
 
 def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
@@ -72,14 +73,14 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
         lease.charge = leases.totals(snapshot.topology, lease)
     if starting:
         lease.status = Lease.Status.ACTIVE
-        tx.leases_in_doubt.add(str(lease.id))
+        tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
     if before and before["end"] != lease.end:
         lease.warned = False
         claims.set_end(tx, lease.consumers.all(), lease.end)
     if lease.degraded:
-        tx.leases_in_doubt.add(str(lease.id))
+        tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
     charged = leases.charged(lease.project_id)
-    lease_records.store(tx, lease, "updated" if before else "created")
+    lease_records.store(tx, lease, events.LEASE_UPDATED if before else events.LEASE_CREATED)
     quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
     tx.audit("lease", lease, before, _audited(lease))
     tx.queued_work = True

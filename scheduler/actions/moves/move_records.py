@@ -3,6 +3,7 @@
 from typing import Any
 from uuid import UUID
 
+from scheduler import events, redaction
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.db import rows
@@ -84,25 +85,19 @@ def _announce(tx: Write, move: Move) -> int:
     def name(host_id: UUID | None) -> str:
         return tx.snapshot.topology.provider(str(host_id)).name
 
-    data = {
-        "id": str(move.id),
-        "request": move.request.name,
-        "request_id": str(move.request_id),
-        "kind": str(move.kind),
-        "status": str(move.status),
-        "leg": move.leg,
-        "source": name(move.source_id),
-        "destination": name(move.destination_id),
-        "reason": move.reason,
-    }
-    return tx.emit(
-        f"move/{move.id}",
-        "created" if move._state.adding else "status",
-        data,
-        project_id=move.request.project_id,
-        host_id=move.there_id,
-        for_tenants={"source": None, "destination": None, "reason": move.tenant_reason},
+    data = events.MoveData(
+        id=move.id,
+        request=move.request.name,
+        request_id=move.request_id,
+        kind=str(move.kind),
+        status=str(move.status),
+        leg=move.leg,
+        source=name(move.source_id),
+        destination=name(move.destination_id),
+        reason=redaction.reason(move.reason, move.tenant_reason),
     )
+    event = events.MOVE_CREATED if move._state.adding else events.MOVE_STATUS
+    return tx.emit(event, data, project_id=move.request.project_id, host_id=move.there_id)
 
 
 def open_move(request: Request) -> Move | None:

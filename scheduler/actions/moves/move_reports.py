@@ -38,8 +38,7 @@ def report(tx: Write, move: Move, data: LegReport) -> Move:
         raise Conflict(objection, code="stale_report")
     move.heard = [*move.heard, said]
     _take(tx, move, data)
-    if host_id is None:
-        tx.audit("move", move, before, {"status": str(move.status)}, "reported")
+    tx.audit("move", move, before, {"status": str(move.status)}, "reported")
     return move
 
 
@@ -85,6 +84,7 @@ def time_out_unstarted() -> None:
         with ledger.write(SCHEDULER) as tx:
             for move in _overdue()[:_PER_WRITE]:
                 move_steps.fail_leg(tx, move, cause)
+                tx.audit("move", move, {"status": MoveStatus.MOVING}, {"status": move.status}, "timed out")
 
 
 def _overdue() -> list[Move]:

@@ -1,5 +1,6 @@
 """A move's changes of status. Callers have checked who is asking, and that the step may follow."""
 
+from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records
 from scheduler.actions.workloads import statuses
@@ -13,7 +14,7 @@ def change(
 ) -> None:
     """Stores the move and its request, with an event for each end."""
     move_records.store(tx, move, status, reason, tenant_reason)
-    statuses.announce(tx, move.request, "move")
+    statuses.announce(tx, move.request, events.REQUEST_MOVE)
     statuses.store([move.request])
 
 

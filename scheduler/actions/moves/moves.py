@@ -4,13 +4,14 @@ import copy
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+from scheduler import redaction
 from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.actors import Actor
 from scheduler.engine.decide import Decision
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.moves import MoveSpec, decide_move
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden
@@ -21,6 +22,7 @@ from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet import abilities
 from scheduler.queries.moves import allowed_steps, legs, movability, moves
 from scheduler.queries.scheduling import recent_sizes
+from scheduler.redaction import redacted
 
 
 class NewMove(Input):
@@ -78,8 +80,9 @@ def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
     return _shown(actor, _propose(actor, snapshots.current(), request, data).decision)
 
 
+@redacted
 def _shown(actor: Actor, decision: Decision) -> Explanation:
-    return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)
+    return redaction.with_reason(decision.explanation, decision.tenant_reason)
 
 
 def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, with_group: bool = False) -> _Proposal:

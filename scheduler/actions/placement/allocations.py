@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from uuid import UUID
 
+from scheduler import events
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import custom_names
@@ -115,7 +116,9 @@ def store(
     topology = tx.snapshot.topology
     claims.replace(tx, release=[update.id for update in updates if update.id in before], hold=holdings, raised=raised)
     for root in map(topology.provider, sorted({topology.provider(each).root for each in touched})):
-        tx.emit(f"{'host' if root.is_host else 'provider'}/{root.id}", "claimed", {"id": root.id, "name": root.name})
+        tx.emit(
+            events.HOST_CLAIMED if root.is_host else events.POOL_CLAIMED, events.Named(id=UUID(root.id), name=root.name)
+        )
 
 
 def _require_generation(update: ConsumerUpdate, held: Held | None) -> None:

@@ -27,6 +27,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.planning.occupancy import Occupancy
 from scheduler.queries.scheduling import queue
 from scheduler.queries.workloads import demands
+from scheduler.redaction import Private, redacted
 
 MOST_OF_A_KIND = 3
 MAX_TRIED = 100
@@ -42,7 +43,7 @@ class FixMove(TypedDict):
 class Fix(TypedDict):
     kind: Literal["flavor", "zone", "enable_host", "moves"]
     summary: str
-    host: str | None
+    host: Private[str]
     """Where the request would go. For `enable_host` it is the host to enable. Null for tenants."""
     change: dict[str, Any] | None
     """For `flavor` and `zone`: the body to PATCH the request with."""
@@ -55,6 +56,7 @@ class Fixes(TypedDict):
     results: list[Fix]
 
 
+@redacted
 def suggest(actor: Actor, request: Request) -> Fixes:
     """Tenants get only the fixes that they can make themselves."""
     finder = FixFinder(actor, request)
@@ -118,7 +120,7 @@ class FixFinder:
         outcome = decide_unit(self.snapshot, [edited if each.id == edited.id else each for each in self.unit])
         if outcome.placed:
             host = outcome.decisions[[each.id for each in self.unit].index(edited.id)].explanation["host"]
-            yield Fix(kind=kind, summary=summary, host=host if self.actor.sees_fleet else None, change=change, moves=[])
+            yield Fix(kind=kind, summary=summary, host=host, change=change, moves=[])
 
     def hosts_to_enable(self) -> Iterator[Fix]:
         topology, demand = self.snapshot.topology, demands.demand(self.request)

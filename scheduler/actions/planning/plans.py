@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from django.db.models import Max
 from pydantic import Field
 
+from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import hosts
 from scheduler.actions.planning.proposals import Proposal
+from scheduler.actors import SCHEDULER
 from scheduler.engine.planning import relocation
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.errors import Conflict
@@ -54,11 +56,14 @@ def create(tx: Write, plan: Plan, proposal: Proposal | None = None) -> Plan:
 
 
 def change(tx: Write, plan: Plan, status: str, reason: str | None = None) -> None:
+    if status != plan.status and tx.actor is SCHEDULER:
+        # An admin's actions write their own, fuller entries.
+        tx.audit("plan", plan, {"status": str(plan.status)}, {"status": str(status), "reason": reason})
     if status != plan.status or plan._state.adding:
         plan.status_at = tx.now
     plan.status, plan.reason = status, reason
     plan.save()
-    tx.emit(f"plan/{plan.id}", "status", {"id": plan.id, "name": plan.name, "status": str(status), "reason": reason})
+    tx.emit(events.PLAN_STATUS, events.PlanStatusData(id=plan.id, name=plan.name, status=str(status), reason=reason))
 
 
 def plan_again(tx: Write, plan: Plan) -> None:

@@ -15,6 +15,7 @@ from django.db import DatabaseError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from scheduler import events
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import plans, proposals, what_if
@@ -47,7 +48,13 @@ def draft(actor: Actor, question: losses.LossQuestion | what_if.WhatIfQuestion) 
     else:
         what_if.Scenario(question)
         kind, name = Study.Kind.WHAT_IF, what_if.title(question)
-    return Study(kind=kind, name=name[:255], owner=actor.name, question=question.model_dump(exclude_unset=True))
+    return Study(
+        kind=kind,
+        name=name[:255],
+        owner=actor.name,
+        owner_id=actor.user_id,
+        question=question.model_dump(exclude_unset=True),
+    )
 
 
 def create(tx: Write, study: Study) -> Study:
@@ -56,18 +63,20 @@ def create(tx: Write, study: Study) -> Study:
         raise Conflict(f"{MAX_UNANSWERED} studies are under way. Wait, or delete one.", code="too_many_studies")
     study.sequence, study.created_at = tx.next_revision(), tx.now
     _store(tx, study)
+    tx.audit("study", study, None, {"kind": study.kind})
     return study
 
 
 def may_delete(actor: Actor, study: Study) -> bool:
-    return actor.is_admin or study.owner == actor.name
+    return actor.is_admin or (study.owner_id is not None and study.owner_id == actor.user_id)
 
 
 def delete(tx: Write, study: Study) -> None:
     """One that is running stops."""
     if not may_delete(tx.actor, study):
         raise Forbidden("Only an admin, or whoever asked, may delete a study.")
-    tx.emit(f"study/{study.id}", "deleted", {"id": study.id, "name": study.name})
+    tx.emit(events.STUDY_DELETED, events.Named(id=study.id, name=study.name))
+    tx.audit("study", study, {"kind": study.kind}, None)
     Study.objects.filter(id=study.id).delete()
 
 
@@ -185,7 +194,7 @@ def _store(tx: Write, study: Study) -> None:
     study.status_at = tx.now
     study.save()
     if plan := study.plan:
-        tx.emit(f"plan/{plan.id}", "planning", {"id": plan.id, "name": plan.name, "progress": study.progress})
+        tx.emit(events.PLAN_PLANNING, events.ProgressData(id=plan.id, name=plan.name, progress=study.progress))
     else:
-        data = {"id": study.id, "name": study.name, "status": str(study.status), "progress": study.progress}
-        tx.emit(f"study/{study.id}", "status", data)
+        data = events.StudyData(id=study.id, name=study.name, status=str(study.status), progress=study.progress)
+        tx.emit(events.STUDY_STATUS, data)

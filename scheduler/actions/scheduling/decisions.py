@@ -61,6 +61,7 @@ class DecisionWriter:
 
     def _fail(self, request: Request, reason: str | None, tenant_reason: str | None) -> None:
         self.failed.append(request)
+        self.tx.audit("request", request, {"status": request.status}, {"status": Status.ERROR}, "gave up on")
         statuses.change(self.tx, request, Status.ERROR, reason, tenant_reason)
 
     def _place(self, request: Request, decision: decide.Decision) -> None:
@@ -68,6 +69,7 @@ class DecisionWriter:
             statuses.change(self.tx, request, Status.REQUESTED_NEW)
         request.host_id, request.batch = UUID(decision.host), None
         request.scheduled_at = self.tx.now
+        self.tx.audit("request", request, {"host": None}, {"host": decision.explanation["host"]}, "placed")
         statuses.change(self.tx, request, Status.SCHEDULED_DEPLOY)
         self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.expires_at))
 

@@ -22,6 +22,9 @@ def time_out_deploys() -> None:
         with ledger.write(SCHEDULER) as tx:
             for request in _not_taken_up()[:_PER_WRITE]:
                 reports.fail_deploy(tx, request, cause)
+                tx.audit(
+                    "request", request, {"status": Status.SCHEDULED_DEPLOY}, {"status": request.status}, "timed out"
+                )
 
 
 def _not_taken_up() -> QuerySet[Request]:

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actions.accounting import quotas
 from scheduler.actions.workloads.admission import Admission, NewRequest
 from scheduler.actions.workloads.requests import MAX_BULK
@@ -12,7 +13,7 @@ from scheduler.actors import Actor
 from scheduler.engine.batches import decide_together
 from scheduler.engine.decide import Decision, decide, take
 from scheduler.engine.demand import Demand
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input
@@ -20,6 +21,7 @@ from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.projects import charge_of
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands
+from scheduler.redaction import Private, redacted
 
 
 class ForecastQuestion(Input):
@@ -31,13 +33,14 @@ class ForecastQuestion(Input):
 class Forecast(TypedDict):
     explanation: Explanation
     """That of the first request if all fit, and otherwise that of the first one that does not."""
-    fitting: int | None
+    fitting: Private[int]
     """How many would be placed at once. Null for tenants, to whom it would be a figure of the fleet."""
     charge: dict[str, int]
     """What all of them would add to the project's use."""
     quota_problem: str | None
 
 
+@redacted
 def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
     snapshot, count = recent_sizes.fork_with_recent_sizes(snapshots.current()), data.count
     request = Admission(actor, snapshot).new(data.request)
@@ -53,9 +56,8 @@ def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
         quotas.check(request.project, charge)
     except Conflict as refusal:
         problem = refusal.message
-    explanation = decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)
-    shown = fitting if actor.sees_fleet else None
-    return Forecast(explanation=explanation, fitting=shown, charge=charge, quota_problem=problem)
+    explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
+    return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)
 
 
 def _one_by_one(trial: Snapshot, demand: Demand, count: int) -> tuple[Decision, int]:

@@ -2,15 +2,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from scheduler import events
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import statuses
-from scheduler.db import rows
 from scheduler.engine.records import Delta
 from scheduler.engine.rules.groups import breach
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amount, Input, Name, Reference
 from scheduler.models import Group, Status
+from scheduler.queries import lookup
 from scheduler.queries.accounting import projects, records
 
 Policy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
@@ -43,7 +44,7 @@ def update(tx: Write, group: Group, data: GroupChange) -> Group:
         group.max_per_scope = 1
     if before == _audited(group):
         return group
-    rows.require_free_name(group.project.groups.all(), group, "group")
+    lookup.require_free_name(group.project.groups.all(), group, "group")
     record = records.group(group)
     if data.model_fields_set != {"name"} and (broken := breach(tx.snapshot, record)):
         raise Conflict(f"Group {group.name} cannot take this rule: {broken}.", code="group_conflict", field="policy")
@@ -61,7 +62,7 @@ def delete(tx: Write, group: Group) -> None:
     members = list(group.requests.exclude(status=Status.DELETED).select_related("project"))
     for request in members:
         request.group = None
-        statuses.announce(tx, request, "updated")
+        statuses.announce(tx, request, events.REQUEST_UPDATED)
     statuses.store(members)
     tx.change(Delta(groups={str(group.id): None}))
     tx.announce("group", group, _audited(group), None, project_id=group.project_id)

@@ -2,6 +2,7 @@
 
 from django.utils import timezone
 
+from scheduler import events
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents
@@ -35,7 +36,7 @@ def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
     guest.power_action, guest.power_error = data.action, None
     guest.power_serial += 1
     tx.audit("request", request, {"power": None}, {"power": data.action}, "switched power of")
-    _store(tx, request, guest, "power")
+    _store(tx, request, guest, events.REQUEST_POWER)
     return request
 
 
@@ -49,7 +50,7 @@ def report(actor: Actor, reference: str, data: GuestReport) -> None:
         with ledger.write(actor) as tx:
             request = _reported_on(actor, reference, data)
             if guest := _take(request, data):
-                _store(tx, request, guest, "guest")
+                _store(tx, request, guest, events.REQUEST_GUEST)
 
 
 def _reported_on(actor: Actor, reference: str, data: GuestReport) -> Request:
@@ -72,7 +73,7 @@ def _take(request: Request, data: GuestReport) -> Guest | None:
     return guest if (guest.address, guest.power_action) != before else None
 
 
-def _store(tx: Write, request: Request, guest: Guest, event: str) -> None:
+def _store(tx: Write, request: Request, guest: Guest, event: events.EventType[events.RequestData]) -> None:
     guest.save()
     statuses.announce(tx, request, event)
     statuses.store([request])

@@ -70,8 +70,7 @@ def report(tx: Write, request: Request, data: Report) -> Request:
         else:
             statuses.change(tx, request, status)
         statuses.store([request])
-    if tx.actor.host_id is None:
-        tx.audit("request", request, {"status": before}, {"status": request.status}, "reported")
+    tx.audit("request", request, {"status": before}, {"status": request.status}, "reported")
     return request
 
 

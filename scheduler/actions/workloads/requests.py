@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 from django.db.models import QuerySet
 from pydantic import Field
 
+from scheduler import events
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
@@ -90,7 +91,7 @@ def _name_taken(request: Request) -> Conflict:
 def _enqueue(tx: Write, requests: Sequence[Request]) -> None:
     quotas.charge(tx, requests)
     for request in requests:
-        statuses.announce(tx, request, "created")
+        statuses.announce(tx, request, events.REQUEST_CREATED)
         request.sequence = request.revision
         tx.audit("request", request, None, _audited(request))
     statuses.store(requests)
@@ -118,7 +119,7 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if request.status == Status.WAITING and asked != (demands.demand(request), request.wait):
         statuses.change(tx, request, Status.REQUESTED_NEW)
     else:
-        statuses.announce(tx, request, "updated")
+        statuses.announce(tx, request, events.REQUEST_UPDATED)
     statuses.store([request])
     return request
 

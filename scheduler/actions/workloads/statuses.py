@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
+from scheduler import events, redaction
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records
@@ -30,27 +31,22 @@ def change(
         request.status, request.status_at = status, tx.now
     request.reason, request.tenant_reason = reason, tenant_reason or reason
     tx.queued_work |= status == Status.REQUESTED_NEW
-    announce(tx, request, "status", left_host=left_host)
+    announce(tx, request, events.REQUEST_STATUS, left_host=left_host)
 
 
-def announce(tx: Write, request: Request, type: str, *, left_host: UUID | None = None) -> None:
-    host = tx.snapshot.topology.provider(str(request.host_id)).name if request.host_id else None
-    request.revision = tx.emit(
-        f"request/{request.id}",
-        type,
-        {
-            "id": str(request.id),
-            "name": request.name,
-            "project": request.project.name,
-            "status": str(request.status),
-            "host": host,
-            "attempt": request.attempt,
-            "reason": request.reason,
-        },
-        project_id=request.project_id,
-        host_id=request.host_id or left_host,
-        for_tenants={"host": None, "reason": request.tenant_reason},
+def announce(
+    tx: Write, request: Request, event: events.EventType[events.RequestData], *, left_host: UUID | None = None
+) -> None:
+    data = events.RequestData(
+        id=request.id,
+        name=request.name,
+        project=request.project.name,
+        status=str(request.status),
+        host=tx.snapshot.topology.provider(str(request.host_id)).name if request.host_id else None,
+        attempt=request.attempt,
+        reason=redaction.reason(request.reason, request.tenant_reason),
     )
+    request.revision = tx.emit(event, data, project_id=request.project_id, host_id=request.host_id or left_host)
 
 
 def let_go(

@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
-from typing import Any
 
 from django.core.cache import cache
-from django.db.models import Avg, Count, FloatField, Func, Max, QuerySet
+from django.db.models import Avg, Count, Max, QuerySet
 from django.db.models.expressions import Expression
 from django.utils import timezone
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.db.expressions import Seconds, WholePart
 from scheduler.errors import Invalid
 from scheduler.models import Request, Status
 from scheduler.models.requests import PENDING
@@ -32,23 +32,6 @@ class Activity(TypedDict):
     """At the interval's end. A request that was placed again counts as queued until its latest placement."""
     mean_wait_seconds: list[float | None]
     longest_wait_seconds: list[float | None]
-
-
-class Seconds(Func):
-    """Since 1970. Django's own date functions call into Python for each row on SQLite."""
-
-    template = "date_part('epoch', %(expressions)s)"
-    output_field = FloatField()
-
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return self.as_sql(compiler, connection, template="((julianday(%(expressions)s) - 2440587.5) * 86400)")
-
-
-class WholePart(Func):
-    function = "floor"
-
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return self.as_sql(compiler, connection, template="CAST(%(expressions)s AS INTEGER)")
 
 
 def _stays(rows: QuerySet[Request], left: str, step: int, **figures: Expression) -> list[tuple]:

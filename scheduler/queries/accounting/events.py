@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Union
 from uuid import UUID
 
 from django.db.models import QuerySet, Value
@@ -10,6 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.events import data_types
 from scheduler.inputs import Input, Line
 from scheduler.models import Event, Ledger
 
@@ -22,12 +23,15 @@ class Cursor(Input):
     prefix: Line = ""
 
 
+EventData: Any = Union[*data_types()]
+
+
 class EventView(TypedDict):
     revision: int
     key: str
     type: str
     time: datetime
-    data: dict[str, Any]
+    data: EventData
 
 
 def visible(actor: Actor, prefix: str = "") -> QuerySet[Event]:

@@ -1,14 +1,13 @@
 """This process's snapshot of the fleet, checked against the ledger at every read."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
-from django.db import connection, transaction
 from pydantic import TypeAdapter
 
 from scheduler.db.prepared import Prepared
+from scheduler.db.reads import consistent_read
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Change, Ledger
@@ -80,27 +79,3 @@ def load() -> Snapshot:
         snapshot.revision = Change.objects.order_by("-revision").values_list("revision", flat=True).first() or 0
     snapshot.stamp = ledger.stamp
     return snapshot
-
-
-@contextmanager
-def consistent_read() -> Iterator[None]:
-    """Several queries that see one state, without holding up writers."""
-    if connection.in_atomic_block or (connection.vendor == "sqlite" and _in_sqlite_transaction()):
-        yield
-    elif connection.vendor == "sqlite":
-        # atomic() would begin IMMEDIATE, which takes the write lock.
-        with connection.cursor() as cursor:
-            cursor.execute("BEGIN DEFERRED")
-            try:
-                yield
-            finally:
-                cursor.execute("ROLLBACK")
-    else:
-        with transaction.atomic(), connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-            yield
-
-
-def _in_sqlite_transaction() -> bool:
-    return connection.connection is not None and connection.connection.in_transaction

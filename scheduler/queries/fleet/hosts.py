@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.db.expressions import among
 from scheduler.engine import columns, records
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import DISABLED_TRAIT
@@ -17,7 +18,7 @@ from scheduler.engine.topology import Topology
 from scheduler.models import AggregateMember, Flavor, Provider, ProviderTrait
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots, usage
-from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, among
+from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
 from scheduler.queries.workloads import demands
 
 

@@ -8,10 +8,11 @@ import django_filters
 from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actors import Actor
 from scheduler.engine import calendar
 from scheduler.engine.demand import Demand
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.topology import Topology
 from scheduler.errors import NotFound
 from scheduler.models import Lease, Provider, Request, Status
@@ -21,6 +22,7 @@ from scheduler.queries.accounting import records, snapshots
 from scheduler.queries.accounting.projects import LEASED_HOSTS
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
 from scheduler.queries.workloads import demands
+from scheduler.redaction import Private, redacted
 
 SIZE_FIELDS = (
     *("kind", "flavor", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs"),
@@ -49,8 +51,8 @@ class LeaseView(TypedDict):
     degraded: bool
     short: int
     """How many of `count` cannot be given at present."""
-    reason: str | None
-    hosts: list[str] | None
+    reason: Private[str]
+    hosts: Private[list[str]]
     requests: int
     """Those that name it and are not deleted."""
     revision: int
@@ -125,6 +127,7 @@ def demand(lease: Lease) -> Demand:
     return replace(demands.demand(instance(lease)), has_image=True)
 
 
+@redacted
 def describe(actor: Actor, leases: Sequence[Lease]) -> list[LeaseView]:
     drawing = Request.objects.filter(lease__in=leases).exclude(status=Status.DELETED)
     counts = Counter(drawing.values_list("lease_id", flat=True))
@@ -153,8 +156,8 @@ def describe(actor: Actor, leases: Sequence[Lease]) -> list[LeaseView]:
             status=lease.status,
             degraded=lease.degraded,
             short=short_count(lease),
-            reason=lease.reason if actor.sees_fleet else tenant_reason(lease),
-            hosts=hosts(lease) if actor.sees_fleet else None,
+            reason=reason(lease),
+            hosts=hosts(lease),
             requests=counts[lease.id],
             revision=lease.revision,
             created_at=lease.created_at,
@@ -167,16 +170,20 @@ def short_count(lease: Lease) -> int:
     return sum(slot["short"] for slot in lease.slots) if lease.status in LIVE else 0
 
 
+def reason(lease: Lease) -> str | None:
+    return redaction.reason(lease.reason, tenant_reason(lease))
+
+
 def tenant_reason(lease: Lease) -> str | None:
     if not lease.degraded:
         return None
     return f"{short_count(lease):,} of {lease.count:,} cannot be given, and there is no room for a replacement yet."
 
 
+@redacted
 def explanation(actor: Actor, lease: Lease) -> Explanation:
     """Of the latest search for room: at acceptance, after an edit, or for a replacement."""
-    found: Explanation = lease.explanation
-    return found if actor.sees_fleet else for_tenant(found, tenant_reason(lease))
+    return redaction.with_reason(lease.explanation, tenant_reason(lease))
 
 
 def totals(topology: Topology, lease: Lease) -> dict[str, int]:

@@ -7,8 +7,9 @@ import django_filters
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actors import Actor
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.moves import excess
 from scheduler.engine.records import Allocation
 from scheduler.errors import NotFound
@@ -16,6 +17,7 @@ from scheduler.models import Move, MoveStatus, Provider
 from scheduler.queries import lookup
 from scheduler.queries.filters import ReferenceFilter, referring
 from scheduler.queries.workloads import demands
+from scheduler.redaction import Private, redacted
 
 
 class MoveView(TypedDict):
@@ -26,8 +28,8 @@ class MoveView(TypedDict):
     owner: str
     kind: str
     status: str
-    source: str | None
-    destination: str | None
+    source: Private[str]
+    destination: Private[str]
     old_flavor: str | None
     flavor: str | None
     old_resources: dict[str, int]
@@ -37,7 +39,7 @@ class MoveView(TypedDict):
     auto_confirm: bool
     leg: int
     """1 on the way there, and higher on the way back."""
-    reason: str | None
+    reason: Private[str]
     created_at: datetime
     status_at: datetime
 
@@ -83,9 +85,10 @@ def find(actor: Actor, reference: str) -> Move:
     raise NotFound(f"There is no move '{reference}'.")
 
 
+@redacted
 def describe(actor: Actor, moves: Sequence[Move]) -> list[MoveView]:
-    def name(host: Provider | None, end: dict) -> str | None:
-        return (host.name if host else end["host"]) if actor.sees_hosts else None
+    def name(host: Provider | None, end: dict) -> str:
+        return host.name if host else end["host"]
 
     return [
         MoveView(
@@ -105,7 +108,7 @@ def describe(actor: Actor, moves: Sequence[Move]) -> list[MoveView]:
             by_agents=move.by_agents,
             auto_confirm=move.auto_confirm,
             leg=move.leg,
-            reason=move.reason if actor.sees_hosts else move.tenant_reason,
+            reason=redaction.reason(move.reason, move.tenant_reason),
             created_at=move.created_at,
             status_at=move.status_at,
         )
@@ -113,8 +116,9 @@ def describe(actor: Actor, moves: Sequence[Move]) -> list[MoveView]:
     ]
 
 
+@redacted
 def explanation(actor: Actor, move: Move) -> Explanation:
-    return move.explanation if actor.sees_fleet else for_tenant(move.explanation, None)
+    return move.explanation
 
 
 def charge_of(move: Move) -> dict[str, int]:

@@ -5,11 +5,13 @@ from typing import Any, get_args
 
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actors import ADMIN, MEMBER, SERVICE, Actor
 from scheduler.agent.protocol import PowerAction
 from scheduler.errors import Forbidden
 from scheduler.models import ConsoleLog, Guest, MoveStatus, Provider, Request, Status
 from scheduler.queries.fleet import abilities
+from scheduler.redaction import Private, redacted
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
 POWERED = (Status.RUNNING, Status.STOPPED)
@@ -19,7 +21,7 @@ class GuestView(TypedDict):
     address: str | None
     power_action: str | None
     """What the host has been asked to do, until it has done it."""
-    power_error: str | None
+    power_error: Private[str]
     """Why the last action failed."""
     refused: dict[str, str]
     """Power action → why it cannot be asked for now."""
@@ -58,13 +60,13 @@ def why_no_power(request: Request, action: str) -> str | None:
     return abilities.why_not(host, request.kind, action)
 
 
+@redacted
 def describe(actor: Actor, request: Request) -> GuestView:
     guest = Guest.objects.filter(request=request).first() or Guest()
-    error = guest.power_error and (guest.power_error if actor.sees_hosts else "The host could not do the last action.")
     return GuestView(
         address=guest.address if request.host_id else None,
         power_action=pending_action(request, guest),
-        power_error=error,
+        power_error=redaction.reason(guest.power_error, "The host could not do the last action."),
         refused={action: reason for action in POWER_ACTIONS if (reason := why_no_power(request, action))},
     )
 

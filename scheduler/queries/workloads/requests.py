@@ -7,9 +7,10 @@ import django_filters
 from django.db.models import F, QuerySet
 from typing_extensions import TypedDict
 
+from scheduler import redaction
 from scheduler.actors import Actor
 from scheduler.engine.decide import decide
-from scheduler.engine.explanation import Explanation, for_tenant
+from scheduler.engine.explanation import Explanation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import NotFound
 from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
@@ -17,10 +18,11 @@ from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands, guests
+from scheduler.redaction import Private, redacted
 
 
 class HeldAmount(TypedDict):
-    provider: str | None
+    provider: Private[str]
     resource_class: str
     amount: int
 
@@ -50,15 +52,15 @@ class RequestView(TypedDict):
     lease: str | None
     expires_at: datetime | None
     wait: bool
-    candidate_hosts: list[str] | None
+    candidate_hosts: Private[list[str]]
     status: str
-    host: str | None
+    host: Private[str]
     attempt: int
     claims: list[HeldAmount]
     """During a move, those at both ends."""
     move: UUID | None
     """Its open move."""
-    reason: str | None
+    reason: Private[str]
     revision: int
     created_at: datetime
     status_at: datetime
@@ -112,7 +114,7 @@ def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted
         raise
 
 
-def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, list[HeldAmount]]:
+def _claims(requests: Sequence[Request]) -> dict[UUID, list[HeldAmount]]:
     owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
     amounts: Counter[tuple[UUID, str, str]] = Counter()
     columns = ("consumer_id", "provider__name", "resource_class", "amount")
@@ -121,16 +123,14 @@ def _claims(requests: Sequence[Request], with_providers: bool) -> dict[UUID, lis
         amounts[owners[consumer_id], provider, name] += amount
     claims = defaultdict(list)
     for (owner, provider, name), amount in amounts.items():
-        claims[owner].append(
-            HeldAmount(provider=provider if with_providers else None, resource_class=name, amount=amount)
-        )
+        claims[owner].append(HeldAmount(provider=provider, resource_class=name, amount=amount))
     return claims
 
 
+@redacted
 def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
-    shown = actor.sees_hosts
-    claims = _claims(requests, shown)
-    named = {host_id for request in requests for host_id in request.candidate_hosts or () if shown}
+    claims = _claims(requests)
+    named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
@@ -156,15 +156,13 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             lease=request.lease.name if request.lease else None,
             expires_at=request.expires_at,
             wait=request.wait,
-            candidate_hosts=[names.get(id, id) for id in request.candidate_hosts]
-            if shown and request.candidate_hosts
-            else None,
+            candidate_hosts=[names.get(id, id) for id in request.candidate_hosts] if request.candidate_hosts else None,
             status=request.status,
-            host=request.host.name if shown and request.host else None,
+            host=request.host.name if request.host else None,
             attempt=request.attempt,
             claims=claims[request.id],
             move=request.move_id,
-            reason=request.reason if shown else request.tenant_reason,
+            reason=redaction.reason(request.reason, request.tenant_reason),
             revision=request.revision,
             created_at=request.created_at,
             status_at=request.status_at,
@@ -173,6 +171,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     ]
 
 
+@redacted
 def explanation(actor: Actor, request: Request) -> Explanation:
     arrived = request.moves.filter(arrived=True).exclude(source=F("destination"))
     unconfirmed = arrived.filter(id=request.move_id).first() if request.move_id else None
@@ -180,11 +179,10 @@ def explanation(actor: Actor, request: Request) -> Explanation:
     if decision is None:
         advice = " yet. Ask again in a moment" if request.status == Status.REQUESTED_NEW else ""
         raise NotFound(f"The scheduler has made no decision on {request.name}{advice}.", code="not_decided")
-    if actor.sees_fleet:
-        return decision.explanation
-    return for_tenant(decision.explanation, None if decision.explanation["fits"] else request.tenant_reason)
+    return redaction.with_reason(decision.explanation, request.tenant_reason)
 
 
+@redacted
 def explain_now(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
     decision = decide(recent_sizes.fork_with_recent_sizes(snapshot), demands.demand(request))
-    return decision.explanation if actor.sees_fleet else for_tenant(decision.explanation, decision.tenant_reason)
+    return redaction.with_reason(decision.explanation, decision.tenant_reason)

@@ -1,0 +1,14 @@
+"""What runs at the end of every write, whichever action made it."""
+
+from scheduler.actions.accounting import guards, ledger
+from scheduler.actions.leases import lease_guard, lease_repair
+from scheduler.actions.scheduling import retries
+
+
+def install() -> None:
+    ledger.before_commit[:] = [
+        guards.check_fleet,
+        lease_guard.check,
+        lease_repair.repair_touched,
+        retries.retry_if_room_opened,
+    ]

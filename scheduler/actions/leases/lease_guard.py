@@ -1,0 +1,37 @@
+"""No write may take what a lease will need."""
+
+from dataclasses import dataclass, field
+
+from django.db.models import QuerySet
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.engine import guarantees, units
+from scheduler.engine.records import GUESTS
+from scheduler.errors import Conflict
+from scheduler.models import Lease
+from scheduler.queries.accounting import records
+
+
+@dataclass
+class LeaseNotes:
+    to_recheck: set[str] = field(default_factory=set)
+    """Beside those on the providers that the write changes."""
+    time_passed: bool = False
+    """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
+
+
+def recheck(tx: Write, leases: QuerySet[Lease]) -> None:
+    """For a change outside the snapshot that bears on which hosts these leases may use."""
+    tx.notes(LeaseNotes).to_recheck.update(map(str, leases.filter(due_at__isnull=False).values_list("id", flat=True)))
+
+
+def check(tx: Write) -> None:
+    after = tx.snapshot
+    if not tx.delta or not after.calendar.bookings or tx.notes(LeaseNotes).time_passed:
+        return
+    if found := guarantees.overbooked(tx.before, after, tx.delta):
+        provider_id, counter, moment = found
+        where = after.topology.provider(provider_id).name if tx.actor.sees_fleet else "The host"
+        when = f"from {records.time_of(moment):%Y-%m-%d %H:%M:%S} UTC" if moment else "now"
+        what = "room for guests" if counter == GUESTS else units.noun(counter)
+        raise Conflict(f"{where} has too little {what}: leases have reserved it {when}.", code="leased")

@@ -1,0 +1,33 @@
+"""Expressions that each database spells in its own way."""
+
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from django.db import connection
+from django.db.models import FloatField, Func, Q
+from django.db.models.expressions import RawSQL
+
+
+def among(ids: Collection[str]) -> Q:
+    """As `pk__in`, but with the UUIDs in one parameter, so that thousands of them stay cheap."""
+    if connection.vendor == "sqlite":
+        return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [orjson.dumps(ids).decode().replace("-", "")]))
+    return Q(pk__in=RawSQL("SELECT unnest(%s::uuid[])", [f"{{{','.join(ids)}}}"]))
+
+
+class Seconds(Func):
+    """Since 1970. Django's own date functions call into Python for each row on SQLite."""
+
+    template = "date_part('epoch', %(expressions)s)"
+    output_field = FloatField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="((julianday(%(expressions)s) - 2440587.5) * 86400)")
+
+
+class WholePart(Func):
+    function = "floor"
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="CAST(%(expressions)s AS INTEGER)")

@@ -1,0 +1,32 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+
+from scheduler.db import statements
+from scheduler.db.prepared import Prepared
+from scheduler.models import Ledger
+
+_MIGRATION_KEY = int.from_bytes(b"moorage")
+_LOCKED_LEDGER = Prepared(lambda pk: Ledger.objects.select_for_update().filter(pk=pk).values_list(), 1)
+
+
+def lock_ledger() -> Ledger:
+    """Until the transaction ends."""
+    if connection.vendor == "postgresql":
+        # A foreign key's check keeps its plan. One made while the table was small would read all of it for each row.
+        statements.send("SET LOCAL enable_seqscan = off")
+    if found := _LOCKED_LEDGER(1):
+        return Ledger(*found[0])
+    return Ledger.objects.select_for_update().get_or_create(pk=1)[0]
+
+
+@contextmanager
+def postgresql_migration_lock() -> Iterator[None]:
+    with connection.cursor() as cursor:
+        cursor.execute("SET lock_timeout = 0")
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_KEY])
+        try:
+            yield
+        finally:
+            connection.close()

@@ -1,0 +1,147 @@
+"""Every event that Moorage emits, and its data. The schema and the table in docs/events.md are made from these."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+from uuid import UUID
+
+from typing_extensions import TypedDict
+
+from scheduler.redaction import Private
+
+
+class Identified(TypedDict):
+    id: UUID
+
+
+class Named(Identified):
+    name: str
+
+
+class RequestData(Named):
+    project: str
+    status: str
+    host: Private[str]
+    attempt: int
+    reason: Private[str]
+
+
+class MoveData(Identified):
+    request: str
+    request_id: UUID
+    kind: str
+    status: str
+    leg: int
+    source: Private[str]
+    destination: Private[str]
+    reason: Private[str]
+
+
+class LeaseData(Named):
+    project: str
+    status: str
+    start: datetime
+    end: datetime
+    degraded: bool
+    reason: Private[str]
+
+
+class WipeData(Named):
+    wipe: int
+
+
+class PlanStatusData(Named):
+    status: str
+    reason: str | None
+
+
+class ProgressData(Named):
+    progress: float
+
+
+class StudyData(ProgressData):
+    status: str
+
+
+Data = TypeVar("Data", bound=Identified)
+
+
+@dataclass(frozen=True)
+class EventType(Generic[Data]):
+    """Its events have the key NOUN/ID."""
+
+    noun: str
+    name: str
+    data: type[Data]
+    meaning: str
+
+
+TYPES: dict[tuple[str, str], EventType] = {}
+
+
+def _declare(noun: str, name: str, data: type[Data], meaning: str) -> EventType[Data]:
+    TYPES[noun, name] = declared = EventType(noun, name, data, meaning)
+    return declared
+
+
+REQUEST_CREATED = _declare("request", "created", RequestData, "It entered the queue")
+REQUEST_UPDATED = _declare("request", "updated", RequestData, "It was edited")
+REQUEST_STATUS = _declare("request", "status", RequestData, "Its status or its reason changed")
+REQUEST_MOVE = _declare("request", "move", RequestData, "Its move took a step")
+REQUEST_POWER = _declare("request", "power", RequestData, "Its host was asked to start, stop or reboot it")
+REQUEST_GUEST = _declare("request", "guest", RequestData, "Its host reported an address, or a power action's end")
+REQUEST_LEASE_ENDING = _declare("request", "lease_ending", RequestData, "Its lease ends soon")
+
+MOVE_CREATED = _declare("move", "created", MoveData, "It began")
+MOVE_STATUS = _declare("move", "status", MoveData, "It took a step")
+
+LEASE_CREATED = _declare("lease", "created", LeaseData, "It was accepted")
+LEASE_UPDATED = _declare("lease", "updated", LeaseData, "It was edited")
+LEASE_STARTED = _declare("lease", "started", LeaseData, "Its start came")
+LEASE_ENDING = _declare("lease", "ending", LeaseData, "It ends soon")
+LEASE_ENDED = _declare("lease", "ended", LeaseData, "Its end came")
+LEASE_CANCELLED = _declare("lease", "cancelled", LeaseData, "It was cancelled")
+LEASE_RELOCATED = _declare("lease", "relocated", LeaseData, "Some of its room is on other hosts")
+LEASE_DEGRADED = _declare("lease", "degraded", LeaseData, "Some of its room cannot be given")
+LEASE_RESTORED = _declare("lease", "restored", LeaseData, "All of its room can be given again")
+
+HOST_ENROLLED = _declare("host", "enrolled", Named, "An agent took it on")
+HOST_REVOKED = _declare("host", "revoked", Named, "Its agent's credential was revoked")
+HOST_CLAIMED = _declare("host", "claimed", Named, "A Placement client's claims on it changed")
+HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe")
+HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")
+HOST_WITHHELD = _declare("host", "withheld", WipeData, "The provisioning tool does not offer the machine")
+HOST_READY = _declare("host", "ready", WipeData, "The machine is on offer")
+POOL_CLAIMED = _declare("provider", "claimed", Named, "A Placement client's claims on a shared pool changed")
+
+PLAN_STATUS = _declare("plan", "status", PlanStatusData, "Its status or one of its steps changed")
+PLAN_PLANNING = _declare("plan", "planning", ProgressData, "A worker is working out its steps")
+STUDY_STATUS = _declare("study", "status", StudyData, "Its status or progress changed")
+STUDY_DELETED = _declare("study", "deleted", Named, "It was deleted")
+
+USER_ACCESS = _declare("user", "access", Identified, "What the user may see may have changed")
+
+# `Write.announce` picks among these.
+for _noun in ("host", "provider", "aggregate", "flavor", "image", "project", "group", "user", "ssh-key"):
+    for _verb in ("created", "updated", "deleted"):
+        _declare(_noun, _verb, Named, f"It was {_verb}")
+for _noun in ("token", "join_token"):
+    _declare(_noun, "created", Named, "It was created")
+    _declare(_noun, "deleted", Named, "It was revoked")
+
+
+def data_types() -> list[type]:
+    """Those with the most fields first, so that a client which takes the first that matches gets the right one."""
+    return sorted({each.data for each in TYPES.values()}, key=lambda data: (-len(data.__annotations__), data.__name__))
+
+
+def markdown_table() -> str:
+    lines = ["| Key | Type | When | Data |", "|---|---|---|---|"]
+    for each in sorted(TYPES.values(), key=lambda each: each.noun):
+        fields = ", ".join(f"`{name}`" for name in each.data.__annotations__)
+        lines.append(f"| `{each.noun}/ID` | `{each.name}` | {each.meaning} | {fields} |")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(markdown_table())
