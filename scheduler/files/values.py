@@ -1,5 +1,6 @@
 """Reads one cell. Each function raises `BadValue` with a sentence that says how to fix it."""
 
+import json
 import math
 import re
 import unicodedata
@@ -74,11 +75,17 @@ def names(cell: object) -> list[str]:
     if isinstance(cell, list):
         items = [text(item) for item in cell]
     elif (value := text(cell)).startswith("[") and value.endswith("]"):
-        found = _QUOTED_ITEM.findall(value[1:-1])
-        items = [re.sub(r"\\(.)", r"\1", double) or single or bare for double, single, bare in found]
+        items = [_unescaped(double) or single or bare for double, single, bare in _QUOTED_ITEM.findall(value[1:-1])]
     else:
         items = re.split(r"[,;\n]", value)
     return list(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
+def _unescaped(item: str) -> str:
+    try:
+        return text(json.loads(f'"{item}"', strict=False))
+    except json.JSONDecodeError:
+        raise BadValue(f'"{shorten(item)}" has a backslash that escapes nothing. Write it twice.') from None
 
 
 def pairs(cell: object) -> dict[str, object]:

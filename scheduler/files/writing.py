@@ -22,7 +22,7 @@ CONTENT_TYPES = {
 FORMATS = tuple(CONTENT_TYPES)
 XLSX_CELL_LENGTH = 32_767
 
-_BREAKS_A_LIST = re.compile(r"[,;\n]|^\[")
+_BREAKS_A_LIST = re.compile(r"[,;\r\n]|^\[")
 
 
 def write_table(columns: Sequence[str], rows: Iterable[Sequence[object] | Mapping[str, object]], format: str) -> bytes:
