@@ -6,7 +6,7 @@ from scheduler.files import grid, limits
 from scheduler.files.delimited import read_delimited
 from scheduler.files.documents import read_json, read_yaml
 from scheduler.files.encoding import decode
-from scheduler.files.table import BadFile, Table, bad_file, check_limit
+from scheduler.files.table import Table, bad_file, check_limit
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password. Save it as xlsx with no password, or as CSV",
@@ -16,6 +16,8 @@ _OTHER_FORMATS = {
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _JSON_START = re.compile(r"""\{|//|/\*|\[\s*([\[\]{"'/0-9]|$)""")
 _YAML_START = re.compile(r"(---|-)(\s|$)|%YAML")
+# YAML's flow style looks like JSON with bare keys, or with a comment above it.
+_YAML_FLOW = re.compile(r"#|[\s\[]*\{\s*\w+: ")
 _YAML_KEY = re.compile(r"[^,;\t]+:(\s|$)")
 
 
@@ -30,14 +32,14 @@ def read_table(kind: str, data: bytes, encoding: str | None = None) -> Table:
         if data.startswith(start):
             raise bad_file(f"The file is {description}.")
     notes: list[str] = []
-    table = _read_text(kind, _unfenced(decode(data, encoding, notes)))
+    # DOS programs end a file with Ctrl-Z.
+    table = _read_text(kind, _unfenced(decode(data.rstrip(b"\x1a"), encoding, notes)))
     table.notes[:0] = notes
     return table
 
 
 def _unfenced(text: str) -> str:
     """Text copied from a README or a chat comes in a code fence. Its line stays, so that row numbers hold."""
-    text = text.rstrip("\x1a")
     if text.startswith("```"):
         return text[len(text.partition("\n")[0]) :].rstrip().removesuffix("```")
     return text
@@ -48,19 +50,10 @@ def _read_text(kind: str, text: str) -> Table:
     if not first:
         raise bad_file("The file is empty.")
     line = first[1][:1000].rstrip()
-    if _JSON_START.match(line):
-        try:
-            return read_json(kind, text)
-        except BadFile as json_fault:
-            # YAML's flow style looks like JSON with bare keys.
-            if not re.search(r"\{\s*\w+: ", text[:1000]) and not text.startswith("#"):
-                raise
-            try:
-                return read_yaml(kind, text)
-            except BadFile:
-                raise json_fault from None
     if _YAML_START.match(line):
         return read_yaml(kind, text)
+    if _JSON_START.match(line):
+        return read_yaml(kind, text) if _YAML_FLOW.match(text) else read_json(kind, text)
     # A title such as "Hosts: March" looks like YAML too, so a table has the first try.
     table = read_delimited(kind, text)
     if _YAML_KEY.match(line) and (table is None or len(table.headers) == 1 or table.headers[0].count(": ")):

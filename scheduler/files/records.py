@@ -1,4 +1,4 @@
-"""FairQueue the rows of a table into typed values, and gathers every fault by row and column."""
+"""Turns the rows of a table into typed values, and gathers every fault by row and column."""
 
 import math
 import re

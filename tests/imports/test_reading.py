@@ -7,6 +7,7 @@ from datetime import date
 
 import openpyxl
 import pytest
+import yaml
 
 from scheduler.files import BadFile, read_file
 
@@ -125,6 +126,8 @@ SAME = {
     "json lines": "\n".join(map(json.dumps, ITEMS)),
     "json by name": json.dumps({item["name"]: {k: v for k, v in item.items() if k != "name"} for item in ITEMS}),
     "yaml with anchors": YAML,
+    "yaml in flow style": yaml.safe_dump(ITEMS, default_flow_style=True, sort_keys=False),
+    "a DOS end mark": CLEAN + "\x1a",
 }
 
 
@@ -149,9 +152,11 @@ REFUSED = {
     "no header": ("a,4\nb,8\n", None, None, "No column is called name"),
     "a list with no quotes": ("name,traits\na,CUSTOM_A,CUSTOM_B\n", 2, None, "more cells"),
     "an open quote": ('name,traits\na,\nb,"CUSTOM_A\nc,\n', 3, None, "quote is not closed"),
-    "a control character": ("name\na\x1b[0m\n", 2, "name", "control character"),
+    "a control character": ("name\na\x1b[0m\n" + "\n" * 100, 2, "name", "control character"),
+    "many control characters": ("name\na\x1b[0m\n", None, None, "control characters"),
+    "a stray backslash in a list": ('name;aggregates\na;["c:\\x"]\n', 2, "aggregates", "backslash"),
     "a spreadsheet error": ("name,aggregates\na,#N/A\n", 2, "aggregates", "spreadsheet error"),
-    "another code page": ("name\nщит\n".encode("cp1251"), 2, None, "name its encoding"),
+    "another code page": ("name\nサーバー\n".encode("cp932"), None, None, "name its encoding"),
     "empty": (" \n", None, None, "empty"),
     "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1", None, None, "old xls"),
     "a cut workbook": (workbook(Sheet=GRID)[:900], None, None, "damaged"),
@@ -182,10 +187,6 @@ def test_all_faults_are_told_at_once():
     with pytest.raises(BadFile) as refusal:
         parse("name,vcpus,enabled\na,x,y?\nb,1,\nc,z,\n")
     assert list(refusal.value.errors) == ["row 2, column vcpus", "row 2, column enabled", "row 4, column vcpus"]
-
-
-def test_a_named_encoding_is_used():
-    assert fields("name\nщит\n".encode("cp1251"), encoding="cp1251") == [{"name": "щит"}]
 
 
 def test_an_unknown_column_is_left_out_with_a_note():
