@@ -1,7 +1,5 @@
 """Public keys that a user keeps to hand. A request holds its own copy, so deleting one changes no guest."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -14,7 +12,8 @@ from portal.accounts import users
 from portal.accounts.models import SshKey
 from portal.accounts.tokens import require_own_or_admin
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.workloads.boot import PublicKey
+from scheduler.actions.workloads import public_keys
+from scheduler.actions.workloads.public_keys import PublicKey
 from scheduler.actors import Actor
 from scheduler.errors import Conflict
 from scheduler.inputs import Input, Line, Name, Reference
@@ -80,8 +79,7 @@ def describe(actor: Actor, keys: Sequence[SshKey]) -> list[SshKeyView]:
 def create(tx: Write, data: NewSshKey) -> SshKey:
     user = lookup.resolve(users.visible(tx.actor), data.user or str(tx.actor.user_id), "user")
     require_own_or_admin(tx.actor, user)
-    _, encoded, *comment = data.public_key.split(maxsplit=2)
-    fingerprint = "SHA256:" + base64.b64encode(hashlib.sha256(base64.b64decode(encoded)).digest()).decode().rstrip("=")
+    comment, fingerprint = data.public_key.split(maxsplit=2)[2:], public_keys.fingerprint(data.public_key)
     if same := user.ssh_keys.filter(fingerprint=fingerprint).first():
         raise Conflict(f"This key is already saved as '{same.name}'.", code="key_exists", field="public_key")
     if user.ssh_keys.count() >= MAX_PER_USER:

@@ -1,6 +1,5 @@
 """What a tenant gives a guest, does to it and learns of it."""
 
-import base64
 from uuid import UUID
 
 import pytest
@@ -9,7 +8,7 @@ from scheduler.agent.client import Unreachable
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Holdings
 from scheduler.models import Ledger
 
-KEY = f"ssh-ed25519 {base64.b64encode(bytes([0, 0, 0, 11]) + b'ssh-ed25519' + bytes(36)).decode()} ann@laptop"
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAlUC3UZzMnSiox+5o7lixix4/w+OSYecKA6uj8eODaR ann@laptop"
 
 
 def power(caller, action, expect=202):

@@ -1,13 +1,12 @@
 """What a guest starts with: keys and user data for a VM, a command and environment for a container."""
 
-import base64
-import binascii
 from typing import Annotated, Any
 
 import orjson
 from django.utils.crypto import salted_hmac
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import Field
 
+from scheduler.actions.workloads.public_keys import PublicKey
 from scheduler.agent.protocol import Container, check_container
 from scheduler.errors import Invalid
 from scheduler.inputs import MAX_KEYS, Input, LongText, Name
@@ -19,23 +18,6 @@ _FIELDS_BY_KIND = {
     Request.Kind.BAREMETAL: ("ssh_keys", "user_data"),
     Request.Kind.CONTAINER: ("command", "environment"),
 }
-
-
-def _public_key(line: str) -> str:
-    if "PRIVATE KEY" in line:
-        raise ValueError("This is a private key. Give the public one, from the file that ends in .pub")
-    key_type, encoded, *_ = *line.split(), "", ""
-    try:
-        # A key's bytes start with its type, after four bytes of length.
-        well_formed = bool(encoded) and base64.b64decode(encoded, validate=True)[4:].startswith(key_type.encode())
-    except (binascii.Error, ValueError):
-        well_formed = False
-    if not (well_formed and line.isprintable()):
-        raise ValueError("Must be one OpenSSH public key, such as ssh-ed25519 AAAA… you@example.org")
-    return line
-
-
-PublicKey = Annotated[str, StringConstraints(strip_whitespace=True, max_length=8192), AfterValidator(_public_key)]
 
 
 class BootInput(Input):

@@ -1,0 +1,38 @@
+"""An OpenSSH public key or certificate, as one line of an `authorized_keys` file."""
+
+import base64
+import hashlib
+from typing import Annotated
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+from pydantic import AfterValidator, StringConstraints
+
+
+def _check(line: str) -> str:
+    if "PRIVATE KEY" in line:
+        raise ValueError("This is a private key. Give the public one, from the file that ends in .pub")
+    try:
+        if line.isprintable() and fingerprint(line):
+            _load(line)
+            return line
+    except (ValueError, IndexError, UnsupportedAlgorithm, NotImplementedError):
+        pass
+    raise ValueError("Must be one whole OpenSSH public key, such as ssh-ed25519 AAAA… you@example.org")
+
+
+def _load(line: str) -> object:
+    if not line.split()[0].endswith("-cert-v01@openssh.com"):
+        return load_ssh_public_key(line.encode())
+    # cryptography reads no certificate of a security key. Imported late: asyncssh adds 0.2 s to a command's start.
+    import asyncssh
+
+    return asyncssh.import_certificate(line.encode())
+
+
+def fingerprint(line: str) -> str:
+    digest = hashlib.sha256(base64.b64decode(line.split()[1], validate=True)).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
+PublicKey = Annotated[str, StringConstraints(strip_whitespace=True, max_length=8192), AfterValidator(_check)]
