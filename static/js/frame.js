@@ -52,6 +52,22 @@
     commands[button?.dataset.do]?.(button);
   });
 
+  // The second half of a double click may land on a button that the first half brought up, such as a review's Save.
+  document.addEventListener("click", (event) => {
+    if (event.detail < 2 || event.target.closest("button")?.type !== "submit" || !event.target.closest("form")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, true);
+
+  // The server saves a form only once, but a second sending would drop the first answer, which may hold a secret.
+  const RESEND_AFTER_MS = 5000;
+  let sentAt = -Infinity;
+  document.addEventListener("submit", (event) => {
+    if (event.defaultPrevented || event.target.method !== "post") return;
+    if (performance.now() - sentAt < RESEND_AFTER_MS) event.preventDefault();
+    else sentAt = performance.now();
+  });
+
   let previousKey = "";
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") {
@@ -72,18 +88,29 @@
   });
 
   document.addEventListener("htmx:afterSettle", ({ detail }) => {
-    if (!detail.target.matches("#dialog, .inline-form")) return;
+    if (!detail.target.matches("#dialog, .inline-form, #form")) return;
     if (detail.target === dialog && !dialog.open) dialog.showModal();
-    focusFirstProblem(detail.target);
+    focusFirstProblem(document.getElementById(detail.target.id));
   });
   dialog?.addEventListener("close", () => dialog.replaceChildren());
 
   function reportFailure(text) {
-    const slot = dialog.open && dialog.querySelector("[data-failure]");
+    const slot = (dialog.open ? dialog : document).querySelector("[data-failure]");
     if (slot) slot.textContent = text;
     else toast(text);
   }
-  document.addEventListener("htmx:sendError", () => reportFailure("The server could not be reached. Try again."));
+  document.addEventListener("htmx:sendError", async ({ detail }) => {
+    // A browser refuses to read a file that changed after it was chosen, and reports that as a network error.
+    const input = detail.elt.querySelector("input[type=file]");
+    const file = input?.files[0];
+    const changed = await file?.slice(0, 1).arrayBuffer().then(() => false, () => true);
+    if (!changed) return reportFailure("The server could not be reached. Try again.");
+    input.value = "";
+    document.getElementById("outcome")?.replaceChildren();
+    reportFailure(`${file.name} has changed since you chose it. Choose it again.`);
+    input.focus();
+  });
+  document.addEventListener("htmx:beforeRequest", ({ detail }) => detail.elt.querySelector("[data-failure]")?.replaceChildren());
   document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
     const plain = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
     reportFailure(plain ? xhr.responseText : `The server answered ${xhr.status}. Reload the page and try again.`);

@@ -39,10 +39,10 @@
 
   document.addEventListener("input", ({ target }) => {
     if (target.matches(".pair input")) showHelp(target.closest(".pair"));
-    // A review describes what was typed before it, so an edit calls for a new one.
+    // A review describes what was typed before it, so an edit calls for a new one. Its seal goes with it.
     const review = target.closest("form")?.querySelector("[data-review]");
     if (review) {
-      target.closest("form").querySelector("[type=submit]").textContent = "Review the impact";
+      target.closest("form").querySelector("[type=submit]").textContent = review.dataset.review;
       review.remove();
     }
   });

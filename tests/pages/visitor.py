@@ -74,6 +74,9 @@ class Page:
         return _words(re.search(rf'id="id_{field}_error".*?</div></div>', self.html, re.DOTALL)[0].partition(">")[2])
 
     def submit(self, **changes):
+        return self.visitor.post(self.url, self.filled(**changes))
+
+    def filled(self, **changes):
         """A dict fills a field of rows; its values may be tuples for more columns."""
         values = self.values
         for name, value in changes.items():
@@ -83,7 +86,7 @@ class Page:
                 values |= {f"{name}-{index}": list(column) for index, column in enumerate(zip(*rows, strict=True))}
             else:
                 values[name] = value
-        return self.visitor.post(self.url, values)
+        return values
 
 
 class Visitor:

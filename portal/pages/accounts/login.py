@@ -69,10 +69,12 @@ def change_password(request: PageRequest) -> HttpResponse:
 
     def save(tx: Write, values: Values) -> Done:
         passwords.change(tx, values["change"])
-        update_session_auth_hash(request, User.objects.get(id=str(tx.actor.user_id)))
         return Done("Changed your password. Your other browsers are logged out.")
 
-    return form_view(request, PasswordForm, title="Change password", submit="Change", save=save, back=url("home"))
+    response = form_view(request, PasswordForm, title="Change password", submit="Change", save=save, back=url("home"))
+    if request.submission.saved:
+        update_session_auth_hash(request, User.objects.get(id=str(request.actor.user_id)))
+    return response
 
 
 routes = [

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -57,7 +58,12 @@ class OwnedForm(PageForm):
 
 class TokenForm(OwnedForm):
     name = forms.CharField(help_text="What will use it, such as terraform or monitoring.")
-    expires_at = TimeField(label="Expires", required=False, help_text="Empty it for a token that never expires.")
+    expires_at = TimeField(
+        label="Expires",
+        required=False,
+        initial=lambda: (timezone.now() + SUGGESTED_LIFE).replace(second=0),
+        help_text="Empty it for a token that never expires.",
+    )
     read_only = forms.BooleanField(label="Read-only", required=False)
 
 
@@ -112,20 +118,18 @@ def token_list(request: PageRequest) -> HttpResponse:
 
 @page(everyone)
 def token_new(request: PageRequest) -> HttpResponse:
-    issued: dict[str, Any] = {}
-
     def save(tx: Write, values: Values) -> Done:
-        issued["token"], issued["secret"] = tokens.create(tx, parse(tokens.NewToken, values))
-        return Done(f"Created {values['name']}.")
+        token, secret = tokens.create(tx, parse(tokens.NewToken, values))
+        example = request.build_absolute_uri(url("api:requests-list"))
+        context = {"title": "Your new token", "example": example, "token": token, "secret": secret}
+        return Done(
+            f"Created {token.name}.", secret_page=partial(render, request, "accounts/token_issued.html", context)
+        )
 
-    initial = {"user": request.GET.get("user"), "expires_at": (timezone.now() + SUGGESTED_LIFE).replace(second=0)}
-    response = form_view(
+    initial = {"user": request.GET.get("user")}
+    return form_view(
         request, TokenForm, title="New API token", submit="Create", initial=initial, save=save, back=url("tokens")
     )
-    if not issued:
-        return response
-    context = {"title": "Your new token", "example": request.build_absolute_uri(url("api:requests-list")), **issued}
-    return render(request, "accounts/token_issued.html", context)
 
 
 @page(everyone)

@@ -1,6 +1,6 @@
 """Join tokens, and the agent on a host's page."""
 
-from typing import Any
+from functools import partial
 from uuid import UUID
 
 from django import forms
@@ -100,22 +100,20 @@ def token_list(request: PageRequest) -> HttpResponse:
 
 @page(admins)
 def token_new(request: PageRequest) -> HttpResponse:
-    issued: dict[str, Any] = {}
+    initial, title = {"host": request.GET.get("host", "")}, "Enrol hosts"
 
     def save(tx: Write, values: Values) -> Done:
-        issued["token"], issued["secret"] = actions.create(tx, parse(actions.NewJoinToken, values))
-        return Done(f"Created {issued['token'].name}.")
+        token, secret = actions.create(tx, parse(actions.NewJoinToken, values))
+        server = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
+        command = f"MOORAGE_TOKEN={secret} moorage agent --url {server} --driver libvirt"
+        context = {"title": title, "command": command, "token": token}
+        return Done(
+            f"Created {token.name}.", secret_page=partial(render, request, "fleet/join_token_issued.html", context)
+        )
 
-    initial, title = {"host": request.GET.get("host", "")}, "Enrol hosts"
-    response = form_view(
+    return form_view(
         request, JoinTokenForm, title=title, submit="Make a token", initial=initial, save=save, back=url("join-tokens")
     )
-    if not issued:
-        return response
-    # In place of the usual redirect, since the secret is stored nowhere, not even in the session.
-    server = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
-    command = f"MOORAGE_TOKEN={issued['secret']} moorage agent --url {server} --driver libvirt"
-    return render(request, "fleet/join_token_issued.html", {"title": title, "command": command, **issued})
 
 
 def panel(host: Provider) -> agents.AgentView | None:

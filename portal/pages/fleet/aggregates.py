@@ -33,7 +33,8 @@ from portal.pages.kit import (
     page,
     url,
 )
-from portal.pages.kit.forms import CHANGED_MEANWHILE, Values
+from portal.pages.kit.forms import Values
+from portal.pages.kit.lists import changed_among
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import aggregates as actions
 from scheduler.actors import Actor
@@ -41,6 +42,7 @@ from scheduler.engine import metadata as keys
 from scheduler.errors import NotFound
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Provider
+from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots, usage
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.imports import exports
@@ -181,7 +183,6 @@ def edit_metadata(request: PageRequest, id: UUID) -> HttpResponse:
         MetadataForm,
         title=f"Edit the metadata of {row.name}",
         initial={"metadata": row.metadata},
-        version=(row.metadata, CHANGED_MEANWHILE),
         review=impact.review,
         save=save,
         back=url("aggregate", id),
@@ -210,7 +211,8 @@ def paste_hosts(request: PageRequest, id: UUID) -> HttpResponse:
 
     def save(tx: Write, values: Values) -> Done:
         actions.change_hosts(tx, aggregates.find(tx.actor, str(id)), parse(actions.MembershipChange, values))
-        return Done(f"Added {badges.counted(len(values['add']), 'host')} to {name}.")
+        named = lookup.resolve_all(Provider.objects.all(), values["add"], "host", "add")
+        return changed_among(tx, list({host.id for host in named}), "Added {}.", "host")
 
     title, back = f"Add hosts to {name}", url("aggregate", id)
     return form_view(request, HostNamesForm, title=title, submit="Add", review=impact.review, save=save, back=back)

@@ -80,7 +80,8 @@ def _other_classes(host: hosts.HostView) -> SafeString:
 
 def set_enabled(tx: Write, rows: list[Provider], values: Values, *, enabled: bool) -> None:
     change = parse(actions.HostChange, {**values, "enabled": enabled})
-    actions.update_all(tx, [(host, change) for host in rows])
+    # A host that an admin has disabled already keeps the reason given then.
+    actions.update_all(tx, [(host, change) for host in rows if enabled or not host.disabled_by_admin])
 
 
 def change_membership(tx: Write, aggregate: Aggregate, verb: str, rows: list[Provider]) -> None:
@@ -175,7 +176,11 @@ def _consumers(actor: Actor, host: Provider) -> dict[str, Any]:
 
 @page(admins)
 def host_switch(request: PageRequest, id: UUID, enabled: bool) -> HttpResponse:
-    name, verb = hosts.find(request.actor, str(id)).name, "Enable" if enabled else "Disable"
+    row, verb = hosts.find(request.actor, str(id)), "Enable" if enabled else "Disable"
+    name, state = (
+        row.name,
+        f"disabled ({row.disabled_reason or 'no reason given'})" if row.disabled_by_admin else "enabled",
+    )
 
     def save(tx: Write, values: Values) -> Done:
         change = parse(actions.HostChange, {**values, "enabled": enabled})
@@ -183,6 +188,7 @@ def host_switch(request: PageRequest, id: UUID, enabled: bool) -> HttpResponse:
         return Done(f"{verb}d {name}.")
 
     shared: dict[str, Any] = {"title": f"{verb} {name}?", "submit": verb, "save": save, "back": url("host", id)}
+    shared["version"] = state, f"Meanwhile {name} was {state}, so nothing was done. Confirm again to go on."
     if enabled:
         return form_view(request, question="It takes new requests again, those that wait included.", **shared)
     return form_view(request, DisableForm, question=DISABLING, **shared)

@@ -77,7 +77,8 @@ def holder(machine: machines.MachineView) -> str:
 
 def _maintenance(on: bool) -> Any:
     def run(tx: Write, rows: list[Provider], values: Values) -> None:
-        for row in rows:
+        # A machine that an admin has taken out already keeps the reason given then.
+        for row in (row for row in rows if not (on and row.disabled_by_admin)):
             actions.set_maintenance(tx, row, parse(actions.Maintenance, {**values, "maintenance": on}))
 
     return run
@@ -186,7 +187,8 @@ def machine_clean(request: PageRequest, id: UUID) -> HttpResponse:
 def machine_import(request: PageRequest) -> HttpResponse:
     def save(tx: Write, values: Values) -> Done:
         result = ironic.sync(tx, ironic.read(values["file"].read(limits.MAX_BYTES + 1)), prune=values["prune"])
-        return Done(" ".join([ironic.summary(result), *result["notes"][:5]]))
+        summary = " ".join([ironic.summary(result), *result["notes"][:5]])
+        return Done(summary, unchanged=summary)
 
     return form_view(request, NodesForm, title="Import from Ironic", submit="Import", save=save, back=url("machines"))
 

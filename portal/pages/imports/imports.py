@@ -3,21 +3,22 @@
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import path
-from django_htmx.http import HttpResponseClientRedirect
 
-from portal.pages.kit import PageForm, PageRequest, members, page, url
-from portal.pages.kit.forms import digest
-from scheduler.actions.accounting import ledger
+from portal.pages.kit import Done, PageForm, PageRequest, members, page, url
+from portal.pages.kit.digests import digest
+from portal.pages.kit.forms import Values
+from portal.pages.kit.reviews import Change
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports import imports
 from scheduler.actors import Actor
-from scheduler.errors import Forbidden, Refusal, Stale
-from scheduler.files import KINDS, BadFile, ParsedFile, Problem, limits, read_file
+from scheduler.errors import Forbidden, Refusal
+from scheduler.files import KINDS, BadFile, Problem, limits, read_file
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS
 
+CHANGED_SINCE_PREVIEW = "Something changed since the preview, so nothing was imported. Check this new one."
 ENCODINGS = {
     "": "Detect",
     "cp1250": "Central European (Windows-1250)",
@@ -54,17 +55,9 @@ def upload(request: PageRequest) -> HttpResponse:
     form = UploadForm(*sent, actor=request.actor, initial={"kind": request.GET.get("kind")})
     context: dict[str, Any] = {"title": "Import", "form": form, "columns": _columns(request.actor)}
     if form.is_valid():
-        values = form.cleaned_data
         try:
-            file = read_file(values["kind"], values["file"].read(limits.MAX_BYTES + 1), values["encoding"])
-            if "confirm" in request.POST:
-                try:
-                    return _import(request, file)
-                except Stale as stale:
-                    context["stale"] = stale.message
-            with ledger.write(request.actor, dry_run=True) as tx:
-                context["result"] = result = imports.import_file(tx, file)
-            context |= {"reviewed": digest(result), "to_write": result["created"] + result["updated"]}
+            if done := _preview_or_import(request, form.cleaned_data, context):
+                return request.submission.respond(done)
         except Forbidden:
             raise
         except Refusal as refusal:
@@ -74,13 +67,25 @@ def upload(request: PageRequest) -> HttpResponse:
     return render(request, "imports/preview.html" if request.htmx else "imports/upload.html", context)
 
 
-def _import(request: PageRequest, file: ParsedFile) -> HttpResponse:
-    with ledger.write(request.actor) as tx:
+def _preview_or_import(request: PageRequest, values: Values, context: dict[str, Any]) -> Done | None:
+    file = read_file(values["kind"], values["file"].read(limits.MAX_BYTES + 1), values["encoding"])
+
+    def save(tx: Write) -> Done:
         result = imports.import_file(tx, file)
-        if request.POST["confirm"] not in ("", digest(result)):
-            raise Stale("Something changed since the preview, so nothing was imported. Check this new one.")
-    messages.success(request, imports.summary(result))
-    return (HttpResponseClientRedirect if request.htmx else redirect)(url(file.kind))
+        context.update(result=result, to_write=result["created"] + result["updated"])
+        return Done(imports.summary(result), unchanged=imports.summary(result))
+
+    def describe(tx: Write) -> str:
+        return digest(context["result"])
+
+    # Without scripts the file cannot outlast a preview, so that button imports with no seal.
+    seal = request.POST.get("confirm")
+    change = Change(request, save, values, url(file.kind), None if seal == "" else describe)
+    outcome = change.review() if seal is None else change.commit(seal)
+    if isinstance(outcome, Done):
+        return outcome
+    context.update(reviewed=outcome.seal, stale=seal and CHANGED_SINCE_PREVIEW)
+    return None
 
 
 def _columns(actor: Actor) -> dict[str, list[str]]:

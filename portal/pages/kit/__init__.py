@@ -5,9 +5,10 @@ from portal.pages.kit.access import PageRequest, admins, everyone, fleet_viewers
 from portal.pages.kit.badges import Button, url
 from portal.pages.kit.editors import Editor, described
 from portal.pages.kit.fields import AmountsField, NamesField, PairsField, Suggest, TimeField
-from portal.pages.kit.forms import Done, PageForm, form_view
+from portal.pages.kit.forms import PageForm, form_view
 from portal.pages.kit.listings import Bulk, Column, Filter, Listing, name_column
 from portal.pages.kit.lists import list_view
+from portal.pages.kit.submissions import Done
 
 __all__ = [
     "AmountsField",

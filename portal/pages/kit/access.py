@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, tzinfo
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
@@ -18,6 +18,7 @@ from django_htmx.middleware import HtmxDetails
 
 from portal.accounts import identity
 from portal.http import rates
+from portal.pages.kit.submissions import Repeat, Submission
 from scheduler.actors import MEMBER, Actor
 from scheduler.errors import Forbidden, Refusal
 from scheduler.queries.accounting import snapshots
@@ -33,6 +34,11 @@ class PageRequest(HttpRequest):
     actor: Actor
     htmx: HtmxDetails
     revision: int
+    submission: Submission
+    view: Callable[[], HttpResponse]
+    """Runs the view again."""
+    only_opening: bool
+    """Set while `staleness` does so."""
 
 
 def everyone(actor: Actor) -> bool:
@@ -79,16 +85,30 @@ def page(who: Who) -> Callable[[View], View]:
                 return HttpResponse(refusal.message, "text/plain; charset=utf-8", 429, headers=refusal.headers)
             # Read before the page's data, so that its socket misses no change.
             request.revision = snapshots.head().revision
+            request.submission, request.only_opening = Submission(request), False
+            request.view = partial(view, request, **arguments)
             with timezone.override(_browser_zone(request)):
-                try:
-                    require(who, request.actor)
-                    return view(request, **arguments)
-                except Refusal as refusal:
-                    return _refused(request, refusal)
+                return _answer(request, who)
 
         return guarded
 
     return decorate
+
+
+def _answer(request: PageRequest, who: Who) -> HttpResponse:
+    submission = request.submission
+    if first := submission.first_result():
+        return submission.respond(first)
+    try:
+        require(who, request.actor)
+        response = request.view()
+    except Repeat:
+        return _answer(request, who)
+    except Refusal as refusal:
+        response = _refused(request, refusal)
+    # A twin that was saved meanwhile may be why this one found its object gone, or its form stale.
+    first = submission.first_result()
+    return submission.respond(first) if first else response
 
 
 def _to_login(request: PageRequest) -> HttpResponse:

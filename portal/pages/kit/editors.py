@@ -1,6 +1,5 @@
 """The add, edit and delete pages of a noun whose actions are `create`, `update` and `delete`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -10,8 +9,10 @@ from django.urls import URLPattern, path
 
 from portal.pages.kit.access import PageRequest, View, Who, admins, page
 from portal.pages.kit.badges import Button, url
-from portal.pages.kit.forms import CHANGED_MEANWHILE, Done, PageForm, Values, form_view
+from portal.pages.kit.forms import PageForm, Values, form_view
 from portal.pages.kit.listings import Bulk
+from portal.pages.kit.reviews import Describe
+from portal.pages.kit.submissions import Done
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import NotFound
@@ -41,8 +42,10 @@ class Editor:
     deleting: str
     """What a delete brings with it."""
     who: Who = admins
-    review: Callable[[Write], str] | None = None
+    review: Describe | None = None
     """Shown before an edit or a delete."""
+    warning: Describe | None = None
+    """The same, but only when it has something to say."""
 
     def routes(self, list_view: View, detail_view: View) -> list[URLPattern]:
         """Named "NOUNs", "NOUN", "NOUN-new", "NOUN-edit" and "NOUN-delete"."""
@@ -64,7 +67,16 @@ class Editor:
             for row in rows:
                 self.actions.delete(tx, row)
 
-        return Bulk("Delete", run, "Deleted {}.", question=self.deleting, danger=True, review=self.review, who=self.who)
+        return Bulk(
+            "Delete",
+            run,
+            "Deleted {}.",
+            question=self.deleting,
+            danger=True,
+            review=self.review,
+            warning=self.warning,
+            who=self.who,
+        )
 
     def add(self, request: PageRequest) -> HttpResponse:
         def save(tx: Write, values: Values) -> Done:
@@ -86,8 +98,8 @@ class Editor:
             self.form,
             title=f"Edit {view['name']}",
             initial=view,
-            version=([view.get(field) for field in self.form.base_fields], CHANGED_MEANWHILE),
             review=self.review,
+            warning=self.warning,
             save=save,
             back=url(self.noun, id),
         )
@@ -107,6 +119,7 @@ class Editor:
             submit="Delete",
             danger=True,
             review=self.review,
+            warning=self.warning,
             save=save,
             back=back,
         )

@@ -1,33 +1,23 @@
 """One view for every form and confirmation, as a page, in the dialog or inline."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
-import orjson
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
-from django_htmx.http import HttpResponseClientRedirect
+from django.shortcuts import render
 
+from portal.pages.kit import staleness
 from portal.pages.kit.access import PageRequest
-from scheduler.actions.accounting import ledger
+from portal.pages.kit.reviews import REVIEW_IS_NEW, Change, Describe, Review
+from portal.pages.kit.submissions import Done
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Forbidden, NotFound, Refusal
 
 Values = dict[str, Any]
-CHANGED_MEANWHILE = "This was changed by someone else while you were editing. Save again to replace their change."
+NO_IMPACT = "This affects nothing else."
 _CSS = {"checkbox": "form-check-input", "select": "form-select"}
-
-
-@dataclass(frozen=True)
-class Done:
-    message: str
-    url: str = ""
-    """Where to go next, if not `back`."""
 
 
 class PageForm(forms.Form):
@@ -47,6 +37,8 @@ class PageForm(forms.Form):
             attrs = field.widget.attrs
             attrs.setdefault("class", _CSS.get(getattr(field.widget, "input_type", ""), "form-control"))
             attrs.setdefault("autofocus", index == 0 and not self.is_bound)
+            if field.widget.needs_multipart_form:
+                attrs["hx-preserve"] = True  # A server cannot put the chosen file back into a form that it renders.
 
     def adapt(self, actor: Actor) -> None:
         """Set choices, and drop the fields that do not apply. `self.initial` holds the object being edited."""
@@ -90,10 +82,6 @@ class PageForm(forms.Form):
         return any(field.errors for field in self.advanced_fields())
 
 
-def digest(value: object) -> str:
-    return hashlib.blake2b(orjson.dumps(value, default=str, option=orjson.OPT_SORT_KEYS), digest_size=12).hexdigest()
-
-
 def form_view(
     request: PageRequest,
     form_class: type[PageForm] = PageForm,
@@ -105,58 +93,69 @@ def form_view(
     question: str = "",
     danger: bool = False,
     initial: Mapping[str, Any] | None = None,
-    review: Callable[[Write], str] | None = None,
+    review: Describe | None = None,
+    warning: Describe | None = None,
     preview: Callable[[Any], str] | None = None,
     carried: Sequence[tuple[str, str]] = (),
     version: tuple[object, str] | None = None,
     opening: bool = False,
 ) -> HttpResponse:
-    """`save` runs inside a ledger write, and should look its rows up there.
+    """`save` runs inside a ledger write, and should look its rows up there. The view itself must only read.
 
-    `review` is given a dry run of `save` and returns HTML, which the user sees before the real one. `preview` is given
-    the form as it is being filled, valid or not, and returns HTML for the panel beside it. `version` is a value that
-    must not change while the form is open, and what to say if it does. `opening` marks a POST that only opens the form.
+    The form is stale once `title`, `question` or a field's value in `initial` has changed, so a default that follows
+    the clock belongs on its field. `version` is a further value that must not change, and what to say if it does.
+    `review` returns HTML, which the user sees before saving. A `warning` is a review that is skipped when it is empty.
+    `preview` is given the form as it is being filled, valid or not, and returns HTML for the panel beside it.
+    `opening` marks a POST that only opens the form.
     """
     sent = request.method == "POST" and not opening
     data = (request.POST, request.FILES) if sent else ()
     form = form_class(*data, actor=request.actor, initial=dict(initial or {}))
     if preview and request.htmx.target == "preview":
         return HttpResponse(preview(form))
-    hidden, reviewed, blocked = list(carried), "", False
-    if version:
-        hidden.append(("version", digest(version[0])))
-        if sent and request.POST.get("version", hidden[-1][1]) != hidden[-1][1]:
-            form.add_error(None, version[1])
+    shown = staleness.Shown(form, initial or {}, [title, question], version)
+    if request.only_opening:
+        raise staleness.Opened(shown)
+    sent_version, seal = (request.POST.get(name, "") if sent else "" for name in ("version", "reviewed"))
+    if sent_version:
+        shown.refuse_if_not(sent_version)
+
+    def save_unless_stale(tx: Write) -> Done:
+        if sent_version:
+            staleness.require_unchanged(request, shown)
+        return save(tx, form.values() if sent else {})
+
+    describe = (lambda tx: review(tx) or NO_IMPACT) if review else warning
+    outcome: Done | Review | None = None
+    blocked = False
     # A confirmation has nothing to fill in, so its review can be shown at once.
-    if form.is_valid() or (review and not sent and not form.fields):
-        values = form.values() if sent else {}
-        trial = review if not sent or request.POST.get("reviewed") != digest(values) else None
+    if form.is_valid() or (describe and not sent and not form.fields):
+        change = Change(request, save_unless_stale, form.cleaned_data if sent else {}, back, describe)
         try:
-            with ledger.write(request.actor, dry_run=bool(trial)) as tx:
-                done = save(tx, values)
-                shown = trial(tx) if trial else ""
+            outcome = change.commit(seal) if sent and (seal or not review) else change.review()
+        except staleness.Overtaken:
+            return request.view()
         except (Forbidden, NotFound):
             raise
         except Refusal as refusal:
             if not sent:
                 form, blocked = form_class({}, actor=request.actor), True
             form.show(refusal)
-        else:
-            if not trial:
-                messages.success(request, done.message)
-                return (HttpResponseClientRedirect if request.htmx else redirect)(done.url or back)
-            reviewed = shown
-            hidden.append(("reviewed", digest(values)))
+    if isinstance(outcome, Done):
+        return request.submission.respond(outcome)
     context = {
         "form": form,
         "title": title,
         "question": question,
-        "submit": "Review the impact" if review and not reviewed else submit,
+        "submit": "Review the impact" if review and not outcome else submit,
+        "submit_unreviewed": "Review the impact" if review else submit,
         "danger": danger,
         "blocked": blocked,
         "back": back,
-        "hidden": hidden,
-        "reviewed": reviewed,
+        "hidden": [*carried, ("version", str(shown)), ("submission", request.submission.key)],
+        "review": outcome,
+        "review_note": REVIEW_IS_NEW if seal else "",
         "has_preview": bool(preview),
     }
-    return render(request, "kit/form_fragment.html" if request.htmx else "kit/form_page.html", context)
+    in_page = not request.htmx or request.htmx.target == "form"
+    return render(request, "kit/form_page.html" if in_page else "kit/form_fragment.html", context)

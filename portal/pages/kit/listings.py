@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from portal.pages.kit import badges
 from portal.pages.kit.access import Who, admins, everyone
 from portal.pages.kit.forms import PageForm, Values
+from portal.pages.kit.reviews import Describe
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 
@@ -53,13 +54,14 @@ class Bulk:
     label: str
     run: Callable[[Write, list[Any], Values], object]
     done: str
-    """Such as "Disabled {}.", where {} becomes "3 hosts"."""
+    """Such as "Disabled {}.", where {} becomes "3 hosts". Only the rows that changed are counted."""
     form: type[PageForm] = PageForm
     question: str = ""
     danger: bool = False
-    review: Callable[[Write], str] | None = None
+    review: Describe | None = None
     who: Who = admins
     most: int = 1000
+    warning: Describe | None = None
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from django.utils.safestring import SafeString, mark_safe
 from portal.pages.kit import badges
 from portal.pages.kit.access import PageRequest, require
 from portal.pages.kit.fields import Suggest
-from portal.pages.kit.forms import Done, Values, form_view
+from portal.pages.kit.forms import Values, form_view
 from portal.pages.kit.listings import Column, Filter, Listing
+from portal.pages.kit.submissions import Done
 from scheduler.actions.accounting.ledger import Write
 from scheduler.db.chunks import chunked
 from scheduler.errors import Invalid, TooLarge
@@ -188,6 +189,14 @@ def _export(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespo
     )
 
 
+def changed_among(tx: Write, ids: Sequence[object], done: str, noun: str, nouns: str = "") -> Done:
+    """Says `done` of those that the write changed, and counts the rest."""
+    changed = len(tx.changed_ids().intersection(map(str, ids)))
+    rest = f"{badges.counted(len(ids) - changed, noun, nouns)} needed no change." if changed < len(ids) else ""
+    message = done.format(badges.counted(changed, noun, nouns)) if changed else "Nothing changed:"
+    return Done(f"{message} {rest}".strip(), unchanged=f"Nothing changed: {rest}")
+
+
 def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpResponse:
     action = next((each for each in listing.bulk if each.label == request.POST.get("bulk")), None)
     if action is None:
@@ -209,7 +218,7 @@ def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespons
 
     def save(tx: Write, values: Values) -> Done:
         action.run(tx, _fetch(rows, keys), values)
-        return Done(action.done.format(these))
+        return changed_among(tx, keys, action.done, listing.noun, listing.nouns)
 
     carried = [(name, value) for name in ("bulk", "picked", "everything") for value in request.POST.getlist(name)]
     return form_view(
@@ -220,6 +229,7 @@ def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespons
         submit=action.label,
         danger=action.danger,
         review=action.review,
+        warning=action.warning,
         save=save,
         back=request.get_full_path(),
         carried=[*carried, ("confirmed", "yes")],

@@ -27,7 +27,7 @@ from portal.pages.kit import (
     page,
     url,
 )
-from portal.pages.kit.forms import CHANGED_MEANWHILE, Values
+from portal.pages.kit.forms import Values
 from portal.pages.leases import lease_timeline
 from portal.pages.leases.lease_forms import LeaseEditForm, LeaseForm
 from portal.pages.leases.time_axis import Axis
@@ -155,10 +155,9 @@ def lease_edit(request: PageRequest, id: UUID) -> HttpResponse:
     def save(tx: Write, values: Values) -> Done:
         return Done(f"Saved {actions.update(tx, leases.find(tx.actor, str(id)), parse(LeaseChange, values)).name}.")
 
-    version = [lease[field] for field in LeaseEditForm.base_fields], CHANGED_MEANWHILE
     initial = lease | {field: lease[field].replace(microsecond=0) for field in ("start", "end")}
     title, back = f"Edit {row.name}", url("lease", id)
-    return form_view(request, LeaseEditForm, title=title, initial=initial, version=version, save=save, back=back)
+    return form_view(request, LeaseEditForm, title=title, initial=initial, save=save, back=back)
 
 
 @page(members)

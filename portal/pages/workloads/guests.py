@@ -9,7 +9,8 @@ from django.shortcuts import render
 from django.urls import path
 
 from portal.pages.kit import Button, Done, PageRequest, everyone, form_view, members, page, url
-from portal.pages.kit.forms import Values, digest
+from portal.pages.kit.digests import digest
+from portal.pages.kit.forms import Values
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import guests as actions
 from scheduler.actors import Actor

@@ -31,7 +31,7 @@ from portal.pages.kit import (
     url,
 )
 from portal.pages.kit.editors import import_buttons
-from portal.pages.kit.forms import CHANGED_MEANWHILE, Values
+from portal.pages.kit.forms import Values
 from portal.pages.moves import new_move
 from portal.pages.workloads import guests, new_request
 from portal.pages.workloads.request_forms import ForceForm, ReportForm, RequestEditForm
@@ -154,9 +154,8 @@ def request_edit(request: PageRequest, id: UUID) -> HttpResponse:
         saved = actions.update(tx, requests.find(tx.actor, str(id)), parse(RequestChange, values))
         return Done(f"Saved {saved.name}.")
 
-    version = [item[field] for field in RequestEditForm.base_fields], CHANGED_MEANWHILE
     title, back = f"Edit {row.name}", url("request", id)
-    return form_view(request, RequestEditForm, title=title, initial=item, version=version, save=save, back=back)
+    return form_view(request, RequestEditForm, title=title, initial=item, save=save, back=back)
 
 
 @page(members)

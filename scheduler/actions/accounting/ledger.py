@@ -108,6 +108,11 @@ class Write:
             self.audit(noun, row, before, after)
             self.emit(events.TYPES[noun, _verb(before, after)], events.Named(id=row.id, name=row.name), **audience)
 
+    def changed_ids(self) -> set[str]:
+        """The objects that this write has announced or audited so far."""
+        announced = {event["key"].rpartition("/")[2] for event in self._events}
+        return announced | {str(entry["object_id"]) for entry in self._audit}
+
     def settle(self) -> None:
         """Run the hooks. A preview calls this before it reads what the write would leave."""
         for hook in before_commit:
