@@ -9,12 +9,12 @@ import io
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from http import HTTPStatus
 from string import punctuation
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote_from_bytes
 
 from a2wsgi.wsgi import build_environ
@@ -34,12 +34,10 @@ MAX_BODY_BYTES = limits.MAX_BYTES + 2**20
 MAX_BUFFERED_BYTES = 256 * 2**20
 SMALL_BODY_BYTES = 2**16
 BODY_SILENCE_SECONDS = 30.0
-LOOK_UP_THREADS = 2
 _GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
 
 Scope = dict[str, Any]
 Environ = dict[str, Any]
-Result = TypeVar("Result")
 Headers = dict[bytes, bytes]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -62,9 +60,6 @@ class Gateway:
         self._threads = ThreadPoolExecutor(threads, "http")
         # Probes have threads of their own, so that they are answered when the others are all busy.
         self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
-        # So have look-ups, so that a user's first call does not wait behind other people's slow ones.
-        self._look_up_queue = FairQueue(LOOK_UP_THREADS)
-        self._look_up_threads = ThreadPoolExecutor(LOOK_UP_THREADS, "look-up")
         self._owners = callers.Owners()
         self._buffered = 0
 
@@ -95,7 +90,7 @@ class Gateway:
         if probe := self._probes.get(scope["path"]):
             # A load balancer asks by address, which is not one of the allowed names.
             environ = _environ(scope | {"headers": [(b"host", b"localhost")]}, io.BytesIO())
-            return await _on(probe, self._call_django, environ)
+            return await self._on(probe, environ)
         body = io.BytesIO()
         try:
             if b"content-length" in headers or b"transfer-encoding" in headers:
@@ -111,22 +106,13 @@ class Gateway:
 
     async def _in_turn(self, environ: Environ) -> Reply:
         credentials, address = callers.Credentials.of(environ), environ.get("REMOTE_ADDR")
-        owner = await self._owner(credentials, address) if any(credentials) else None
+        owner = await self._owners.of(credentials, address)
         async with self._queue.take(owner or ("address", address)):
-            reply = await _on(self._threads, self._call_django, environ)
+            reply = await self._on(self._threads, environ)
         if reply.status == 401:
             # Whoever still holds a revoked token must not use up its user's share.
             self._owners.forget(credentials)
         return reply
-
-    async def _owner(self, credentials: callers.Credentials, address: str | None) -> Hashable | None:
-        if owner := self._owners.get(credentials):
-            return owner
-        async with self._look_up_queue.take(address):
-            owner = self._owners.get(credentials) or await _on(self._look_up_threads, callers.look_up, credentials)
-            if owner:
-                self._owners.remember(credentials, owner)
-        return owner
 
     async def _read(self, body: io.BytesIO, announced: int, receive: Receive) -> None:
         more = True
@@ -148,6 +134,10 @@ class Gateway:
             self._buffered += body.write(message.get("body", b""))
             more = message.get("more_body", False)
 
+    async def _on(self, threads: ThreadPoolExecutor, environ: Environ) -> Reply:
+        in_context = contextvars.copy_context().run
+        return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, environ)
+
     def _call_django(self, environ: Environ) -> Reply:
         reply = Reply(0, [], b"")
 
@@ -160,10 +150,6 @@ class Gateway:
         finally:
             chunks.close()
         return reply
-
-
-async def _on(threads: ThreadPoolExecutor, function: Callable[[Any], Result], argument: Any) -> Result:
-    return await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, function, argument)
 
 
 def _environ(scope: Any, body: Any) -> Environ:

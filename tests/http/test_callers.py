@@ -27,15 +27,13 @@ def running_at_once(monkeypatch):
 
     async def run(calls):
         site = Site(20)
-        queue = site.gateway._queue
-        sent = asyncio.gather(*(site.http.get("/hold", headers=headers) for headers in calls))
         try:
-            while len(site.started) + queue._waiting < len(calls) or len(site.started) < sum(queue._running.values()):
-                await asyncio.sleep(0.01)
-            return len(site.started)
+            sent = await site.send_held(calls)
+            running = sum(site.gateway._queue._running.values())
         finally:
             site.release.set()
-            await sent
+        await asyncio.gather(*sent)
+        return running
 
     return lambda calls: asyncio.run(asyncio.wait_for(run(calls), 30))
 
@@ -64,12 +62,17 @@ def test_calls_with_made_up_credentials_share_their_address(running_at_once):
     assert running_at_once(calls) == 8
 
 
-def test_only_the_credentials_that_were_used_last_are_remembered(monkeypatch):
+def test_a_credential_is_looked_up_once_until_it_is_crowded_out_or_refused(monkeypatch):
+    looked_up = []
     monkeypatch.setattr(callers, "MAX_REMEMBERED", 2)
-    owners = callers.Owners()
-    first, second, third = (callers.Credentials(token, None, None) for token in "abc")
-    owners.remember(first, "ann")
-    owners.remember(second, "bob")
-    owners.get(first)
-    owners.remember(third, "cy")
-    assert [owners.get(each) for each in (first, second, third)] == ["ann", None, "cy"]
+    monkeypatch.setattr(callers, "look_up", lambda credentials: looked_up.append(credentials.bearer) or "ann")
+
+    async def run():
+        owners = callers.Owners()
+        for token in "abacab":
+            await asyncio.gather(*(owners.of(callers.Credentials(token, None, None), "::1") for _ in range(3)))
+        owners.forget(callers.Credentials("a", None, None))
+        await owners.of(callers.Credentials("a", None, None), "::1")
+
+    asyncio.run(run())
+    assert looked_up == list("abcba")

@@ -24,10 +24,21 @@ class Site:
         start_response("200 OK", [("Seen-Id", logs.request_id.get())])
         yield environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH", 0)))
 
+    async def send_held(self, calls):
+        """Each call is given by its headers. Returns when all of them are running or waiting for a thread."""
+        queue = self.gateway._queue
+
+        def running():
+            return sum(queue._running.values())
+
+        expected = running() + queue._waiting + len(calls)
+        sent = [asyncio.create_task(self.http.get("/hold", headers=headers)) for headers in calls]
+        while not self.release.is_set() and running() + queue._waiting + sum(call.done() for call in sent) < expected:
+            await asyncio.sleep(0.005)
+        return sent
+
     async def hold(self, caller, count):
-        calls = [asyncio.create_task(self.http.get("/hold", headers={"X-Auth-Token": caller})) for _ in range(count)]
-        await asyncio.sleep(0.05)
-        return calls
+        return await self.send_held([{"X-Auth-Token": caller}] * count)
 
 
 def with_site(test):
