@@ -1,6 +1,6 @@
 """One demand against one snapshot: every hard rule, then scores, then the layout within the best host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,8 +16,6 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
 BEST_SHOWN = 3
-# Lower than any real score can be, since multipliers are bounded.
-FAILED_HOST_PENALTY = -1e8
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +46,10 @@ def fixed_verdict(topology: Topology, demand: Demand) -> Verdict:
     return topology.memo(replace(demand, until=None) if demand.until else demand, compute)
 
 
-def verdict(snapshot: Snapshot, demand: Demand) -> Verdict:
-    """The hosts that pass every rule. One with children or pools must still pass `layout`."""
+def verdict(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Verdict:
+    """The hosts that pass every rule, and the caller's checks. One with children or pools must still pass `layout`."""
     snapshot, fixed = seen_by(snapshot, demand), fixed_verdict(snapshot.topology, demand)
-    checks = [check for _, rule in LIVE_RULES for check in rule(snapshot, demand)]
+    checks = [check for _, rule in LIVE_RULES for check in rule(snapshot, demand)] + list(also)
     passing, steps = explain.narrow(fixed.passing, checks)
     return Verdict(fixed.checks + checks, fixed.steps + steps, passing)
 
@@ -66,9 +64,9 @@ def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) 
     return trees.first_allocation(seen_by(snapshot, demand), query, slot, budget, pack=pack)
 
 
-def decide(snapshot: Snapshot, demand: Demand) -> Decision:
+def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Decision:
     snapshot = seen_by(snapshot, demand)
-    topology, found = snapshot.topology, verdict(snapshot, demand)
+    topology, found = snapshot.topology, verdict(snapshot, demand, also)
     budget = trees.Budget()
     best: list[tuple[int, Ranked, Allocation]] = []
     unfit = []
@@ -113,7 +111,7 @@ def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask) -> Iterator[tupl
     for part in parts.values():
         scores += part
     if demand.failed_hosts:
-        scores += FAILED_HOST_PENALTY * columns.among(snapshot.topology, demand.failed_hosts)[slots]
+        scores -= (np.ptp(scores) + 1) * columns.among(snapshot.topology, demand.failed_hosts)[slots]
     for _ in range(len(slots)):
         index = scores.argmax()
         scores[index] = -np.inf
@@ -142,8 +140,12 @@ def add_terms(
 def take(snapshot: Snapshot, demand: Demand, decision: Decision) -> None:
     """Make the pick count in a private snapshot, for the decisions that follow."""
     assert decision.host
+    hold(snapshot, demand, decision.host, decision.allocation)
+
+
+def hold(snapshot: Snapshot, demand: Demand, host: str, allocation: Allocation) -> None:
     delta = Delta()
-    delta.add_allocation(decision.allocation)
-    delta.add_presence(decision.host, guest=True, busy=True, group=demand.group)
-    add_terms(delta, snapshot, demand, decision.host, decision.allocation)
+    delta.add_allocation(allocation)
+    delta.add_presence(host, guest=True, busy=True, group=demand.group)
+    add_terms(delta, snapshot, demand, host, allocation)
     snapshot.apply(delta)

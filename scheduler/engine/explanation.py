@@ -1,5 +1,7 @@
 """The record of why a host was chosen, or why none was."""
 
+from typing import NotRequired
+
 import numpy as np
 from typing_extensions import TypedDict
 
@@ -45,6 +47,8 @@ class Explanation(TypedDict):
     rules: list[Step]
     best: list[Ranked]
     nearest_misses: list[Miss]
+    note: NotRequired[str]
+    """For a move: what it gives up, such as the request's candidate hosts."""
 
 
 def narrow(remaining: Mask, checks: list[Check]) -> tuple[Mask, list[Step]]:

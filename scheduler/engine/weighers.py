@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scheduler.engine import columns, fragmentation
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
-from scheduler.engine.records import BUSY, GUESTS
+from scheduler.engine.records import BUSY, GUESTS, Group
 from scheduler.engine.rules import groups
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Mask, Topology
@@ -128,4 +128,25 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
                 parts[name] = np.zeros(len(slots))
                 parts[name][packs] = shares
                 parts[name] *= multipliers if isinstance(multipliers, float) else multipliers[slots]
+    if (group := snapshot.groups.get(demand.group or "")) and _weigher_of(group) in parts:
+        parts[_weigher_of(group)] -= _soft_rule_penalty(snapshot, demand, group, slots, sum(parts.values()))
     return parts
+
+
+def _weigher_of(group: Group) -> str:
+    return group.policy.replace("-", "_")
+
+
+def weighing_soft_rule(topology: Topology, group: Group) -> Mask:
+    """The hosts on which an admin has given a soft rule a multiplier, so that other scores may outweigh it."""
+    return topology.flags(columns.metadata_values, keys.multiplier_key(_weigher_of(group)))
+
+
+def _soft_rule_penalty(
+    snapshot: Snapshot, demand: Demand, group: Group, slots: NDArray[np.intp], scores: Scores
+) -> Scores:
+    """Each step away from the best that the rule can get costs more than all other scores could make up for."""
+    strict, penalty = ~weighing_soft_rule(snapshot.topology, group)[slots], np.zeros(len(slots))
+    steps = np.unique(groups.strain(snapshot, demand)[slots[strict]], return_inverse=True)[1]
+    penalty[strict] = steps * (np.floor(np.ptp(scores)) + 1)
+    return penalty

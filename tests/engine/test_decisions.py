@@ -61,6 +61,40 @@ def test_soft_affinity_holds_against_the_default_weighers():
     assert place_all(snapshot, demand(dict.fromkeys(sizes, 1), group="g"), 3) == list("aaa")
 
 
+def one_large_host_and_two_small(policy, scope="host", **metadata):
+    sizes = {"large": (256, 1024), "a": (16, 64), "b": (16, 64)}
+    hosts = [provider(name, {"VCPU": c, "MEMORY_MB": m}, aggregates=["all"]) for name, (c, m) in sizes.items()]
+    return fleet(*hosts, groups=[Group("g", "g", policy, scope)], all=metadata)
+
+
+@pytest.mark.parametrize("metadata", [{}, {"cpu_weight_multiplier": "1000000"}])
+def test_a_soft_rule_gives_way_only_when_there_is_no_room(metadata):
+    apart = one_large_host_and_two_small("soft-anti-affinity", **metadata)
+    assert place_all(apart, demand({"VCPU": 9}, group="g"), 5) == ["large", "a", "b", "large", "large"]
+    near = one_large_host_and_two_small("soft-affinity", **metadata)
+    place_all(near, demand({"VCPU": 5}, group="g", candidate_hosts=frozenset("a")), 1)
+    assert place_all(near, demand({"VCPU": 5}, group="g"), 3) == ["a", "a", "large"]
+
+
+def test_a_soft_rule_with_a_multiplier_is_one_score_among_others():
+    snapshot = one_large_host_and_two_small("soft-anti-affinity", soft_anti_affinity_weight_multiplier="1")
+    assert place_all(snapshot, demand({"VCPU": 1}, group="g"), 3) == ["large"] * 3
+
+
+def test_the_scores_show_why_a_soft_rule_won():
+    snapshot, member = one_large_host_and_two_small("soft-anti-affinity"), demand({"VCPU": 1}, group="g")
+    place_all(snapshot, member, 1)
+    best = decide(snapshot, member).explanation["best"]
+    assert [each["host"] for each in best] == ["a", "b", "large"]
+    assert best[1]["score"] > best[2]["score"] == pytest.approx(sum(best[2]["parts"].values()))
+
+
+def test_hosts_without_a_soft_groups_key_count_as_one_place():
+    hosts = [provider("racked", {"VCPU": 8}, aggregates=["r1"]), *(provider(name, {"VCPU": 64}) for name in "ab")]
+    snapshot = fleet(*hosts, groups=[Group("g", "g", "soft-anti-affinity", "rack")], r1={"rack": "r1"})
+    assert place_all(snapshot, demand({"VCPU": 1}, group="g"), 4).count("racked") == 2
+
+
 def test_the_cap_on_work_under_way():
     assert place_all(two_hosts(max_io_ops_per_host="1"), ONE_CPU, 3) == ["a", "b", None]
 
