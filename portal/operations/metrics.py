@@ -18,6 +18,7 @@ from scheduler.models import Ledger, Provider, Request, Status
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.scheduling import liveness
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -37,6 +38,7 @@ class _Collector(Collector):
         head = snapshots.head()
         yield CounterMetricFamily("moorage_ledger_revisions", "The ledger's revision.", head.revision)
         yield _decision_latency(head)
+        yield from _scheduler()
         yield from _requests()
         yield from _fleet()
 
@@ -57,6 +59,14 @@ def _decision_latency(head: Ledger) -> Metric:
         buckets=list(zip([*bounds[:-1], "+Inf"], counts, strict=True)),
         sum_value=head.decision_times.get("sum", 0),
     )
+
+
+def _scheduler() -> Iterator[Metric]:
+    meaning = "1 while requests are pending and no pass has ended for 30 seconds."
+    yield GaugeMetricFamily("moorage_scheduler_stalled", meaning, liveness.is_stalled())
+    if passed_at := liveness.state().passed_at:
+        meaning = "When a pass last ended, to within 10 seconds."
+        yield GaugeMetricFamily("moorage_scheduler_last_pass_timestamp_seconds", meaning, passed_at.timestamp())
 
 
 def _requests() -> Iterator[Metric]:

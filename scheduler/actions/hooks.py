@@ -1,6 +1,6 @@
 """What runs at the end of every write, whichever action made it."""
 
-from scheduler.actions.accounting import guards, ledger
+from scheduler.actions.accounting import guards, ledger, quotas
 from scheduler.actions.leases import lease_guard, lease_repair
 from scheduler.actions.scheduling import retries
 
@@ -10,5 +10,6 @@ def install() -> None:
         guards.check_fleet,
         lease_guard.check,
         lease_repair.repair_touched,
+        quotas.check,
         retries.retry_if_room_opened,
     ]

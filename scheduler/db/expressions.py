@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 from django.db import connection
-from django.db.models import FloatField, Func, Q
+from django.db.models import BooleanField, FloatField, Func, Q, Value
 from django.db.models.expressions import RawSQL
 
 
@@ -31,3 +31,19 @@ class WholePart(Func):
 
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
         return self.as_sql(compiler, connection, template="CAST(%(expressions)s AS INTEGER)")
+
+
+class HoldsAll(Func):
+    """Whether a JSON list has all of these texts. Django's `contains` does not work on SQLite."""
+
+    output_field = BooleanField()
+
+    def __init__(self, column: str, texts: Collection[str]) -> None:
+        super().__init__(Value(orjson.dumps(texts).decode()), column)
+
+    def as_postgresql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template="(%(expressions)s)", arg_joiner="::jsonb <@ ")
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        missing = "NOT EXISTS (SELECT value FROM json_each(%(expressions)s))"
+        return self.as_sql(compiler, connection, template=missing, arg_joiner=") EXCEPT SELECT value FROM json_each(")

@@ -114,3 +114,10 @@ def for_tenant(explanation: Explanation, reason: str | None) -> Explanation:
         best=[],
         nearest_misses=[],
     )
+
+
+def without_search(revision: int, reason: str) -> Explanation:
+    """For a refusal that has nothing to do with hosts."""
+    return Explanation(
+        fits=False, host=None, reason=reason, revision=revision, hosts=None, rules=[], best=[], nearest_misses=[]
+    )

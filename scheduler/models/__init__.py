@@ -1,4 +1,4 @@
-"""The tables. They have no behaviour: `scheduler.actions` writes them and `scheduler.queries` reads them."""
+"""The tables. No model saves itself or checks a rule: actions write them, and queries read them."""
 
 from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, ListeningPeriod
 from scheduler.models.catalog import Flavor, Group, Image, Project
@@ -11,6 +11,7 @@ from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
+from scheduler.models.scheduling import SchedulerState
 
 __all__ = [
     "Agent",
@@ -45,6 +46,7 @@ __all__ = [
     "ProviderTrait",
     "Request",
     "ResourceClass",
+    "SchedulerState",
     "Status",
     "Study",
     "Trait",

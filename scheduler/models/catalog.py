@@ -5,8 +5,12 @@ from scheduler.models.base import Named
 
 class Project(Named):
     quota = models.JSONField(default=dict)
+    use = models.JSONField(default=dict)
+    """Running totals, changed in the same transaction as what they count. `queries.accounting.quotas` explains them."""
     used = models.JSONField(default=dict)
-    """What counts against the quota; changed in the same transaction as the requests."""
+    """What counts against the quota, worked out from `use`."""
+    used_when_lowered = models.JSONField(default=dict)
+    """Lets the audit tell a quota that fell below use from use that rose above the quota."""
     confined = models.BooleanField(default=False)
 
 

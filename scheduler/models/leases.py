@@ -1,10 +1,11 @@
 from django.db import models
 
-from scheduler.models.base import Named
-from scheduler.models.catalog import Flavor, Image, Project
+from scheduler.models.base import where_set
+from scheduler.models.catalog import Project
+from scheduler.models.sized import Sized
 
 
-class Lease(Named):
+class Lease(Sized):
     class Status(models.TextChoices):
         PENDING = "PENDING"
         ACTIVE = "ACTIVE"
@@ -20,19 +21,6 @@ class Lease(Named):
     end = models.DateTimeField()
     count = models.IntegerField(default=1)
     whole_hosts = models.BooleanField(default=False)
-
-    # What one instance asks for, in the fields of a request.
-    by_admin = models.BooleanField(default=False)
-    kind = models.CharField(max_length=16, default="vm")
-    flavor = models.ForeignKey(Flavor, models.SET_NULL, null=True, related_name="leases")
-    flavor_name = models.CharField(max_length=255, null=True)
-    flavor_resources = models.JSONField(default=dict)
-    flavor_specs = models.JSONField(default=dict)
-    own_resources = models.JSONField(default=dict)
-    extra_specs = models.JSONField(default=dict)
-    resources = models.JSONField(default=dict)
-    zone = models.CharField(max_length=255, null=True)
-    image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="leases")
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     slots = models.JSONField(default=list)
@@ -51,6 +39,7 @@ class Lease(Named):
     revision = models.BigIntegerField(default=0)
 
     class Meta:
+        indexes = where_set("lease", "flavor", "image")
         constraints = [
             models.UniqueConstraint(
                 fields=["project", "name"],

@@ -40,6 +40,8 @@ class Move(models.Model):
     after = models.JSONField()
     """Each end: its `host` by name, its `allocation`, and the request's `size` fields there."""
     explanation = models.JSONField()
+    counted = models.JSONField(default=dict)
+    """What it has in its project's `use`, beside its request."""
 
     status = models.CharField(max_length=32, choices=MoveStatus, default=MoveStatus.MOVING, db_index=True)
     arrived = models.BooleanField(default=False)

@@ -1,10 +1,15 @@
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
 from django.db import models
 from django.utils import timezone
 
-from scheduler.models.base import Named, where_set
-from scheduler.models.catalog import Flavor, Group, Image, Project
+from scheduler import request_options
+from scheduler.models.base import where_set
+from scheduler.models.catalog import Group, Project
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
+from scheduler.models.sized import Sized
 
 
 class Status(models.TextChoices):
@@ -23,41 +28,38 @@ PENDING = (Status.REQUESTED_NEW, Status.WAITING)
 STARTING = (Status.SCHEDULED_DEPLOY, Status.DEPLOYING)
 
 
-class Request(Named):
-    class Kind(models.TextChoices):
-        VM = "vm", "VM"
-        CONTAINER = "container"
-        BAREMETAL = "baremetal", "Bare metal"
+AnyModel = TypeVar("AnyModel", bound=models.Model)
 
+if TYPE_CHECKING:
+    _OptionTypes = request_options.RequestOptions
+else:
+    _OptionTypes = object
+
+
+def _with_option_columns(model: type[AnyModel]) -> type[AnyModel]:
+    kinds: dict[type, Any] = {bool: models.BooleanField, int: models.IntegerField, list: models.JSONField}
+    kinds[str] = partial(models.CharField, max_length=255)
+    for option in request_options.ALL:
+        default = list if option.kind is list else option.default
+        kinds[option.kind](default=default, null=option.default is None).contribute_to_class(model, option.name)
+    return model
+
+
+@_with_option_columns
+class Request(Sized, _OptionTypes):
     name = models.CharField(max_length=255)
     sequence = models.BigIntegerField(unique=True)
     """The revision that created it, and so its place in the queue."""
     project = models.ForeignKey(Project, models.PROTECT, related_name="requests", db_index=False)
     owner = models.CharField(max_length=255)
     owner_id = models.UUIDField(null=True)
-    by_admin = models.BooleanField(default=False)
-    """Whether an admin chose its own specs."""
-    kind = models.CharField(max_length=16, choices=Kind, default=Kind.VM)
 
-    # The flavor's amounts and specs are copied, so that editing a flavor changes no request.
-    flavor = models.ForeignKey(Flavor, models.SET_NULL, null=True, related_name="requests", db_index=False)
-    flavor_name = models.CharField(max_length=255, null=True)
-    flavor_resources = models.JSONField(default=dict)
-    flavor_specs = models.JSONField(default=dict)
-    own_resources = models.JSONField(default=dict)
-    extra_specs = models.JSONField(default=dict)
-    resources = models.JSONField(default=dict)
-    """The total per class from all of the above, which is what counts against quota."""
-
-    zone = models.CharField(max_length=255, null=True)
     group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="requests", db_index=False)
-    image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="requests", db_index=False)
     boot = models.JSONField(default=dict)
     """Any of ssh_keys and user_data, or of a container's image, command and environment."""
     lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests", db_index=False)
     candidate_hosts = models.JSONField(null=True)
     expires_at = models.DateTimeField(null=True)
-    wait = models.BooleanField(default=True)
     batch = models.UUIDField(null=True)
     """Shared by the members of an atomic batch until they are placed."""
     shape = models.CharField(max_length=32, default="")
@@ -69,6 +71,10 @@ class Request(Named):
     """Set exactly while it holds a claim."""
     move_id = models.UUIDField(null=True)
     """Set exactly while a move of it is open."""
+    off_leased_hosts = models.BooleanField(default=False)
+    """It was moved off the whole hosts that its lease still holds, so it counts against quota beside them."""
+    counted = models.JSONField(default=dict)
+    """What it has in its project's `use`."""
     scheduled_at = models.DateTimeField(null=True)
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import django_filters
+from django import forms
 from django.db.models import Q, QuerySet
 
+from scheduler.db.expressions import HoldsAll
 from scheduler.errors import Invalid
 from scheduler.queries.lookup import as_uuid
 
@@ -30,6 +32,28 @@ class StrictBooleanFilter(django_filters.TypedChoiceFilter):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         choices = [("true", "Yes"), ("false", "No")]
         super().__init__(*args, choices=[("", "Any"), *choices], coerce="true".__eq__, **kwargs)
+
+
+class WholeNumberFilter(django_filters.NumberFilter):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, min_value=-(2**31), max_value=2**31 - 1, **kwargs)
+
+
+class _TextsField(forms.MultipleChoiceField):
+    def valid_value(self, value: str) -> bool:
+        return "\x00" not in value
+
+    def to_python(self, value: Any) -> list[str]:
+        return list(filter(None, super().to_python(value) or ()))
+
+
+class HoldsAllFilter(django_filters.MultipleChoiceFilter):
+    """For a column that is a list of text. Given several times, it wants every value."""
+
+    field_class = _TextsField
+
+    def filter(self, rows: QuerySet, values: list[str]) -> QuerySet:
+        return rows.filter(HoldsAll(self.field_name, values)) if values else rows
 
 
 class NamedFilters(django_filters.FilterSet):

@@ -76,15 +76,15 @@ def test_a_request_that_arrives_as_a_backlog_ends_is_placed(admin, schedule, set
     """Other workers drop its wake-up, since they see that one of them still has the backlog."""
 
     @contextmanager
-    def taken(stalled, really=backlog.taken):
-        with really(stalled=stalled) as ours:
+    def turn(really=backlog.turn):
+        with really() as ours:
             yield ours
             admin.request("late")
 
     settings.SCHEDULER_BATCH_SIZE = 2
-    monkeypatch.setattr(backlog, "taken", taken)
+    monkeypatch.setattr(backlog, "turn", turn)
     admin.host("h")
-    admin.request("a"), admin.request("b")
+    admin.request("a"), admin.request("b"), admin.request("c")
     schedule()
     assert admin.get("requests/late/")["host"] == "h"
 

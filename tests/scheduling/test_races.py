@@ -2,13 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import hosts
-from scheduler.actions.scheduling import backlog, passes, worker
+from scheduler.actions.scheduling import backlog, commits, passes, placements, worker
 from scheduler.actors import COMMAND_LINE, SCHEDULER
 from scheduler.errors import Conflict
 from scheduler.models import Change, Request
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.both_databases
 
 def commit(plan):
     with ledger.write(SCHEDULER) as tx:
-        worker.commit(tx, plan)
+        commits.commit(tx, plan)
 
 
 @pytest.mark.parametrize(
@@ -111,8 +112,8 @@ def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
     admin.request("slow", 2)
     slow = passes.decide_pass(10)
     admin.request("quick", 2)
-    quick = passes.Plan(
-        snapshots.head(), [passes.decide_unit(snapshots.current(), [Request.objects.get(name="quick")])]
+    quick = passes.Pass(
+        snapshots.head(), [placements.decide_unit(snapshots.current(), [Request.objects.get(name="quick")])]
     )
     commit(quick)
     commit(slow)
@@ -122,25 +123,16 @@ def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
 
 def test_a_stalled_worker_does_not_keep_a_backlog(admin, schedule, settings, monkeypatch):
     settings.SCHEDULER_BATCH_SIZE = 2
+    schedule()
     admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * 9})
-    holding, done = threading.Event(), threading.Event()
-
-    def stall():
-        with backlog.taken(stalled=False):
-            holding.set()
-            done.wait(60)
-        connection.close()
-
-    with ThreadPoolExecutor() as pool:
-        pool.submit(stall)
-        holding.wait(60)
-        monkeypatch.setattr(backlog, "_progress", (None, 0))
-        seen = backlog.holder()
-        monkeypatch.setattr(backlog, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(backlog, "STALLED_AFTER", timedelta(hours=1))
+    with backlog.turn() as other_worker:
+        assert other_worker.goes_on()
         schedule()
-        done.set()
-    assert seen == {"postgresql": "working", "sqlite": "none"}[connection.vendor]
-    assert len(admin.all("requests/?status=WAITING")) == 9
+        assert admin.all("requests/?status=WAITING") == []
+        monkeypatch.setattr(backlog, "STALLED_AFTER", timedelta(0))
+        schedule()
+        assert len(admin.all("requests/?status=WAITING")) == 9
 
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="about PostgreSQL's planner")

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.actions.scheduling import passes
+from scheduler.actions.scheduling import placements
 
 pytestmark = pytest.mark.both_databases
 
@@ -105,7 +105,7 @@ def test_a_long_queue_is_placed_over_several_passes(admin, schedule, settings):
 def test_one_projects_flood_does_not_hold_up_another(admin, tenant):
     admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * 20})
     tenant.request("modest")
-    assert "modest" in [outcome.unit[0].name for outcome in passes.decide_pass(4).outcomes]
+    assert "modest" in [outcome.unit[0].name for outcome in placements.decide_pass(4).outcomes]
 
 
 def test_without_waiting_no_fit_is_an_error_that_holds_nothing(admin, place):
@@ -173,9 +173,9 @@ def test_named_hosts_pass_the_rules_and_bind_only_the_first_placement(admin, ten
 
 
 def test_a_request_that_breaks_the_engine_fails_alone(admin, schedule, monkeypatch):
-    real = passes.decide
+    real = placements.decide
     monkeypatch.setattr(
-        passes, "decide", lambda snapshot, demand: real(snapshot, demand) if demand.zone is None else 1 / 0
+        placements, "decide", lambda snapshot, demand: real(snapshot, demand) if demand.zone is None else 1 / 0
     )
     admin.host("h")
     admin.request("bad", zone="default")

@@ -19,6 +19,7 @@ BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
 # Kind → tone, the noun counted, what is wrong, and the filter that lists them.
 CONCERNS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
+    "stalled": ("red", "request", "held up, because no worker is scheduling", {"status": ["REQUESTED_NEW", "WAITING"]}),
     "down": ("red", "host", "down", {"state": "down"}),
     "over_capacity": ("red", "host", "over capacity", {"over_capacity": "true"}),
     "error": ("red", "request", "in error", {"status": "ERROR"}),

@@ -40,6 +40,9 @@ def update(tx: Write, project: Project, data: ProjectChange) -> Project:
     if data.gives("quota"):
         project.quota = {name: limit for name, limit in sorted((data.quota or {}).items()) if limit is not None}
         resource_names.check_classes(project.quota.keys() - COUNTED_THINGS, "quota")
+        project.used_when_lowered = {
+            name: used for name, used in project.used.items() if used > project.quota.get(name, used)
+        }
     lookup.require_free_name(Project.objects.all(), project, "project")
     project.save()
     tx.announce("project", project, before, _audited(project), project_id=project.id)

@@ -1,51 +1,62 @@
-"""Each project's running totals, and the check against its quota."""
+"""Keeps each project's running totals, and refuses any write that would raise one past its quota.
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+Storing a request, a move or a lease notes what it now counts as, so no action can forget to charge or refund.
+"""
+
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.db import prepared, rows
-from scheduler.engine import units
-from scheduler.errors import Conflict
-from scheduler.models import Project, Request
-from scheduler.queries.accounting.projects import charge_of
+from scheduler.models import Move, Project, Request
+from scheduler.queries.accounting import quotas
+from scheduler.queries.accounting.quotas import BOOKED, DRAWN, Use
 
 
-def charge(tx: Write, requests: Iterable[Request], sign: int = 1) -> None:
-    totals: dict[UUID, Counter[str]] = defaultdict(Counter)
-    for request in requests:
-        totals[request.project_id].update(charge_of(request))
-    for project_id, amounts in totals.items():
-        adjust(tx, project_id, {name: sign * amount for name, amount in amounts.items()})
+@dataclass
+class _Unsettled:
+    differences: dict[UUID, Use] = field(default_factory=dict)
+    rebooked: set[UUID] = field(default_factory=set)
 
 
-def refund(tx: Write, requests: Iterable[Request]) -> None:
-    charge(tx, requests, -1)
+def count_request(tx: Write, request: Request) -> None:
+    """Call it just before the row is stored. Likewise `count_move`."""
+    if DRAWN in request.counted and str(request.lease_id) not in tx.snapshot.calendar.bookings:
+        count_leases(tx, request.project_id)
+    _count(tx, request.project_id, request, quotas.of_request(request))
 
 
-def recharge(tx: Write, project_id: UUID, before: Mapping[str, int], after: Mapping[str, int]) -> None:
-    adjust(tx, project_id, {name: after.get(name, 0) - before.get(name, 0) for name in {*before, *after}})
+def count_move(tx: Write, move: Move) -> None:
+    _count(tx, move.request.project_id, move, quotas.of_move(move))
 
 
-def adjust(tx: Write, project_id: UUID, differences: Mapping[str, int]) -> None:
-    """A project that is over a lowered quota may still shrink, and may grow in other classes."""
-    project = prepared.with_id(Project, project_id)
-    assert project
-    check(project, differences)
-    used = Counter(project.used)
-    used.update(differences)
-    project.used = {name: amount for name, amount in sorted(used.items()) if amount}
-    rows.update([project], ["used"])
+def count_leases(tx: Write, project_id: UUID) -> None:
+    tx.notes(_Unsettled).rebooked.add(project_id)
 
 
-def check(project: Project, differences: Mapping[str, int]) -> None:
-    errors = {}
-    for name, added in sorted(differences.items()):
-        limit, used = project.quota.get(name), project.used.get(name, 0)
-        if added > 0 and limit is not None and used + added > limit:
-            wanted, left, of = (units.amount(name, amount) for amount in (added, max(limit - used, 0), limit))
-            errors[f"quota.{name}"] = [f"{units.noun(name)}: {wanted} wanted, {left} left of {of}."]
-    if errors:
-        causes = " ".join(messages[0] for messages in errors.values())
-        raise Conflict(f"Project {project.name} would pass its quota. {causes}", code="quota_exceeded", errors=errors)
+def _count(tx: Write, project_id: UUID, row: Request | Move, use: Use) -> None:
+    if use != row.counted:
+        differences = tx.notes(_Unsettled).differences
+        so_far = differences.get(project_id, {})
+        differences[project_id] = quotas.added(quotas.added(so_far, row.counted, -1) if row.counted else so_far, use)
+        row.counted = use
+
+
+def check(tx: Write) -> None:
+    """The guard. An action may also call it early, so that a refusal comes from the item that caused it."""
+    unsettled = tx.notes(_Unsettled)
+    for project_id in sorted(unsettled.differences.keys() | unsettled.rebooked):
+        difference, rebooked = unsettled.differences.pop(project_id, {}), project_id in unsettled.rebooked
+        unsettled.rebooked.discard(project_id)
+        if project := prepared.with_id(Project, project_id):
+            use = project.use | {BOOKED: quotas.booked(project_id)} if rebooked else project.use
+            _store(tx, project, quotas.added(use, difference))
+
+
+def _store(tx: Write, project: Project, use: Use) -> None:
+    if refusal := quotas.refusal(project, use):
+        raise refusal
+    project.use, project.used = use, quotas.total(use)
+    excused = project.used_when_lowered.items()
+    project.used_when_lowered = {name: min(amount, project.used.get(name, 0)) for name, amount in excused}
+    rows.update([project], ["use", "used", "used_when_lowered"])

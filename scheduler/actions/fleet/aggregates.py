@@ -122,7 +122,7 @@ def _follow_zone_rename(tx: Write, aggregate: Aggregate, new: str | None) -> Non
         for request in following:
             request.zone = new
             statuses.announce(tx, request, events.REQUEST_UPDATED)
-        statuses.store(following)
+        statuses.store(tx, following)
         Lease.objects.filter(zone=old).update(zone=new)
 
 

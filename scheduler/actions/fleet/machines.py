@@ -111,7 +111,7 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
     consumer = decisions.consumer_for(request)
     consumer.busy = False
     claims.replace(tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True)])
-    statuses.store([request])
+    statuses.store(tx, [request])
     rows.upsert([Decision(request=request, time=tx.now, explanation=decision.explanation)], ["time", "explanation"])
     tx.audit("host", host, {"request": None}, {"request": request.name}, "adopted")
     return request

@@ -6,7 +6,6 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from scheduler import redaction
-from scheduler.actions.accounting import quotas
 from scheduler.actions.leases import lease_admission, lease_records
 from scheduler.actions.leases.lease_admission import NewLease
 from scheduler.actors import Actor
@@ -17,7 +16,7 @@ from scheduler.engine.records import Delta, Moment
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.models import Lease
-from scheduler.queries.accounting import records, snapshots
+from scheduler.queries.accounting import quotas, records, snapshots
 from scheduler.queries.leases import leases
 from scheduler.redaction import redacted
 
@@ -67,13 +66,12 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
 def _quota_problem(snapshot: Snapshot, lease: Lease, outcome: rebooking.Rebooking) -> str | None:
     lease_records.set_slots(lease, outcome.slots if outcome.grants(lease.count) else [])
     lease.charge = leases.totals(snapshot.topology, lease)
-    before, after = leases.charged(lease.project_id), leases.charged(lease.project_id, lease)
     try:
         lease_admission.check_length(lease)
-        quotas.check(lease.project, {name: amount - before.get(name, 0) for name, amount in after.items()})
-    except Conflict as refusal:
-        return refusal.message
-    return None
+    except Conflict as too_long:
+        return too_long.message
+    problem = quotas.refusal_of_lease(lease.project, lease)
+    return problem.message if problem else None
 
 
 def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.Rebooking, now: Moment) -> Conflict:

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from scheduler.actions.workloads.admission import Admission, RequestChange
+from scheduler.actions.workloads.admission import Admission, RequestChange, SizeInput
 from scheduler.actors import Actor
 from scheduler.engine import columns, machines
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Invalid
-from scheduler.inputs import Amount, Amounts, Input, Name, Pairs, Reference, Time
+from scheduler.inputs import Amount, Name, Reference, Time
 from scheduler.models import Lease, Request
 from scheduler.queries.accounting import projects
 from scheduler.queries.leases import leases
@@ -19,10 +19,10 @@ MAX_COUNT = 1000
 MAX_LENGTH = timedelta(days=3660)
 # A start this little in the past is kept as given, since the caller meant now.
 CLOCK_SKEW = timedelta(minutes=5)
-SIZE_INPUTS = frozenset(["kind", "flavor", "resources", "extra_specs", "zone", "image"])
+SIZE_INPUTS = frozenset(SizeInput.model_fields)
 
 
-class LeaseChange(Input):
+class LeaseChange(SizeInput):
     name: Name = ""
     start: Time | None = None
     """Null, or a time that is past, means now."""
@@ -32,10 +32,6 @@ class LeaseChange(Input):
     """Reserve hosts rather than instances. A flavor or resources then give the least that each must have."""
     kind: Literal["vm", "container", "baremetal"] = "vm"
     """By default `baremetal` where only machines have what it asks for, and otherwise `vm`."""
-    flavor: Reference | None = None
-    resources: Amounts = {}
-    extra_specs: Pairs = {}
-    zone: Name | None = None
     image: Reference | None = None
     """Needed only to reach hosts that are kept for an image."""
 
@@ -97,8 +93,7 @@ def _size(admission: Admission, lease: Lease, data: LeaseChange) -> None:
     admission.apply(instance, RequestChange.model_validate({"resources": lease.own_resources} | given))
     if lease._state.adding and not data.gives("kind") and _only_machines_have(admission.snapshot, instance.resources):
         instance.kind = Request.Kind.BAREMETAL
-    for field in leases.SIZE_FIELDS:
-        setattr(lease, field, getattr(instance, field))
+    lease.copy_size_from(instance)
 
 
 def _only_machines_have(snapshot: Snapshot, resources: dict[str, int]) -> bool:

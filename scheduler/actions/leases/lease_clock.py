@@ -7,7 +7,7 @@ from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from scheduler import events
-from scheduler.actions.accounting import claims, ledger, quotas
+from scheduler.actions.accounting import claims, ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_records, lease_repair
 from scheduler.actions.leases.lease_guard import LeaseNotes
@@ -61,7 +61,7 @@ def _step(tx: Write, lease: Lease) -> None:
         warned = list(_requests(lease))
         for request in warned:
             statuses.announce(tx, request, events.REQUEST_LEASE_ENDING)
-        statuses.store(warned)
+        statuses.store(tx, warned)
     if lease.end <= tx.now:
         close(tx, lease, Lease.Status.ENDED)
 
@@ -73,12 +73,10 @@ def _requests(lease: Lease) -> QuerySet[Request]:
 
 def close(tx: Write, lease: Lease, status: Lease.Status) -> None:
     """Its guests keep their claims until their hosts report them gone."""
-    charged = leases.charged(lease.project_id)
     event = events.LEASE_ENDED if status == Lease.Status.ENDED else events.LEASE_CANCELLED
     tx.audit("lease", lease, {"status": lease.status}, {"status": status}, event.name)
     lease.status, lease.degraded, lease.reason = status, False, None
     lease_records.store(tx, lease, event)
-    quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
     for request in _requests(lease):
         ended = "ended" if status == Lease.Status.ENDED else "was cancelled"
         requests.delete(tx, request, reason=f"Its lease {lease.name} {ended}.")

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from scheduler import events
+from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.engine.records import Delta, Slot
 from scheduler.models import Lease
@@ -45,6 +46,7 @@ def store(tx: Write, lease: Lease, event: events.EventType[events.LeaseData]) ->
         lease.sequence = lease.revision
     lease.due_at = _due_at(lease)
     lease.save()
+    quotas.count_leases(tx, lease.project_id)
     book(tx, lease)
 
 

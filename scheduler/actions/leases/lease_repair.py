@@ -3,12 +3,14 @@
 It runs at the end of every write, so no reader ever sees a lease that is broken and does not say so.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from uuid import UUID
 
 from scheduler import events
+from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_records
 from scheduler.actions.leases.lease_guard import LeaseNotes
@@ -17,8 +19,9 @@ from scheduler.engine import guarantees
 from scheduler.engine.booking import FutureLoad, find
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import GUESTS, Allocation, Booking, Slot
-from scheduler.models import Claim, Consumer, Lease
+from scheduler.models import Claim, Consumer, Lease, Project
 from scheduler.queries.accounting import records
+from scheduler.queries.accounting.quotas import refusal_of_lease
 from scheduler.queries.leases import leases
 
 FAULTS_SHOWN = 3
@@ -113,14 +116,28 @@ def _replace_short(tx: Write, lease: Lease, search: _Search) -> None:
     booking = _set(tx, lease, [replace(s, short=bool(fault)) for s, fault in zip(booking.slots, faults, strict=True)])
     sound, short = ([slot for slot in booking.slots if slot.short is wanted] for wanted in (False, True))
     found = search.slots(lease, booking, len(short)) if short else []
+    over_quota = bool(found and booking.whole) and not _recharge(tx, lease, [*sound, *found, *short[len(found) :]])
+    found = [] if over_quota else found
     if lost := len(short) - len(found):
         causes = list(dict.fromkeys(filter(None, faults)))
         more = f"; and {len(causes) - FAULTS_SHOWN:,} more" if len(causes) > FAULTS_SHOWN else ""
+        outlook = "the replacement would pass the project's quota" if over_quota else "no replacement has been found"
         lease.reason = (
-            f"{lost:,} of {lease.count:,} cannot be given, and no replacement has been found. "
-            f"{'; '.join(causes[:FAULTS_SHOWN])}{more}."
+            f"{lost:,} of {lease.count:,} cannot be given, and {outlook}. {'; '.join(causes[:FAULTS_SHOWN])}{more}."
         )
-    _set(tx, lease, [*sound, *found, *short[:lost]])
+    _set(tx, lease, [*sound, *found, *short[len(found) :]])
+
+
+def _recharge(tx: Write, lease: Lease, slots: list[Slot]) -> bool:
+    """Charge for these whole hosts, which may be larger than those that they replace, if the quota allows."""
+    trial = copy.copy(lease)
+    lease_records.set_slots(trial, slots)
+    trial.charge = leases.totals(tx.snapshot.topology, trial)
+    quotas.check(tx)
+    if refusal_of_lease(Project.objects.get(id=lease.project_id), trial):
+        return False
+    lease.charge = trial.charge
+    return True
 
 
 def _strays(calendar: Calendar, lease: str) -> Allocation:

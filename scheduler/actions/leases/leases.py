@@ -1,5 +1,6 @@
 """What tenants and admins do to leases. What time does is in `lease_clock`, and what faults do in `lease_repair`."""
 
+import copy
 from typing import Any
 
 from scheduler import events
@@ -13,6 +14,7 @@ from scheduler.errors import Conflict
 from scheduler.models import Lease
 from scheduler.models.leases import LIVE
 from scheduler.queries.accounting import records
+from scheduler.queries.accounting.quotas import refusal_of_lease
 from scheduler.queries.leases import leases
 
 MAX_PER_PROJECT = 2000
@@ -63,13 +65,14 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
     if starting and any(other.end <= now for other in snapshot.calendar.bookings.values()):
         # A lease is over and the worker has not ended it yet. It will, and then it starts this one.
         lease.start, starting = tx.now, False
+    _refuse_early_if_over_quota(lease)
     wanted, slots = records.booking(lease), lease.slots
     outcome = rebooking.rebook(snapshot, wanted, leases.demand(lease), lease.count, now)
     if not outcome.grants(lease.count):
         raise availability.refusal(tx.actor, snapshot, lease, outcome, now)
     lease_records.set_slots(lease, outcome.slots)
     lease.explanation = outcome.explanation or lease.explanation
-    if len(slots) != lease.count:
+    if lease.slots != slots:
         lease.charge = leases.totals(snapshot.topology, lease)
     if starting:
         lease.status = Lease.Status.ACTIVE
@@ -79,11 +82,18 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
         claims.set_end(tx, lease.consumers.all(), lease.end)
     if lease.degraded:
         tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
-    charged = leases.charged(lease.project_id)
     lease_records.store(tx, lease, events.LEASE_UPDATED if before else events.LEASE_CREATED)
-    quotas.recharge(tx, lease.project_id, charged, leases.charged(lease.project_id))
+    quotas.check(tx)
     tx.audit("lease", lease, before, _audited(lease))
     tx.queued_work = True
+
+
+def _refuse_early_if_over_quota(lease: Lease) -> None:
+    """Before the search, which may be long. What whole hosts will count as is known only after it."""
+    least = copy.copy(lease)
+    least.charge = leases.least_totals(lease)
+    if refusal := refusal_of_lease(lease.project, least):
+        raise refusal
 
 
 def _audited(lease: Lease) -> dict[str, Any]:

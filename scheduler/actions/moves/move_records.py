@@ -14,7 +14,7 @@ from scheduler.models.requests import STARTING
 from scheduler.queries.moves import moves
 
 CONSUMER_TYPE = "MIGRATION"
-_SIZE_FIELDS = ("flavor_name", "flavor_resources", "flavor_specs", "own_resources", "resources")
+_SIZE_FIELDS = ("flavor_name", "flavor_resources", "flavor_specs", "own_resources", "resources", "off_leased_hosts")
 
 
 def end_of(request: Request, host_name: str, allocation: Allocation) -> dict[str, Any]:
@@ -27,8 +27,8 @@ def cross(tx: Write, move: Move) -> None:
     """The guest is now at the other end, so the request and the move swap what they hold. `store` must follow."""
     request, consumer = move.request, Consumer.objects.get(id=move.request_id)
     move.arrived = not move.arrived
-    for field in _SIZE_FIELDS:
-        setattr(request, field, move.here["size"][field])
+    for field, value in move.here["size"].items():
+        setattr(request, field, value)
     request.flavor = Flavor.objects.filter(id=move.here["flavor_id"]).first()
     request.host_id = consumer.host_id = move.here_id
     consumer.generation += 1
@@ -51,11 +51,10 @@ def store(
         move.reason, move.tenant_reason = reason, tenant_reason or reason
     claims.replace(tx, release=[move.id], hold=_other_end(move) if status in OPEN else [])
     request.move_id = move.id if status in OPEN else None
-    if status not in OPEN:
-        quotas.recharge(tx, request.project_id, moves.charge_of(move), {})
-        if move.arrived and not move.in_place:
-            decision = Decision(request=request, time=move.created_at, explanation=move.explanation)
-            rows.upsert([decision], ["time", "explanation"])
+    if status not in OPEN and move.arrived and not move.in_place:
+        decision = Decision(request=request, time=move.created_at, explanation=move.explanation)
+        rows.upsert([decision], ["time", "explanation"])
+    quotas.count_move(tx, move)
     revision = _announce(tx, move)
     if move._state.adding:
         move.sequence = revision
@@ -107,12 +106,3 @@ def open_move(request: Request) -> Move | None:
     move = Move.objects.get(id=request.move_id)
     move.request = request
     return move
-
-
-def end_with_request(tx: Write, request: Request) -> None:
-    """For a request that is giving up its claim: the other end goes too."""
-    if move := open_move(request):
-        if move.status == MoveStatus.AWAITING_CONFIRM:
-            store(tx, move, MoveStatus.CONFIRMED)
-        else:
-            store(tx, move, MoveStatus.FAILED, "The request gave up its claim before the move was finished.")

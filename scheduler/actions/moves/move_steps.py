@@ -6,7 +6,6 @@ from scheduler.actions.moves import move_records
 from scheduler.actions.workloads import statuses
 from scheduler.models import Move, MoveStatus, Status
 from scheduler.models.requests import STARTING
-from scheduler.queries.moves import legs
 
 
 def change(
@@ -15,7 +14,7 @@ def change(
     """Stores the move and its request, with an event for each end."""
     move_records.store(tx, move, status, reason, tenant_reason)
     statuses.announce(tx, move.request, events.REQUEST_MOVE)
-    statuses.store([move.request])
+    statuses.store(tx, [move.request])
 
 
 def arrive(tx: Write, move: Move, *, confirmed: bool = False) -> None:
@@ -44,9 +43,3 @@ def fail_leg(tx: Write, move: Move, cause: str) -> None:
     else:
         what, status = "The move failed", MoveStatus.FAILED
     change(tx, move, status, f"{what}: {cause}", f"{what}.")
-
-
-def call_off(tx: Write, move: Move) -> None:
-    """For a request that is being deleted. A leg that has started must run to its end."""
-    if legs.is_unstarted(move):
-        fail_leg(tx, move, "the request is being deleted.")

@@ -20,7 +20,7 @@ from scheduler.models import Move, MoveStatus, Provider, Request
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet import abilities
-from scheduler.queries.moves import allowed_steps, legs, movability, moves
+from scheduler.queries.moves import allowed_steps, legs, movability
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.redaction import redacted
 
@@ -55,6 +55,7 @@ def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = Fals
     if decision.host is None:
         raise Conflict(str(_shown(tx.actor, decision)["reason"]), code="no_host_fits")
     source, destination = topology.provider(proposal.move_spec.host), topology.provider(decision.host)
+    proposal.resized.off_leased_hosts = movability.leaves_leased_hosts(tx.snapshot, request, destination.id)
     move = Move(
         request=request,
         kind=proposal.kind,
@@ -69,8 +70,8 @@ def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = Fals
         created_at=tx.now,
         status_at=tx.now,
     )
-    quotas.adjust(tx, request.project_id, moves.charge_of(move))
     move_steps.change(tx, move, MoveStatus.MOVING)
+    quotas.check(tx)
     tx.audit("move", move, _audited(move.before), _audited(move.after), f"began to {move.kind}")
     return move
 

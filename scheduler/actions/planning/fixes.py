@@ -1,16 +1,17 @@
 """What would make a waiting request fit. Each fix is tried on a fork, with the rest of the queue competing."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from scheduler.actions.scheduling import rehearsal
-from scheduler.actions.scheduling.passes import decide_unit
+from scheduler.actions.scheduling import passes
+from scheduler.actions.scheduling.placements import decide_unit
 from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.actors import Actor
 from scheduler.engine import columns
@@ -85,7 +86,6 @@ class FixFinder:
         require_waiting(request)
         self.actor, self.request, self.occupancy = actor, request, Occupancy()
         self.snapshot, self.unit = self.occupancy.snapshot, queue.unit_of(request) or [request]
-        self._queue: list[queue.Unit] = []
 
     def smaller_flavors(self) -> Iterator[Fix]:
         """Largest first. A flavor that lacks one of its classes, a GPU say, is another thing and not a smaller one."""
@@ -150,7 +150,7 @@ class FixFinder:
 
     def _gets_the_room(self, steps: list[Step]) -> bool:
         """The queue is tried after every move, so another request may take the room before there is enough."""
-        trial, placed = self.snapshot, set[object]()
+        trial, placed = self.snapshot, set[UUID]()
         for step in steps:
             trial, [decision] = relocation.carry_out(
                 trial, [relocation.bound_for(step.guest.move_spec, step.destination)]
@@ -160,9 +160,5 @@ class FixFinder:
             placed.update(self._offer(trial, placed))
         return self.request.id in placed
 
-    def _offer(self, fork: Snapshot, placed: set[object] | None = None) -> dict:
-        if not self._queue:
-            self._queue = rehearsal.pending_units(MAX_QUEUE)
-            if not any(self.request in unit for unit in self._queue):
-                self._queue.append(self.unit)
-        return finished(rehearsal.offer(fork, [unit for unit in self._queue if unit[0].id not in (placed or ())]))
+    def _offer(self, fork: Snapshot, placed: Collection[UUID] = ()) -> dict[UUID, str]:
+        return finished(passes.preview(fork, MAX_QUEUE, without=placed))

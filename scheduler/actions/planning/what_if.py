@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
 from scheduler.actions.fleet.hosts import Inventories
-from scheduler.actions.scheduling import rehearsal
+from scheduler.actions.scheduling import passes
 from scheduler.engine import columns, records
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
@@ -26,6 +26,7 @@ from scheduler.queries import lookup
 from scheduler.queries.fleet import impact
 from scheduler.queries.planning import capacity
 from scheduler.queries.planning.occupancy import Blocker, Occupancy
+from scheduler.queries.scheduling import queue
 
 MAX_ADDED = 10_000
 MAX_ADDED_PROVIDERS = 100_000
@@ -163,15 +164,14 @@ class Scenario:
         return demand
 
     def compare(self) -> Resumable[Comparison]:
-        today, units = self.occupancy.snapshot, rehearsal.pending_units(MAX_QUEUE)
-        waiting = rehearsal.pending_count()
+        today, waiting = self.occupancy.snapshot, queue.pending_count()
         before = yield from stage(_side(today, waiting, []), 0, 0.1)
         placed_today = yield from stage(self._add_requests(today.fork()), 0.1, 0.3)
         occupants = yield from stage(self.occupancy.of(self.removed, lost=True), 0.3, 0.35)
         shrunk = relocation.altered(self.grown, self.removed, relocation.down)
         moved = yield from stage(relocation.relocate(shrunk, occupants.guests), 0.35, 0.6)
         future = moved.snapshot.fork()
-        admitted = yield from stage(rehearsal.offer(future, units), 0.6, 0.7)
+        admitted = yield from stage(passes.preview(future, MAX_QUEUE), 0.6, 0.7)
         placed = yield from stage(self._add_requests(future), 0.7, 0.9)
         after = yield from stage(_side(future, waiting - len(admitted), self.removed), 0.9, 1)
         homeless = [self.occupancy.blocker(guest, reason) for guest, reason in moved.stuck]

@@ -3,47 +3,55 @@
 This only saves work. If that worker stalls the others take over, and every pick is checked under the ledger's lock.
 """
 
-import time
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
-from django.db import connection
+from django.utils import timezone
 
-from scheduler.queries.accounting import snapshots
+from scheduler.models import SchedulerState
+from scheduler.queries.scheduling import liveness
 
-STALLED_SECONDS = 3
-_KEY = int.from_bytes(b"backlog")
-_progress: tuple[object, float] = (None, 0.0)
-"""The ledger's tally of decisions, and when this process first saw it so."""
+STALLED_AFTER = timedelta(seconds=3)
+RENEWED_EVERY = timedelta(seconds=1)
+# An idle worker would otherwise write to the disk every second.
+PASS_NOTED_EVERY = timedelta(seconds=10)
 
 
-def _ask(question: str) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {question}", {"key": _KEY})
-        return cursor.fetchone()[0]
+def is_taken(state: SchedulerState) -> bool:
+    return bool(state.backlog_worker) and liveness.is_within(STALLED_AFTER, state.backlog_seen_at)
+
+
+def note_pass(state: SchedulerState) -> None:
+    if not liveness.is_within(PASS_NOTED_EVERY, state.passed_at):
+        state.passed_at = timezone.now()
+        SchedulerState.objects.bulk_create(
+            [state], update_conflicts=True, update_fields=["passed_at"], unique_fields=["id"]
+        )
+
+
+@dataclass
+class Turn:
+    worker: str = field(default_factory=lambda: secrets.token_hex(16))
+    renewed_at: datetime | None = None
+
+    def goes_on(self) -> bool:
+        """Call it before each pass. False if another worker has the backlog."""
+        if liveness.is_within(RENEWED_EVERY, self.renewed_at):
+            return True
+        state, self.renewed_at = liveness.state(), timezone.now()
+        if state.backlog_worker != self.worker and is_taken(state):
+            return False
+        unchanged = SchedulerState.objects.filter(pk=1, backlog_worker=state.backlog_worker)
+        return bool(unchanged.update(backlog_worker=self.worker, backlog_seen_at=self.renewed_at))
 
 
 @contextmanager
-def taken(*, stalled: bool) -> Iterator[bool]:
-    """Yields whether this worker should go on. It does so without the lock if its holder has `stalled`."""
-    if connection.vendor != "postgresql":
-        yield True
-    elif _ask("pg_try_advisory_lock(%(key)s)"):
-        try:
-            yield True
-        finally:
-            _ask("pg_advisory_unlock(%(key)s)")
-    else:
-        yield stalled
-
-
-def holder() -> Literal["none", "working", "stalled"]:
-    global _progress
-    if connection.vendor != "postgresql":
-        return "none"
-    if _ask("CASE WHEN pg_try_advisory_lock(%(key)s) THEN pg_advisory_unlock(%(key)s) ELSE false END"):
-        return "none"
-    if (tally := snapshots.head().decision_times) != _progress[0]:
-        _progress = tally, time.monotonic()
-    return "working" if time.monotonic() - _progress[1] < STALLED_SECONDS else "stalled"
+def turn() -> Iterator[Turn]:
+    ours = Turn()
+    try:
+        yield ours
+    finally:
+        SchedulerState.objects.filter(backlog_worker=ours.worker).update(backlog_worker="")

@@ -2,9 +2,9 @@
 
 from uuid import UUID
 
-from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.scheduling.passes import Decided
+from scheduler.actions.scheduling.placements import Decided
 from scheduler.actions.workloads import statuses
 from scheduler.db import rows
 from scheduler.engine import decide
@@ -20,7 +20,6 @@ class DecisionWriter:
         self.tx = tx
         self.parked = False
         self.changed: dict[object, Request] = {}
-        self.failed: list[Request] = []
         self.holdings: list[claims.Holding] = []
         self.explanations: dict[UUID, rows.Values] = {}
 
@@ -60,7 +59,6 @@ class DecisionWriter:
         times[bucket], times["sum"] = times.get(bucket, 0) + 1, times.get("sum", 0) + seconds
 
     def _fail(self, request: Request, reason: str | None, tenant_reason: str | None) -> None:
-        self.failed.append(request)
         self.tx.audit("request", request, {"status": request.status}, {"status": Status.ERROR}, "gave up on")
         statuses.change(self.tx, request, Status.ERROR, reason, tenant_reason)
 
@@ -75,8 +73,7 @@ class DecisionWriter:
 
     def store(self) -> None:
         claims.replace(self.tx, hold=self.holdings)
-        quotas.refund(self.tx, self.failed)
-        statuses.store(list(self.changed.values()), only=["host", "batch", "scheduled_at"])
+        statuses.store(self.tx, list(self.changed.values()), only=["host", "batch", "scheduled_at"])
         rows.insert_values(Decision, list(self.explanations.values()), or_update=["time", "explanation"])
 
 

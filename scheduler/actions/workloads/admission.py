@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 from django.utils import timezone
 from pydantic import Field
 
+from scheduler import request_options
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.workloads import boot
 from scheduler.actors import Actor
 from scheduler.engine import columns, specs, units
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
-from scheduler.inputs import Amounts, Name, Pairs, Reference, Time
+from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
 from scheduler.models import Flavor, Image, Lease, Provider, Request
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
@@ -22,20 +23,22 @@ from scheduler.queries.leases import leases
 from scheduler.queries.workloads import demands
 
 
-class RequestChange(boot.BootInput):
-    name: Name = ""
+class SizeInput(Input):
     kind: Literal["vm", "container", "baremetal"] = "vm"
     flavor: Reference | None = None
     resources: Amounts = {}
     extra_specs: Pairs = {}
     zone: Name | None = None
-    group: Reference | None = None
     image: Reference | None = None
     """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
+
+
+class RequestChange(SizeInput, boot.BootInput, request_options.RequestOptions):
+    name: Name = ""
+    group: Reference | None = None
     lease: Reference | None = None
     """With no size of its own, a new request takes the lease's."""
     expires_at: Time | None = None
-    wait: bool = True
     candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
 
 
@@ -71,7 +74,7 @@ class Admission:
         if data.gives("lease"):
             request.lease = self._lease(request, data.lease)
         inherits = request._state.adding and _inherit_size(request, data)
-        data.copy_to(request, "name", "kind", "wait")
+        data.copy_to(request, "name", "kind", *request_options.BY_NAME)
         if data.gives("expires_at"):
             if data.expires_at and data.expires_at <= self.now:
                 raise Invalid("expires_at is in the past.", field="expires_at")
@@ -167,8 +170,7 @@ def _inherit_size(request: Request, data: RequestChange) -> bool:
     request.kind = lease.kind
     if data.resources or data.flavor not in (None, lease.flavor_name, str(lease.flavor_id)):
         return False
-    for field in leases.SIZE_FIELDS:
-        setattr(request, field, getattr(lease, field))
+    request.copy_size_from(lease)
     return True
 
 

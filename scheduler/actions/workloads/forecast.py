@@ -6,7 +6,6 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from scheduler import redaction
-from scheduler.actions.accounting import quotas
 from scheduler.actions.workloads.admission import Admission, NewRequest
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
@@ -15,10 +14,8 @@ from scheduler.engine.decide import Decision, decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input
-from scheduler.queries.accounting import snapshots
-from scheduler.queries.accounting.projects import charge_of
+from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands
 from scheduler.redaction import Private, redacted
@@ -51,11 +48,10 @@ def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
         fitting = count if decision.host else 0
     else:
         decision, fitting = _one_by_one(snapshot.fork(), demand, count)
-    charge, problem = {name: amount * count for name, amount in charge_of(request).items()}, None
-    try:
-        quotas.check(request.project, charge)
-    except Conflict as refusal:
-        problem = refusal.message
+    each = quotas.of_request(request)
+    charge = quotas.total(quotas.added({}, each, count))
+    refusal = quotas.refusal(request.project, quotas.added(request.project.use, each, count))
+    problem = refusal.message if refusal else None
     explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
     return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)
 

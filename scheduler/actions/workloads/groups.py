@@ -63,7 +63,7 @@ def delete(tx: Write, group: Group) -> None:
     for request in members:
         request.group = None
         statuses.announce(tx, request, events.REQUEST_UPDATED)
-    statuses.store(members)
+    statuses.store(tx, members)
     tx.change(Delta(groups={str(group.id): None}))
     tx.announce("group", group, _audited(group), None, project_id=group.project_id)
     Group.objects.filter(id=group.id).delete()

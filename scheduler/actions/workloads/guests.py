@@ -76,4 +76,4 @@ def _take(request: Request, data: GuestReport) -> Guest | None:
 def _store(tx: Write, request: Request, guest: Guest, event: events.EventType[events.RequestData]) -> None:
     guest.save()
     statuses.announce(tx, request, event)
-    statuses.store([request])
+    statuses.store(tx, [request])

@@ -4,7 +4,7 @@ from typing import Literal
 
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.workloads import statuses
+from scheduler.actions.workloads import releases, statuses
 from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input, LongText
 from scheduler.models import Provider, Request, Status
@@ -58,7 +58,7 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     request.last_report = said
     cause = (data.reason or "no reason given")[:MAX_REASON]
     if status == Status.DELETED:
-        statuses.let_go(tx, request, status, request.reason, request.tenant_reason)
+        releases.release(tx, request, status, request.reason, request.tenant_reason)
     elif status == Status.ERROR and before in STARTING:
         fail_deploy(tx, request, cause, for_tenant=data.for_tenant)
     else:
@@ -69,7 +69,7 @@ def report(tx: Write, request: Request, data: Report) -> Request:
             statuses.change(tx, request, status, f"{request.host} reports: {cause}", for_tenant)
         else:
             statuses.change(tx, request, status)
-        statuses.store([request])
+        statuses.store(tx, [request])
     tx.audit("request", request, {"status": before}, {"status": request.status}, "reported")
     return request
 
@@ -101,7 +101,7 @@ def fail_deploy(tx: Write, request: Request, cause: str, *, for_tenant: bool = F
     reasons = f"{failed} on {request.host}: {cause}", f"{failed}: {cause}" if for_tenant else f"{failed}."
     request.failed_hosts = [*request.failed_hosts, str(request.host_id)]
     if len(request.failed_hosts) >= MAX_ATTEMPTS:
-        statuses.let_go(tx, request, Status.ERROR, *reasons)
+        releases.release(tx, request, Status.ERROR, *reasons)
     else:
         request.attempt += 1
-        statuses.let_go(tx, request, Status.REQUESTED_NEW, *reasons)
+        releases.release(tx, request, Status.REQUESTED_NEW, *reasons)

@@ -7,11 +7,11 @@ from uuid import UUID, uuid4
 from django.db.models import QuerySet
 from pydantic import Field
 
-from scheduler import events
+from scheduler import events, request_options
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
-from scheduler.actions.workloads import boot, statuses
+from scheduler.actions.workloads import boot, releases, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
@@ -23,12 +23,17 @@ from scheduler.inputs import Input
 from scheduler.models import Consumer, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.accounting.projects import charge_of
+from scheduler.queries.moves import legs
 from scheduler.queries.workloads import demands
 from scheduler.queries.workloads.requests import explain_now
 
 MAX_BULK = 1000
-EDITABLE_ONCE_PLACED = frozenset(["name", "expires_at", "group"])
+EDITABLE_ONCE_PLACED = {
+    "name",
+    "expires_at",
+    "group",
+    *(each.name for each in request_options.ALL if each.editable_once_placed),
+}
 _LIVE_NAMED = Prepared(lambda name: _live(name=name), "name")
 
 
@@ -89,19 +94,18 @@ def _name_taken(request: Request) -> Conflict:
 
 
 def _enqueue(tx: Write, requests: Sequence[Request]) -> None:
-    quotas.charge(tx, requests)
     for request in requests:
         statuses.announce(tx, request, events.REQUEST_CREATED)
         request.sequence = request.revision
         tx.audit("request", request, None, _audited(request))
-    statuses.store(requests)
+    statuses.store(tx, requests)
+    quotas.check(tx)
     tx.queued_work = True
 
 
 def update(tx: Write, request: Request, data: RequestChange) -> Request:
     tx.actor.require_member(request.project_id)
-    before, charged, group_id = _audited(request), charge_of(request), request.group_id
-    asked = demands.demand(request), request.wait
+    before, group_id, asked = _audited(request), request.group_id, _asked_of_the_scheduler(request)
     Admission(tx.actor, tx.snapshot, tx.now).apply(request, data)
     after = _audited(request)
     if before == after:
@@ -109,19 +113,23 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     _require_editable(request, {field for field in after if before[field] != after[field]})
     if _clash([request]) is not None:
         raise _name_taken(request)
-    if request.status in PENDING:
-        quotas.recharge(tx, request.project_id, charged, charge_of(request))
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
     if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
         claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.expires_at)
     tx.audit("request", request, before, after)
-    if request.status == Status.WAITING and asked != (demands.demand(request), request.wait):
+    if request.status == Status.WAITING and asked != _asked_of_the_scheduler(request):
         statuses.change(tx, request, Status.REQUESTED_NEW)
     else:
         statuses.announce(tx, request, events.REQUEST_UPDATED)
-    statuses.store([request])
+    statuses.store(tx, [request])
+    quotas.check(tx)
     return request
+
+
+def _asked_of_the_scheduler(request: Request) -> object:
+    options = [getattr(request, option.name) for option in request_options.ALL if option.affects_placement]
+    return demands.demand(request), options
 
 
 def _require_editable(request: Request, changed: set[str]) -> None:
@@ -151,17 +159,19 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
     if force:
         tx.actor.require_admin("force a delete")
     before = request.status
-    if before != Status.DELETED and (force or not request.host_id):
-        statuses.let_go(tx, request, Status.DELETED, reason)
-        if request.batch:
-            tx.retry_waiting()
-    elif before not in (Status.DELETED, Status.REQUESTED_DELETE):
-        if move := move_records.open_move(request):
-            move_steps.call_off(tx, move)
+    if before == Status.DELETED or (before == Status.REQUESTED_DELETE and not force):
+        return request
+    if force or not request.host_id:
+        releases.release(tx, request, Status.DELETED, reason)
+    else:
+        # A leg that has started must run to its end.
+        if (move := move_records.open_move(request)) and legs.is_unstarted(move):
+            move_steps.fail_leg(tx, move, "the request is being deleted.")
+        # The claim stays until the host reports DELETED, and `reports.report` releases it.
         statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
-        statuses.store([request])
-    verb = "force-deleted" if force else "deleted"
-    tx.audit("request", request, {"status": before}, {"status": request.status}, verb)
+        statuses.store(tx, [request])
+    after = {"status": request.status} | ({"reason": reason} if reason else {})
+    tx.audit("request", request, {"status": before}, after, "force-deleted" if force else "deleted")
     return request
 
 
@@ -172,19 +182,14 @@ def explain(actor: Actor, data: NewRequest) -> Explanation:
 
 
 def _audited(request: Request) -> dict[str, Any]:
-    return {
-        "name": request.name,
+    """Every field that can be written. An edit counts as one only if this changes."""
+    shown = {
         "project": request.project.name,
-        "kind": str(request.kind),
         "flavor": request.flavor_name,
-        "resources": request.resources,
         "extra_specs": demands.effective_specs(request),
-        "zone": request.zone,
         "group": request.group.name if request.group else None,
         "image": request.image.name if request.image else request.boot.get("image"),
-        **boot.audited(request),
         "lease": request.lease.name if request.lease else None,
-        "expires_at": request.expires_at,
-        "wait": request.wait,
-        "candidate_hosts": request.candidate_hosts,
+        **boot.audited(request),
     }
+    return {name: shown[name] if name in shown else getattr(request, name) for name in NewRequest.model_fields}

@@ -1,20 +1,18 @@
-"""How a request's row and its events are written, so that the two never part."""
+"""How a request's row, its events and its part of the quota are written, so that they never part."""
 
 from collections.abc import Sequence
 from uuid import UUID
 
 from scheduler import events, redaction
-from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.moves import move_records
 from scheduler.db import rows
 from scheduler.models import Request, Status
 from scheduler.models.requests import PENDING
-from scheduler.queries.accounting.projects import counts_against_quota
 from scheduler.queries.workloads import demands
 
 _FIELDS = [field.name for field in Request._meta.concrete_fields if not field.primary_key]
-_STATUS_FIELDS = ["status", "status_at", "reason", "tenant_reason", "revision", "shape"]
+_STATUS_FIELDS = ["status", "status_at", "reason", "tenant_reason", "revision", "shape", "counted"]
 
 
 def change(
@@ -49,25 +47,11 @@ def announce(
     request.revision = tx.emit(event, data, project_id=request.project_id, host_id=request.host_id or left_host)
 
 
-def let_go(
-    tx: Write, request: Request, status: Status, reason: str | None = None, tenant_reason: str | None = None
-) -> None:
-    """Release the claim, if there is one, and store the request with a status that holds none."""
-    counted, host_id = counts_against_quota(request), request.host_id
-    if host_id:
-        move_records.end_with_request(tx, request)
-        claims.replace(tx, release=[request.id])
-        request.host = None
-    change(tx, request, status, reason, tenant_reason, left_host=host_id)
-    if counted and not counts_against_quota(request):
-        quotas.refund(tx, [request])
-    store([request])
-
-
-def store(requests: Sequence[Request], *, only: Sequence[str] | None = None) -> None:
+def store(tx: Write, requests: Sequence[Request], *, only: Sequence[str] | None = None) -> None:
     """`only` names all that changed in these stored rows, besides what `change` sets."""
     for request in requests:
         request.shape = demands.shape(request) if request.status in PENDING else ""
+        quotas.count_request(tx, request)
     if only is not None:
         rows.update(requests, [*_STATUS_FIELDS, *only])
     elif all(request._state.adding for request in requests):

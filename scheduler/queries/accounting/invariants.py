@@ -1,6 +1,6 @@
 """Checks the stored data against the ledger's invariants, from the tables alone."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from uuid import UUID
 
@@ -12,9 +12,8 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
-from scheduler.queries.accounting import snapshots
-from scheduler.queries.accounting.projects import charge_of, counts_against_quota
-from scheduler.queries.leases import lease_invariants, leases
+from scheduler.queries.accounting import quotas, snapshots
+from scheduler.queries.leases import lease_invariants
 from scheduler.queries.moves import movability, moves
 
 Check = Callable[[Snapshot], Iterator[str]]
@@ -112,19 +111,21 @@ def moves_hold_both_ends(snapshot: Snapshot) -> Iterator[str]:
 
 
 @check
-def quota_totals_match(snapshot: Snapshot) -> Iterator[str]:
-    totals: dict[UUID, Counter[str]] = defaultdict(Counter)
-    live = Request.objects.exclude(status=Status.DELETED).only(
-        "project_id", "status", "host_id", "resources", "lease_id"
-    )
-    for request in filter(counts_against_quota, live.iterator()):
-        totals[request.project_id].update(charge_of(request))
+def projects_stay_within_quota(snapshot: Snapshot) -> Iterator[str]:
+    use: dict[UUID, quotas.Use] = defaultdict(dict)
+    counted = ("project_id", "status", "host_id", "resources", "lease_id", "off_leased_hosts")
+    for request in Request.objects.exclude(status=Status.DELETED).only(*counted).iterator():
+        use[request.project_id] = quotas.added(use[request.project_id], quotas.of_request(request))
     for move in Move.objects.filter(status__in=OPEN).select_related("request"):
-        totals[move.request.project_id].update(moves.charge_of(move))
+        use[move.request.project_id] = quotas.added(use[move.request.project_id], quotas.of_move(move))
     for project in Project.objects.all():
-        totals[project.id].update(leases.charged(project.id))
-        if project.used != dict(totals[project.id]):
-            yield f"Project {project.name} records {project.used} as used, but holds {dict(totals[project.id])}."
+        parts = quotas.added(use[project.id], {quotas.BOOKED: quotas.booked(project.id)})
+        held = quotas.total(parts)
+        if (project.used, project.use) != (held, parts):
+            yield f"Project {project.name} records {project.used} as used, but holds {held}."
+        for name, limit in project.quota.items():
+            if held.get(name, 0) > max(limit, project.used_when_lowered.get(name, 0)):
+                yield f"Project {project.name} is past its quota: it holds {held[name]} {name}, and may hold {limit}."
 
 
 @check

@@ -14,8 +14,10 @@ from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
 from scheduler.models import Move, Request, Status
 from scheduler.models.moves import OPEN
+from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots, usage
 from scheduler.queries.accounting.usage import Totals
+from scheduler.queries.scheduling import liveness
 
 LONG_WAIT = timedelta(minutes=10)
 FULLEST_AGGREGATES = 8
@@ -29,7 +31,7 @@ class NamedTotals(Totals):
 
 class Concern(TypedDict):
     kind: str
-    """down, over_capacity, conflict, long_wait, long_move, degraded, clean_failed or error."""
+    """stalled, down, over_capacity, conflict, long_wait, long_move, degraded, clean_failed or error."""
     count: int
     examples: list[str]
 
@@ -92,6 +94,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
     concerns = [
+        of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
         of_requests("error", Request.objects.filter(status=Status.ERROR)),

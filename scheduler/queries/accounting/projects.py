@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from scheduler.actors import Actor
 from scheduler.db import prepared
 from scheduler.errors import Invalid
-from scheduler.models import Project, Request, Status
+from scheduler.models import Project
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 
@@ -63,12 +63,3 @@ def describe(actor: Actor, projects: Sequence[Project]) -> list[ProjectView]:
         )
         for project in projects
     ]
-
-
-def counts_against_quota(request: Request) -> bool:
-    return request.status != Status.DELETED and (request.status != Status.ERROR or request.host_id is not None)
-
-
-def charge_of(request: Request) -> dict[str, int]:
-    """What it draws from a lease is charged to the lease already."""
-    return {"requests": 1, **({} if request.lease_id else request.resources)}

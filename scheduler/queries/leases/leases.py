@@ -1,5 +1,5 @@
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
@@ -23,12 +23,6 @@ from scheduler.queries.accounting.projects import LEASED_HOSTS
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
 from scheduler.queries.workloads import demands
 from scheduler.redaction import Private, redacted
-
-SIZE_FIELDS = (
-    *("kind", "flavor", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs"),
-    *("resources", "by_admin", "zone", "image"),
-)
-"""What a lease and a request have in common."""
 
 
 class LeaseView(TypedDict):
@@ -119,7 +113,9 @@ def on_host(host: Provider, most: int = 8) -> list[Lease]:
 
 def instance(lease: Lease) -> Request:
     """One instance, as the request that it would be."""
-    return Request(project=lease.project, **{field: getattr(lease, field) for field in SIZE_FIELDS})
+    request = Request(project=lease.project)
+    request.copy_size_from(lease)
+    return request
 
 
 def demand(lease: Lease) -> Demand:
@@ -186,28 +182,15 @@ def explanation(actor: Actor, lease: Lease) -> Explanation:
     return redaction.with_reason(lease.explanation, tenant_reason(lease))
 
 
+def least_totals(lease: Lease) -> dict[str, int]:
+    """What one lease counts against quota, wherever it is booked."""
+    if records.booking(lease).whole:
+        return {LEASED_HOSTS: lease.count}
+    return {name: amount * lease.count for name, amount in lease.resources.items()}
+
+
 def totals(topology: Topology, lease: Lease) -> dict[str, int]:
-    """What one lease counts against quota. Whole hosts count with all that they have when they are booked."""
+    """Whole hosts count with all that they have when they are booked."""
     booking = records.booking(lease)
-    if not booking.whole:
-        return {name: amount * lease.count for name, amount in lease.resources.items()}
-    each = calendar.amounts(topology, booking, booking.slots).values()
-    return {LEASED_HOSTS: lease.count, **sum(map(Counter, each), Counter())}
-
-
-def charge_of(leases: Iterable[Lease]) -> dict[str, int]:
-    """What a project's live leases count against its quota: per class, the most that they hold at one time."""
-    changes: dict[datetime, Counter[str]] = defaultdict(Counter)
-    most, held = Counter[str](), Counter[str]()
-    for lease in leases:
-        most["leases"] += 1
-        changes[lease.start].update(lease.charge)
-        changes[lease.end].subtract(lease.charge)
-    for time in sorted(changes):
-        held.update(changes[time])
-        most |= held
-    return dict(most)
-
-
-def charged(project_id: UUID, *more: Lease) -> dict[str, int]:
-    return charge_of([*live(Lease.objects.filter(project_id=project_id)).only("start", "end", "charge"), *more])
+    each = calendar.amounts(topology, booking, booking.slots).values() if booking.whole else ()
+    return least_totals(lease) | sum(map(Counter, each), Counter())

@@ -8,6 +8,7 @@ from uuid import UUID
 from scheduler.db.chunks import chunked
 from scheduler.engine.moves import MoveSpec
 from scheduler.engine.records import Allocation
+from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Provider, Request, Status
 from scheduler.models.requests import STARTING
 from scheduler.queries.fleet import abilities
@@ -67,3 +68,13 @@ def why_not(request: Request, kind: str = "migrate") -> str | None:
     if abilities.is_inherited(request):
         return "The guest was started before its host had an agent, and an agent touches only its own."
     return abilities.why_not(host, request.kind, kind)
+
+
+def leaves_leased_hosts(snapshot: Snapshot, request: Request, destination: str) -> bool:
+    """Whether its project would hold both the guest's room and the whole host that it left.
+
+    A guest that leaves a host which the lease has lost takes only what the lease was charged for.
+    """
+    booking = snapshot.calendar.bookings.get(str(request.lease_id))
+    held = {slot.host for slot in booking.slots if not slot.short} if booking and booking.whole else set()
+    return destination not in held and (request.off_leased_hosts or str(request.host_id) in held)

@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
@@ -119,11 +118,6 @@ def describe(actor: Actor, moves: Sequence[Move]) -> list[MoveView]:
 @redacted
 def explanation(actor: Actor, move: Move) -> Explanation:
     return move.explanation
-
-
-def charge_of(move: Move) -> dict[str, int]:
-    """With its request's own charge, the project pays for the larger of the two sizes in each class."""
-    return dict(Counter(move.there["size"]["resources"]) - Counter(move.here["size"]["resources"]))
 
 
 def allocation_of(move: Move) -> Allocation:

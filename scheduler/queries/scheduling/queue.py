@@ -1,43 +1,53 @@
-"""The pending requests, in the order in which the scheduler takes them."""
+"""The pending requests, read as lazily as a pass takes them."""
 
-import heapq
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connection
-from django.db.models import Count, QuerySet
+from django.db import DEFAULT_DB_ALIAS
+from django.db.models import QuerySet
 
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared, with_id
+from scheduler.db.queue import first_of_each_waiting_shape
 from scheduler.models import Event, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.workloads import demands
 
 Unit = list[Request]
 """What is decided as one: a request, or all of an atomic batch."""
+
+ORDER = "sequence"
+"""Oldest first. Everything that lists or takes pending requests sorts by this."""
 MAX_EVENTS_READ = 5000
+FIRST_PAGE, LARGEST_PAGE = 4, 256
 NEW = Status.REQUESTED_NEW.value
 _COLUMNS = [field.attname for field in Request._meta.concrete_fields]
-_WAITING = f"FROM {Request._meta.db_table} WHERE status = '{Status.WAITING}'"
-# Hops through the index from shape to shape. GROUP BY would read every waiting row.
-_FIRST_OF_EACH_SHAPE = f"""
-    WITH RECURSIVE shapes (name) AS (
-        SELECT min(shape) {_WAITING}
-        UNION ALL
-        SELECT (SELECT min(shape) {_WAITING} AND shape > shapes.name) FROM shapes WHERE shapes.name IS NOT NULL
-    )
-    SELECT (SELECT sequence {_WAITING} AND shape >= shapes.name ORDER BY shape, sequence LIMIT 1)
-    FROM shapes WHERE shapes.name IS NOT NULL
-"""
+
+
+class ShapeHead(NamedTuple):
+    """The first waiting request of a shape. Its row may be large, and is read only when its turn comes."""
+
+    sequence: int
+    shape: str
+    project_id: UUID
+
+
+def place_of(entry: Request | ShapeHead) -> int:
+    return getattr(entry, ORDER)
 
 
 def rows() -> QuerySet[Request]:
-    return Request.objects.select_related(*demands.RELATED).order_by("sequence")
+    return Request.objects.select_related(*demands.RELATED).order_by(ORDER)
 
 
-def refresh_related(requests: list[Request]) -> list[Request]:
+def pending_count() -> int:
+    return Request.objects.filter(status__in=PENDING).count()
+
+
+def _with_related(requests: list[Request]) -> list[Request]:
     """Read each project, flavor and image once, where a join would build one for every row."""
     for name in demands.RELATED:
         field: Any = Request._meta.get_field(name)
@@ -49,51 +59,62 @@ def refresh_related(requests: list[Request]) -> list[Request]:
     return requests
 
 
-@cache
-def _oldest(limit: int) -> Prepared:
-    oldest_first = Request.objects.order_by("sequence").values_list()
-    return Prepared(lambda status: oldest_first.filter(status=status)[:limit], NEW, replan=True)
-
-
 def unit_of(request: Request) -> Unit:
     return list(rows().filter(status__in=PENDING, shape=request.shape)) if request.batch else [request]
 
 
-def new_requests(limit: int) -> list[Request]:
-    """The oldest of each project in equal shares, so that one project's flood does not hold up another."""
-    oldest = refresh_related([Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _oldest(limit + 1)(NEW)])
-    if len(oldest) <= limit:
-        return oldest
-    new = rows().filter(status=Status.REQUESTED_NEW)
-    backlogs = list(new.order_by().values_list("project_id").annotate(size=Count("id")).order_by("size"))
-    if len(backlogs) == 1:
-        return oldest[:limit]
-    shares: list[list[Request]] = []
-    for served, (project_id, _) in enumerate(backlogs):
-        share = max(1, (limit - sum(map(len, shares))) // (len(backlogs) - served))
-        shares.append(list(new.filter(project_id=project_id)[:share]))
-    return list(heapq.merge(*shares, key=lambda request: request.sequence))
+@cache
+def _first_new() -> Prepared:
+    in_order = Request.objects.order_by(ORDER).values_list()
+    return Prepared(lambda status: in_order.filter(status=status)[: FIRST_PAGE + 1], NEW, replan=True)
 
 
-def oldest_of_each_waiting_shape() -> list[Request]:
-    with connection.cursor() as cursor:
-        cursor.execute(_FIRST_OF_EACH_SHAPE)
-        firsts = [sequence for (sequence,) in cursor.fetchall()]
-    return [row for some in chunked(firsts) for row in rows().filter(sequence__in=some)]
+def new_by_project() -> dict[UUID, Iterator[Request]]:
+    """One query serves the usual case of a few."""
+    first = [Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _first_new()(NEW)]
+    if len(first) > FIRST_PAGE:
+        new = Request.objects.filter(status=NEW)
+        project_ids = new.values_list("project_id", flat=True).distinct()
+        return {project_id: _in_pages(new.filter(project_id=project_id)) for project_id in project_ids}
+    found = defaultdict(list)
+    for request in _with_related(first):
+        found[request.project_id].append(request)
+    return {project_id: iter(requests) for project_id, requests in found.items()}
+
+
+def waiting_shapes() -> list[ShapeHead]:
+    heads = Request.objects.filter(status=Status.WAITING).values_list(*ShapeHead._fields)
+    found = (row for some in chunked(first_of_each_waiting_shape()) for row in heads.filter(sequence__in=some))
+    return sorted(map(ShapeHead._make, found), key=place_of)
+
+
+def first_rows(heads: list[ShapeHead]) -> Iterator[Request]:
+    start, size = 0, 4 * FIRST_PAGE
+    while some := heads[start : start + size]:
+        yield from rows().filter(status=Status.WAITING, sequence__in=[head.sequence for head in some])
+        start, size = start + size, min(4 * size, LARGEST_PAGE)
+
+
+def waiting_behind(request: Request) -> Iterator[Request]:
+    """The later requests of the same shape."""
+    return _in_pages(Request.objects.filter(status=Status.WAITING, shape=request.shape), place_of(request))
+
+
+def _in_pages(pending: QuerySet[Request], after: int = -1) -> Iterator[Request]:
+    """The pages grow, since usually few are wanted."""
+    size = FIRST_PAGE
+    while True:
+        page = _with_related(list(pending.filter(**{f"{ORDER}__gt": after}).order_by(ORDER)[:size]))
+        yield from page
+        if len(page) < size:
+            return
+        size, after = min(4 * size, LARGEST_PAGE), place_of(page[-1])
 
 
 def expiring_before(request: Request, decided: Container[UUID]) -> Iterator[Request]:
     """The waiting requests of the same shape that expire sooner, soonest first."""
     sooner = rows().filter(status=Status.WAITING, shape=request.shape, expires_at__lt=request.expires_at)
-    return (each for each in sooner.order_by("expires_at", "sequence").iterator(64) if each.id not in decided)
-
-
-def waiting_behind(request: Request) -> Iterator[Request]:
-    """The later requests of the same shape, fetched in growing pages since usually few of them will fit."""
-    size, after = 4, request.sequence
-    while page := list(rows().filter(status=Status.WAITING, shape=request.shape, sequence__gt=after)[:size]):
-        yield from page
-        size, after = min(size * 4, 256), page[-1].sequence
+    return (each for each in sooner.order_by("expires_at", ORDER).iterator(64) if each.id not in decided)
 
 
 def touched_since(revision: int) -> set[str] | None:
@@ -103,3 +124,9 @@ def touched_since(revision: int) -> set[str] | None:
     if len(changed) > MAX_EVENTS_READ or any(noun not in ("request", "consumer") for noun, *_ in changed):
         return None
     return {key[1] for key in changed if key[0] == "request"}
+
+
+def as_stored(unit: Unit) -> Unit:
+    """Empty unless all of it is still pending."""
+    stored = list(rows().filter(id__in=[request.id for request in unit], status__in=PENDING))
+    return stored if len(stored) == len(unit) else []

@@ -4,9 +4,11 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter
 
 import orjson
 
+from scheduler import request_options
 from scheduler.engine import specs
 from scheduler.engine.demand import Demand
 from scheduler.engine.metadata import TRAIT_PREFIX
@@ -16,6 +18,15 @@ from scheduler.queries.accounting import records
 
 RELATED = ("project", "flavor", "image")
 """Select these with the requests that `demand` is given."""
+
+
+# Every other column is part of a shape. One too many there costs only time, and one too few would strand requests.
+_NOT_IN_SHAPE = {
+    *("id", "name", "created_at", "sequence", "owner", "owner_id", "boot", "expires_at", "batch", "shape", "counted"),
+    *("status", "status_at", "scheduled_at", "attempt", "failed_hosts", "last_report", "revision"),
+    *("reason", "tenant_reason", *(option.name for option in request_options.ALL if not option.affects_placement)),
+}
+_shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if each.attname not in _NOT_IN_SHAPE))
 
 
 @lru_cache(maxsize=4096)
@@ -87,16 +98,12 @@ def _names(project: Project) -> frozenset[str]:
 
 
 def shape(request: Request) -> str:
-    """Must cover every field that `demand` reads for a hard rule. The members of an atomic batch share one.
+    """Equal for requests that would fit the same hosts. The members of an atomic batch share one.
 
     Of the expiry it says only whether there is one: the scheduler tries those that expire sooner apart.
     """
     if request.batch:
         return request.batch.hex
-    fields = [
-        *("image" in request.boot, request.lease_id, request.expires_at is None),
-        *(request.project_id, request.kind, request.zone, request.group_id, request.image_id, request.by_admin),
-        *(request.flavor_id, request.flavor_name, request.flavor_resources, request.flavor_specs),
-        *(request.own_resources, request.extra_specs, request.scheduled_at is None and request.candidate_hosts),
-    ]
-    return hashlib.blake2b(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
+    in_part = "image" in request.boot, request.expires_at is None, request.scheduled_at is None
+    encoded = orjson.dumps([in_part, _shape_columns(request)], option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(encoded, digest_size=16).hexdigest()

@@ -7,7 +7,7 @@ import django_filters
 from django.db.models import F, QuerySet
 from typing_extensions import TypedDict
 
-from scheduler import redaction
+from scheduler import redaction, request_options
 from scheduler.actors import Actor
 from scheduler.engine.decide import decide
 from scheduler.engine.explanation import Explanation
@@ -15,7 +15,14 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import NotFound
 from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
 from scheduler.queries import lookup
-from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
+from scheduler.queries.filters import (
+    HoldsAllFilter,
+    NamedFilters,
+    ReferenceFilter,
+    StrictBooleanFilter,
+    WholeNumberFilter,
+    referring,
+)
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands, guests
 from scheduler.redaction import Private, redacted
@@ -27,7 +34,10 @@ class HeldAmount(TypedDict):
     amount: int
 
 
-class RequestView(TypedDict):
+OptionsView = TypedDict("OptionsView", request_options.DESCRIBED_TYPES)  # type: ignore[misc]
+
+
+class RequestView(OptionsView):
     id: UUID
     name: str
     project: str
@@ -51,7 +61,6 @@ class RequestView(TypedDict):
     """What the host has been asked to do, until it has done it."""
     lease: str | None
     expires_at: datetime | None
-    wait: bool
     candidate_hosts: Private[list[str]]
     status: str
     host: Private[str]
@@ -76,7 +85,18 @@ class Filters(NamedFilters):
     lease = ReferenceFilter()
     zone = django_filters.CharFilter()
     owner = django_filters.CharFilter()
-    attempt = django_filters.NumberFilter(max_value=2**31 - 1)
+    attempt = WholeNumberFilter()
+
+    @classmethod
+    def get_filters(cls) -> dict[str, django_filters.Filter]:
+        kinds = {
+            bool: StrictBooleanFilter,
+            int: WholeNumberFilter,
+            str: django_filters.CharFilter,
+            list: HoldsAllFilter,
+        }
+        options = {each.name: kinds[each.kind](each.name, label=each.label) for each in request_options.ALL}
+        return super().get_filters() | options
 
 
 class FleetFilters(Filters):
@@ -135,6 +155,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(
+            **request_options.values_of(request),  # type: ignore[typeddict-item]
             id=request.id,
             name=request.name,
             project=request.project.name,
@@ -155,7 +176,6 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             power_action=guests.pending_action(request, reported.get(request.id)),
             lease=request.lease.name if request.lease else None,
             expires_at=request.expires_at,
-            wait=request.wait,
             candidate_hosts=[names.get(id, id) for id in request.candidate_hosts] if request.candidate_hosts else None,
             status=request.status,
             host=request.host.name if request.host else None,

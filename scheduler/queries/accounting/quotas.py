@@ -1,0 +1,111 @@
+"""What counts against a project's quota.
+
+A project's use has three parts. `own` is what its requests and moves ask for outside leases. `booked` is the most that
+its leases reserve at one time, and `drawn` is what their guests hold. The last two overlap, so the larger one counts.
+A guest that outlives its lease therefore counts until its host reports it gone.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from scheduler.engine import units
+from scheduler.errors import Conflict
+from scheduler.models import Lease, Move, Project, Request, Status
+from scheduler.models.leases import LIVE
+from scheduler.models.moves import OPEN
+
+OWN, BOOKED, DRAWN = "own", "booked", "drawn"
+
+Use = dict[str, dict[str, int]]
+"""Part → resource class or counted thing → amount."""
+
+
+def of_request(request: Request) -> Use:
+    if request.status == Status.DELETED or (request.status == Status.ERROR and not request.host_id):
+        return {}
+    return _of_size(request.resources, _draws(request, request.off_leased_hosts), placed=bool(request.host_id))
+
+
+def once_placed(request: Request) -> Use:
+    return _of_size(request.resources, _draws(request, request.off_leased_hosts), placed=True)
+
+
+def of_move(move: Move) -> Use:
+    """With its request's own, the project pays for the larger of the two ends in each class."""
+
+    def at(end: Mapping[str, Any]) -> Use:
+        size = end["size"]
+        return _of_size(size["resources"], _draws(move.request, size.get("off_leased_hosts", False)), placed=True)
+
+    if move.status not in OPEN:
+        return {}
+    more = added(at(move.there), at(move.here), -1)
+    return {part: dict(+Counter(amounts)) for part, amounts in more.items() if +Counter(amounts)}
+
+
+def _draws(request: Request, off_leased_hosts: bool) -> bool:
+    return bool(request.lease_id) and not off_leased_hosts
+
+
+def _of_size(resources: dict[str, int], draws: bool, *, placed: bool) -> Use:
+    if not draws:
+        return {OWN: {"requests": 1, **resources}}
+    return {OWN: {"requests": 1}} | ({DRAWN: resources} if placed else {})
+
+
+def booked(project_id: UUID, changed: Lease | None = None) -> dict[str, int]:
+    """`changed` stands in for its stored row. A cancelled lease keeps what its guests still hold."""
+    stored = Lease.objects.filter(project_id=project_id, status__in=LIVE)
+    windows = list((stored.exclude(id=changed.id) if changed else stored).values_list("start", "end", "charge"))
+    windows += [(changed.start, changed.end, changed.charge)] if changed else []
+    most, held = Counter(leases=len(windows)), Counter[str]()
+    lingering = Request.objects.filter(lease__project_id=project_id, lease__status=Lease.Status.CANCELLED)
+    left: dict[UUID | None, Counter[str]] = defaultdict(Counter)
+    for lease_id, counted in lingering.exclude(host=None).values_list("lease_id", "counted"):
+        left[lease_id].update(counted.get(DRAWN, {}))
+    for lease in Lease.objects.only("start", "end", "charge").in_bulk(left).values():
+        windows.append((lease.start, lease.end, left[lease.id] & Counter(lease.charge)))
+    changes: dict[datetime, Counter[str]] = defaultdict(Counter)
+    for start, end, charge in windows:
+        changes[start].update(charge)
+        changes[end].subtract(charge)
+    for time in sorted(changes):
+        held.update(changes[time])
+        most |= held
+    return dict(+most)
+
+
+def added(use: Use, more: Use, times: int = 1) -> Use:
+    total = {part: dict(amounts) for part, amounts in use.items()}
+    for part, amounts in more.items():
+        sums = total.setdefault(part, {})
+        for name, amount in amounts.items():
+            sums[name] = sums.get(name, 0) + times * amount
+    return {part: kept for part, sums in total.items() if (kept := {name: n for name, n in sums.items() if n})}
+
+
+def total(use: Use) -> dict[str, int]:
+    own, reserved, drawn = (Counter(use.get(part)) for part in (OWN, BOOKED, DRAWN))
+    return dict(sorted((own + (reserved | drawn)).items()))
+
+
+def refusal(project: Project, use: Use, *, before: Use | None = None) -> Conflict | None:
+    """Why the project may not come to this use. One that is over a lowered quota may shrink, or grow elsewhere."""
+    errors, had = {}, project.used if before is None else total(before)
+    for name, amount in total(use).items() if project.quota else ():
+        limit, used = project.quota.get(name), had.get(name, 0)
+        if limit is not None and amount > max(used, limit):
+            wanted, left, of = (units.amount(name, each) for each in (amount - used, max(limit - used, 0), limit))
+            errors[f"quota.{name}"] = [f"{units.noun(name)}: {wanted} wanted, {left} left of {of}."]
+    if not errors:
+        return None
+    causes = " ".join(messages[0] for messages in errors.values())
+    return Conflict(f"Project {project.name} would pass its quota. {causes}", code="quota_exceeded", errors=errors)
+
+
+def refusal_of_lease(project: Project, lease: Lease) -> Conflict | None:
+    """For a lease that is not stored yet as it stands."""
+    return refusal(project, project.use | {BOOKED: booked(project.id, lease)}) if project.quota else None

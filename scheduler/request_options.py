@@ -1,0 +1,56 @@
+"""The plain fields of a request, each declared once.
+
+The column, the REST input and reply, the list filter, the forms, the request's page, import, export, the audit entry
+and the queue's shapes all come from a line here. A new one needs only a migration besides.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+from pydantic import Field
+
+
+@dataclass(frozen=True)
+class Option:
+    label: str
+    help: str = ""
+    affects_placement: bool = True
+    """Requests that differ in it are decided apart, and an edit of it sends a waiting one to the scheduler again."""
+    editable_once_placed: bool = False
+
+    # These come from the declaration around it.
+    name: str = ""
+    kind: type = str
+    """bool, int, str or list."""
+    choices: tuple[str, ...] = ()
+    default: Any = None
+
+
+class RequestOptions:
+    wait: Annotated[bool, Option("Wait in the queue if nothing fits now")] = True
+
+
+def _bare(hint: Any) -> Any:
+    """The type without its constraints, and without None."""
+    if get_origin(hint) is Annotated or type(None) in get_args(hint):
+        return _bare(get_args(hint)[0])
+    return hint
+
+
+def _declared(name: str, hint: Any) -> Option:
+    [option], bare = [each for each in hint.__metadata__ if isinstance(each, Option)], _bare(hint)
+    choices = get_args(bare) if get_origin(bare) is Literal else ()
+    kind = str if choices else get_origin(bare) or bare
+    return replace(option, name=name, kind=kind, choices=choices, default=getattr(RequestOptions, name))
+
+
+ALL = [_declared(*each) for each in get_type_hints(RequestOptions, include_extras=True).items()]
+BY_NAME = {option.name: option for option in ALL}
+DESCRIBED_TYPES = {
+    name: Annotated[hint, Field(description=BY_NAME[name].help or f"{BY_NAME[name].label}.")]
+    for name, hint in get_type_hints(RequestOptions).items()
+}
+
+
+def values_of(request: RequestOptions) -> dict[str, Any]:
+    return {name: getattr(request, name) for name in BY_NAME}

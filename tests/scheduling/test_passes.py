@@ -1,0 +1,87 @@
+"""A pass is bounded, shares its time between projects, and survives a request that it cannot store."""
+
+from datetime import timedelta
+from itertools import count
+
+import pytest
+from django.utils import timezone
+
+from scheduler.actions.accounting import ledger
+from scheduler.actions.scheduling import commits, decisions, passes, placements
+from scheduler.actions.scheduling.retries import Sweep
+from scheduler.actors import SCHEDULER
+from scheduler.models import Request, SchedulerState
+
+
+@pytest.fixture
+def slow_decisions(monkeypatch):
+    """Each takes two fifths of a pass's time. Returns the names that were decided."""
+    names, really = [], placements.decide_unit
+    monkeypatch.setattr(passes.time, "thread_time", lambda: len(names) * 0.4 * passes.CPU_SECONDS)
+    monkeypatch.setattr(placements, "decide_unit", lambda fork, unit: names.append(unit[0].name) or really(fork, unit))
+    return names
+
+
+def test_a_slow_projects_flood_leaves_time_for_the_next(admin, tenant, slow_decisions):
+    admin.host("h", 100)
+    admin.post("requests/bulk/", {"requests": [{"name": f"slow{n}", "resources": {"VCPU": 1}} for n in range(30)]})
+    tenant.request("late")
+    assert passes.decide_pass(250).cut_short
+    assert slow_decisions == ["slow0", "slow1", "slow2", "late"]
+
+
+def test_steady_writes_do_not_keep_passes_at_the_first_waiting_shapes(admin, schedule, slow_decisions):
+    for size in range(10):
+        admin.request(f"r{size}", 100 + size)
+    schedule()
+    slow_decisions.clear()
+    sweep, hosts = Sweep(), count()
+    for _ in range(4):
+        admin.host(f"h{next(hosts)}")
+        done = passes.decide_pass(250, sweep)
+        with ledger.write(SCHEDULER) as tx:
+            commits.commit(tx, done)
+        sweep.note(done.tried_shapes, done.head.opened_revision, finished=done.tried_all_waiting)
+    assert slow_decisions == [f"r{size}" for size in range(10)]
+    admin.host("large", 109)
+    admin.patch("requests/r9/", {"name": "last"})
+    for size in range(9):
+        admin.delete(f"requests/r{size}/", 202)
+    schedule()
+    assert admin.get("requests/last/")["host"] == "large"
+
+
+def test_a_request_that_cannot_be_stored_fails_alone(admin, schedule, monkeypatch):
+    def consumer_for(request, really=decisions.consumer_for):
+        assert request.name != "r3"
+        return really(request)
+
+    monkeypatch.setattr(decisions, "consumer_for", consumer_for)
+    admin.host("h", 100)
+    for number in range(6):
+        admin.request(f"r{number}")
+    schedule()
+    statuses = {request["name"]: request["status"] for request in admin.all("requests/")}
+    assert statuses == {f"r{number}": "SCHEDULED_DEPLOY" for number in range(6)} | {"r3": "ERROR"}
+
+
+def test_requests_are_placed_although_the_leases_clock_fails(admin, place, monkeypatch):
+    monkeypatch.setattr("scheduler.actions.leases.lease_clock.advance", lambda: 1 / 0)
+    admin.host("h")
+    assert place("r")["host"] == "h"
+
+
+def test_a_stalled_scheduler_shows_in_the_metrics_and_on_the_overview(admin, schedule):
+    def shown():
+        in_metrics = b"\nmoorage_scheduler_stalled 1" in admin.call("GET", "/metrics").content
+        return in_metrics, "stalled" in [each["kind"] for each in admin.get("overview/")["attention"]]
+
+    schedule()
+    admin.request("r")
+    assert shown() == (False, False)
+    a_minute_ago = timezone.now() - timedelta(minutes=1)
+    Request.objects.update(status_at=a_minute_ago)
+    SchedulerState.objects.update(passed_at=a_minute_ago)
+    assert shown() == (True, True)
+    schedule()
+    assert shown() == (False, False)
