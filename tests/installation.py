@@ -1,6 +1,7 @@
 """Moorage as an operator runs it: real processes that share a data folder, or PostgreSQL and Redis."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.clients import Api
 from tests.parts import eventually, free_port, needs_servers, stop
@@ -45,12 +47,21 @@ class Installation:
             [*self.command, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=240
         )
 
-    def start(self, *arguments):
+    def succeed(self, *arguments):
+        result = self.run(*arguments)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def start(self, *arguments, command=None, env=None):
+        command, env = [*(command or self.command), *map(str, arguments)], self.env | (env or {})
         with self.log_file.open("a") as log:
-            self.processes.append(
-                subprocess.Popen([*self.command, *map(str, arguments)], env=self.env, stdout=log, stderr=log)
-            )
+            self.processes.append(subprocess.Popen(command, env=env, stdout=log, stderr=log))
         return self.processes[-1]
+
+    def agent(self, name, *arguments, token="", command=None):
+        """Its state is in the folder of its name."""
+        options = ["--url", self.url, "--name", name, "--state-dir", self.folder / name, *arguments]
+        return self.start("agent", *options, command=command, env={"MOORAGE_TOKEN": token})
 
     def serve(self, command="up", *arguments):
         """Start `up` or `web`, and wait until it answers."""
@@ -70,6 +81,18 @@ class Installation:
         self.serve("web", "--workers", web)
         for command in ["beat", *["worker"] * workers]:
             self.start(command)
+
+    def join_token(self):
+        return self.api.post("join-tokens/", {})["token"]
+
+    def wait_for(self, path, **wanted):
+        try:
+            eventually(lambda: self.api.call("GET", path).json().items() >= wanted.items(), 60)
+        except AssertionError:
+            pytest.fail(f"{wanted} never held: {self.api.call('GET', path).text}\n{self.log()}")
+
+    def wait_for_console(self, request, pattern):
+        eventually(lambda: re.search(pattern, self.api.get(f"requests/{request}/console/")["text"]), 60)
 
     def log(self):
         return self.log_file.read_text()

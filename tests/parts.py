@@ -44,6 +44,16 @@ def shared_data(name):
     return folder
 
 
+def source_at(commit, folder):
+    """Unpack a commit of this repository, and return the folder."""
+    command = [shutil.which("git") or missing("git"), "archive", commit]
+    archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        missing(f"The history back to commit {commit}")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
 def eventually(check, seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := check()):

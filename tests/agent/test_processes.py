@@ -1,6 +1,5 @@
 """A real server, `moorage agent` processes, and real guests."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,30 +12,9 @@ from tests.installation import MANAGE, Installation
 from tests.parts import eventually, stop
 
 
-class HostSetup(Installation):
-    def agent(self, name, *arguments, token=""):
-        command = [*MANAGE, "agent", "--url", self.url, "--name", name, "--state-dir", self.folder / name, *arguments]
-        with self.log_file.open("a") as log:
-            environment = self.env | {"MOORAGE_TOKEN": token}
-            self.processes.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
-        return self.processes[-1]
-
-    def join_token(self):
-        return self.api.post("join-tokens/", {})["token"]
-
-    def wait_for(self, path, **wanted):
-        try:
-            eventually(lambda: self.api.call("GET", path).json().items() >= wanted.items(), 60)
-        except AssertionError:
-            pytest.fail(f"{wanted} never held: {self.api.call('GET', path).text}\n{self.log()}")
-
-    def wait_for_console(self, request, pattern):
-        eventually(lambda: re.search(pattern, self.api.get(f"requests/{request}/console/")["text"]), 60)
-
-
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with HostSetup(tmp_path_factory.mktemp("site")) as installation:
+    with Installation(tmp_path_factory.mktemp("site")) as installation:
         installation.serve()
         yield installation
 
@@ -120,7 +98,7 @@ def test_a_real_vm_is_resized_onto_another_daemon_and_reverted_with_its_disk(
 
 
 def test_hosts_outlast_a_server_outage_go_down_in_silence_and_stop_when_revoked(tmp_path):
-    with HostSetup(tmp_path, HOST_DOWN_SECONDS=8) as site:
+    with Installation(tmp_path, HOST_DOWN_SECONDS=8) as site:
         server, api = site.serve(), site.api
         options = ["--driver=simulated", "--delay=0"]
         pair = site.agent("pair", *options, "--hosts=2", token=site.join_token())

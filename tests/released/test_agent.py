@@ -1,0 +1,48 @@
+"""Hosts are upgraded after the server, one at a time, with their guests running."""
+
+import subprocess
+
+from tests.agent.parts import BUSYBOX, SMALL, ImageServer, libvirt_daemon, podman_with_busybox
+from tests.parts import stop
+
+
+def running(uri, podman):
+    """What changes if a guest is started anew."""
+    import libvirt
+
+    containers = subprocess.check_output([podman, "ps", "--format={{.ID}} {{.StartedAt}}"], text=True).splitlines()
+    return [*containers, *(domain.ID() for domain in libvirt.open(uri).listAllDomains())]
+
+
+def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded, released, tmp_path_factory, request):
+    site, api, images = embedded, embedded.api, ImageServer(tmp_path_factory.mktemp("images"))
+    request.addfinalizer(images.close)
+    with libvirt_daemon() as uri, podman_with_busybox() as podman:
+        options = ["--driver=libvirt", f"--libvirt-uri={uri}", "--no-network", "--virt-type=qemu", "--stop-seconds=0"]
+        options += ["--driver=podman", f"--podman={podman}", "--podman-network=none"]
+        site.serve()
+        agent = site.agent("host", *options, token=site.join_token(), command=released)
+        site.wait_for("hosts/host/", state="up")
+        api.aggregate("roomy", ["host"], {"cpu_allocation_ratio": "3"})
+        api.post("images/", {"name": "tiny", **images.offer().model_dump(include={"url", "sha256"})})
+        vm = api.request("vm", resources=SMALL, image="tiny")["id"]
+        script = {"kind": "container", "image": BUSYBOX, "command": ["/bin/sh", "-c", "echo hello; sleep 600"]}
+        box = api.request("box", resources={"VCPU": 1, "MEMORY_MB": 32}, **script)["id"]
+        for guest, text in ((vm, "boot number1"), (box, "hello")):
+            site.wait_for(f"requests/{guest}/", status="RUNNING")
+            site.wait_for_console(guest, text)
+        guests = running(uri, podman)
+        assert len(guests) == 2
+
+        stop(agent)
+        site.agent("host", *options)
+        later = api.request("later", resources=SMALL, image="tiny")["id"]
+        site.wait_for(f"requests/{later}/", status="RUNNING")
+        assert set(guests) < set(running(uri, podman))
+        # The count is on the guest's own disk.
+        api.post("requests/vm/power/", {"action": "reboot"}, 202)
+        site.wait_for_console(vm, "boot number2")
+        for guest in (vm, box, later):
+            api.delete(f"requests/{guest}/", 202)
+            site.wait_for(f"requests/{guest}/", status="DELETED")
+        assert (running(uri, podman), list(site.folder.glob("host/vms/*"))) == ([], [])
