@@ -20,8 +20,13 @@ SCHEMES = ("https", "http", "file")
 
 
 def _url(text: str) -> str:
-    if text and (urlsplit(text).scheme not in SCHEMES or not text.isprintable() or " " in text):
+    parts = urlsplit(text)
+    if text and (parts.scheme not in SCHEMES or not text.isprintable() or " " in text):
         raise ValueError(f"Must be a URL that starts with one of {', '.join(SCHEMES)}")
+    if parts.scheme == "file" and (not parts.path.startswith("/") or parts.path.endswith("/")):
+        raise ValueError("Must name a file by its whole path, such as file:///srv/images/debian.qcow2")
+    if parts.scheme in ("http", "https") and (not parts.hostname or parts.port == 0):
+        raise ValueError("Must name a server, such as https://example.org/debian.qcow2")
     return text
 
 

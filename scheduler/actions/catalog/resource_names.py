@@ -13,6 +13,8 @@ from scheduler.models import ResourceClass, Trait
 CUSTOM = "CUSTOM_"
 STANDARD_TRAITS = frozenset(os_traits.get_traits())
 STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
+# Nova turns these into claims. Parsing lets them pass, so that rows stored with one still load.
+_DEVICE_SPECS = frozenset(["pci_passthrough:alias", "accel:device_profile", "hw:pmem"])
 
 
 def in_order(names: Collection[str]) -> list[str]:
@@ -39,6 +41,12 @@ def check_traits(names: Collection[str], field: str) -> list[str]:
 
 
 def check_specs(resources: Collection[str], specs: Specs, field: str = "extra_specs") -> None:
+    for key in sorted(_DEVICE_SPECS.intersection(specs.inert)):
+        raise Invalid(
+            f"Moorage does not claim devices by {key}, so a guest could land on a host without one. Give the hosts "
+            "an inventory of a class such as PGPU, and replace this spec with one like resources:PGPU=1.",
+            field=f"{field}.{key}",
+        )
     check_classes(resources, "resources")
     check_classes(specs.query.totals(), field)
     check_traits(
