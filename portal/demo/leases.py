@@ -50,7 +50,7 @@ def create(tx: Write) -> None:
         {"uuid": uuid5(NAMESPACE_DNS, name), "name": name, "resource_class": kind, "provision_state": state, **more}
         for name, (kind, state, more) in zip(names, NODES, strict=True)
     ]
-    ironic.sync(tx, [parse(ironic.Node, node) for node in nodes])
+    ironic.sync(tx, ironic.Listing([parse(ironic.Node, node) for node in nodes]))
     zone = {"availability_zone": "south"}
     aggregates.create(tx, parse(aggregates.NewAggregate, {"name": "bare-metal", "metadata": zone, "hosts": names}))
     for kind in (GOLD, SILVER):

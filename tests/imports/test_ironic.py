@@ -49,20 +49,21 @@ def test_nodes_become_machines_and_a_second_run_changes_nothing(admin, placement
         node("new", "manageable"),
         node("old", retired=True),
         node("repair", maintenance=True, maintenance_reason="Fan"),
+        node("dark", power_state="error"),
         node("classless", resource_class=None),
     ]
     if headings:
         nodes = [{HEADINGS.get(k) or k.replace("_", " ").title(): v for k, v in each.items()} for each in nodes]
-    assert sync(admin, *nodes, query="?dry_run=true")["created"] == 8
+    assert sync(admin, *nodes, query="?dry_run=true")["created"] == 9
     assert states(admin) == {}
     first = sync(admin, *nodes)
-    assert (first["created"], first["notes"]) == (8, ["classless has no resource class, so it was skipped."])
+    assert (first["created"], first["notes"]) == (9, ["classless has no resource class, so it was skipped."])
     assert states(admin) == {
         "ready": "available",
         "wiping": "cleaning",
         "broken": "clean_failed",
         "repair": "maintenance",
-        **dict.fromkeys(["deployed", "claimed", "new", "old"], "withheld"),
+        **dict.fromkeys(["deployed", "claimed", "new", "old", "dark"], "withheld"),
     }
     assert placement.candidates(f"resources={GOLD}:1") == [{node("ready")["uuid"]: {GOLD: 1}}]
     ready = admin.get("hosts/ready/")
@@ -72,11 +73,11 @@ def test_nodes_become_machines_and_a_second_run_changes_nothing(admin, placement
     )
     events = admin.get("events/?limit=1000")
     assert "cleaning" not in {event["type"] for event in events["results"]}
-    assert sync(admin, *nodes)["unchanged"] == 8
+    assert sync(admin, *nodes)["unchanged"] == 9
     assert admin.get("events/?limit=1000")["revision"] == events["revision"]
     assert admin.post("machines/broken/report/?dry_run=true", {"status": "succeeded", "wipe": 1}, 200)["reason"] == ""
     assert admin.post("machines/deployed/adopt/", {})["status"] == "RUNNING"
-    assert sync(admin, *nodes)["unchanged"] == 8
+    assert sync(admin, *nodes)["unchanged"] == 9
     schedule()
 
 
@@ -95,6 +96,35 @@ def test_changes_follow_the_uuid_and_leave_what_is_ours(admin, place):
     assert len(sync(admin)["notes"]) == 3
     assert sync(admin, query="?prune=true")["removed"] == 2
     assert states(admin) == {"b": "in_use"}
+
+
+def many(count):
+    return [node(f"n{number}") for number in range(count)]
+
+
+@pytest.mark.parametrize(("listed", "sign"), [(100, "exactly 100 nodes"), (30, "lacks most"), (0, "lacks most")])
+def test_a_listing_that_looks_cut_short_prunes_only_when_said_to_be_whole(admin, listed, sign):
+    sync(admin, *many(103))
+    refusal = sync(admin, *many(listed), query="?prune=true", expect=409)
+    assert refusal["code"] == "listing_cut_short"
+    assert all(part in refusal["detail"] for part in (sign, "--limit 0", "--complete"))
+    assert len(states(admin)) == 103
+    assert sync(admin, *many(listed), query="?prune=true&complete=true")["removed"] == 103 - listed
+
+
+def test_a_listing_that_may_be_cut_short_is_imported_with_a_note(admin):
+    assert "exactly 100 nodes" in sync(admin, *many(100), query="?prune=true")["notes"][0]
+    assert sync(admin, *many(97), query="?prune=true")["removed"] == 3
+
+
+def test_one_page_of_a_longer_listing_never_prunes(admin):
+    sync(admin, *many(3))
+    page = {"nodes": many(2), "next": "https://ironic.example/v1/nodes/detail?marker=1"}
+    assert "next page" in admin.post("import/ironic/?prune=true&complete=true", page, 409)["detail"]
+
+
+def test_a_node_that_ironic_keeps_for_a_project_is_named(admin):
+    assert "keeps a for project lab" in sync(admin, node("a", lessee="lab"))["notes"][0]
 
 
 def test_an_old_file_does_not_end_a_wipe(admin, place):
@@ -136,7 +166,9 @@ def test_a_bad_file_names_the_cause_and_stores_nothing(admin, body, status, caus
 def test_the_command_reads_a_file_as_powershell_saves_it(embedded, tmp_path):
     path = tmp_path / "nodes.json"
     path.write_text(json.dumps([node("a"), node(None)]), "utf-16")
-    assert [embedded.run("import", "ironic", path).stdout.splitlines()[-1] for _ in range(2)] == [
+    assert [
+        embedded.run("import", "ironic", path, "--prune", "--complete").stdout.splitlines()[-1] for _ in range(2)
+    ] == [
         "Nodes: 2 created.",
         "Nodes: 2 unchanged.",
     ]

@@ -9,10 +9,13 @@ from scheduler.actions.imports import ironic
 
 
 class IronicImport(APIView):
-    @shape(ironic.SyncResult, takes=File, parameters={"prune": bool})
+    @shape(ironic.SyncResult, takes=File, parameters={"prune": bool, "complete": bool})
     def post(self, request: Request) -> Response:
-        """Sync machines from the JSON of `openstack baremetal node list --long`, sent as the body."""
+        """Sync machines from the JSON of `openstack baremetal node list --long --limit 0`, sent as the body.
+
+        A prune from a listing that looks cut short is refused, unless `complete` says that it is whole.
+        """
         actor_of(request).require_admin("import nodes")
-        body, prune = file_body(request), flag(request, "prune")
-        nodes = ironic.read(body)
-        return write(request, lambda tx: Reply(ironic.sync(tx, nodes, prune=prune)), body=body)
+        body, prune, complete = file_body(request), flag(request, "prune"), flag(request, "complete")
+        listing = ironic.read(body)
+        return write(request, lambda tx: Reply(ironic.sync(tx, listing, prune=prune, complete=complete)), body=body)

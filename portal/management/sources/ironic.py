@@ -13,19 +13,20 @@ from scheduler.errors import Refusal
 
 
 def add_parsers(kinds: Any) -> None:
-    parser = kinds.add_parser("ironic", help="machines from `openstack baremetal node list --long -f json`")
+    parser = kinds.add_parser("ironic", help=f"machines from `{ironic.LIST_COMMAND}`")
     parser.add_argument("file", metavar="FILE", help="- reads standard input")
     parser.add_argument("--dry-run", action="store_true", help="count what would change, and change nothing")
     parser.add_argument("--prune", action="store_true", help="delete imported machines that the file no longer has")
+    parser.add_argument("--complete", action="store_true", help="prune although the listing looks cut short")
     parser.set_defaults(run=run)
 
 
 def run(command: MoorageCommand, options: dict[str, Any]) -> None:
     try:
-        nodes = ironic.read(read_bytes(options["file"]))
+        listing = ironic.read(read_bytes(options["file"]))
         command.prepare_database()
         with ledger.write(COMMAND_LINE, dry_run=options["dry_run"]) as tx:
-            result = ironic.sync(tx, nodes, prune=options["prune"])
+            result = ironic.sync(tx, listing, prune=options["prune"], complete=options["complete"])
     except Refusal as refusal:
         raise CommandError(f"Nothing was imported. {refusal.message}") from None
     for note in result["notes"]:

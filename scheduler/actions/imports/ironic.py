@@ -1,8 +1,9 @@
-"""Syncs machines from the JSON of `openstack baremetal node list --long`. All of a file is stored, or none."""
+"""Syncs machines from the JSON of `openstack baremetal node list`. All of a file is stored, or none."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
 from uuid import UUID
@@ -23,7 +24,11 @@ from scheduler.files.table import check_limit
 from scheduler.inputs import Input, Name, Symbol, parse
 from scheduler.models import Machine, Provider
 
+LIST_COMMAND = "openstack baremetal node list --long --limit 0 -f json"
 MAX_NOTES = 100
+# Ironic ends a listing at its `max_limit`, which is 1,000 unless an operator chose another round number.
+ROUND_NUMBER = 100
+FEW_MACHINES = 10
 _FACTS = ("cpu_arch", "cpus", "memory_mb", "local_gb", "vendor")
 _STATES = {"cleaning": CLEANING, "clean wait": CLEANING, "deleting": CLEANING, "clean failed": CLEAN_FAILED}
 
@@ -47,6 +52,16 @@ class Node(Input):
     allocation_uuid: str | None = None
     parent_node: str | None = None
     last_error: str | None = None
+    power_state: str | None = None
+    owner: str | None = None
+    lessee: str | None = None
+
+
+@dataclass
+class Listing:
+    nodes: Sequence[Node]
+    has_next_page: bool = False
+    notes: Sequence[str] = ()
 
 
 class SyncResult(TypedDict):
@@ -59,13 +74,14 @@ class SyncResult(TypedDict):
     notes: list[str]
 
 
-def read(data: bytes) -> list[Node]:
+def read(data: bytes) -> Listing:
     check_limit(len(data), limits.MAX_BYTES, "bytes")
-    command = "Give the output of: openstack baremetal node list --long -f json"
+    command, notes = f"Give the output of: {LIST_COMMAND}", list[str]()
     try:
-        listed = orjson.loads(encoding.decode(data, None, []))
+        listed = orjson.loads(encoding.decode(data, None, notes))
     except orjson.JSONDecodeError as error:
         raise Invalid(f"This is not JSON (line {error.lineno}, character {error.colno}). {command}") from None
+    has_next_page = isinstance(listed, dict) and bool(listed.get("next"))
     listed = listed.get("nodes") if isinstance(listed, dict) else listed
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise Invalid(f"This is not a list of nodes. {command}")
@@ -81,13 +97,18 @@ def read(data: bytes) -> list[Node]:
                 raise Invalid(f"{node.uuid} is listed twice.", field="uuid")
         except Invalid as refusal:
             raise refusal.within(f"nodes.{index}") from None
-    return list(nodes.values())
+    return Listing(list(nodes.values()), has_next_page, notes)
 
 
-def sync(tx: Write, nodes: Sequence[Node], *, prune: bool = False) -> SyncResult:
-    """`prune` deletes the machines that an earlier file had and this one lacks, unless they have a consumer."""
+def sync(tx: Write, listing: Listing, *, prune: bool = False, complete: bool = False) -> SyncResult:
+    """`prune` deletes the machines that an earlier file had and this one lacks, unless they have a consumer.
+
+    `complete` is the caller's word that a listing which looks cut short is whole.
+    """
     tx.actor.require_admin("import nodes")
-    notes, known = list[str](), {machine.host_id: machine for machine in Machine.objects.all()}
+    nodes, notes = listing.nodes, list(listing.notes)
+    known = {machine.host_id: machine for machine in Machine.objects.all()}
+    imported_before = sum(bool(machine.ironic_node) for machine in known.values())
     pairs = _match(nodes, known, notes)
     added, began = {host.id for host, _ in pairs if host._state.adding}, tx.snapshot.fork()
     claimed, slots = engine.claimed(began), began.topology.slots
@@ -111,6 +132,13 @@ def sync(tx: Write, nodes: Sequence[Node], *, prune: bool = False) -> SyncResult
     listed = {node.uuid for node in nodes}
     missing = [each.host for each in known.values() if each.ironic_node and each.ironic_node not in listed]
     removed = [host for host in missing if prune and host.id not in taken]
+    if doubt := _why_cut_short(listing, len(removed), imported_before, complete):
+        advice = f"The listing looks cut short: {doubt}. To list every node, run: {LIST_COMMAND}"
+        if removed:
+            whole = "" if listing.has_next_page else "If it is whole, say so with --complete or ?complete=true. "
+            message = f"Pruning would delete {len(removed):,} of the machines. {whole}{advice}"
+            raise Conflict(message, code="listing_cut_short")
+        notes.insert(0, advice)
     for host in missing:
         if host in removed:
             hosts.delete(tx, host)
@@ -130,6 +158,16 @@ def sync(tx: Write, nodes: Sequence[Node], *, prune: bool = False) -> SyncResult
         removed=len(removed),
         notes=notes[:MAX_NOTES] + more,
     )
+
+
+def _why_cut_short(listing: Listing, removed: int, imported_before: int, complete: bool) -> str | None:
+    if listing.has_next_page:
+        return "it links to a next page"
+    if complete:
+        return None
+    if listing.nodes and len(listing.nodes) % ROUND_NUMBER == 0:
+        return f"it has exactly {len(listing.nodes):,} nodes, and Ironic stops at such a number"
+    return "it lacks most of the imported machines" if removed > max(FEW_MACHINES, imported_before / 2) else None
 
 
 def summary(result: SyncResult) -> str:
@@ -175,6 +213,8 @@ def _describe(tx: Write, edit: providers.Edit, node: Node, in_use: bool, notes: 
         notes.append(f"{host.name} has a consumer, so it keeps its resource class until it is released.")
     else:
         fields["inventory"] = inventory
+    if (project := node.lessee or node.owner) and host._state.adding:
+        notes.append(f"Ironic keeps {host.name} for project {_one_line(project, 64)}. Here every project can use it.")
     hosts.apply(tx, edit, parse(hosts.HostChange, fields))
     machines.mark_maintenance(edit, node.maintenance, _one_line(node.maintenance_reason or "", 255))
 
@@ -191,6 +231,8 @@ def _state(host: Provider, machine: Machine, node: Node, notes: list[str]) -> tu
         state, reason = Provider.State.WITHHELD, "Ironic: retired"
     elif node.provision_state == "available" and (node.instance_uuid or node.allocation_uuid):
         reason = "Ironic: allocated"
+    elif node.provision_state == "available" and node.power_state == "error":
+        reason = "Ironic: power state error"
     elif node.provision_state == "available":
         state, reason = READY, ""
     elif state == CLEAN_FAILED and node.last_error:
