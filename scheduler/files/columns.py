@@ -64,12 +64,24 @@ _SIZES = {
         if len(unit) > 1
     },
 }
+# Other tools' columns for whether a host works: words such as up and down, and then flags.
+_HOST_STATES = (
+    *("state", "status", "connection_state", "connectionstate", "power_state", "powerstate"),
+    *("disabled", "forced_down", "unschedulable", "maintenance", "in_maintenance_mode", "in_quarantine_mode"),
+)
 _SPECS = _spellings(Column("extra_specs"), "properties", "extra_spec", "specs")
 _ALIASES = {
     "hosts": {
         **_SIZES,
         **_spellings(NAME, "host", "hostname", "host_name", "hypervisor_hostname"),
-        **_spellings(READ_ONLY, "capacity", "used", "leased", "host_ip", "vcpus_used", "memory_mb_used"),
+        **_spellings(READ_ONLY, "capacity", "leased", "host_ip"),
+        **_ZONE,
+        **{name: Column("state", name) for name in _HOST_STATES},
+        "zone": Column("zone"),
+        "used": Column("used"),
+        "vcpus_used": Column("used", "VCPU"),
+        "memory_mb_used": Column("used", "MEMORY_MB"),
+        "local_gb_used": Column("used", "DISK_GB"),
         "aggregate": Column("aggregates"),
         "trait": Column("traits"),
         "fact": Column("facts"),
@@ -82,7 +94,8 @@ _ALIASES = {
     "aggregates": {
         **_ZONE,
         **_spellings(NAME, "aggregate", "aggregate_name"),
-        **_spellings(READ_ONLY, "is_deleted", "deleted_at"),
+        **_spellings(Column("deleted"), "is_deleted", "deleted"),
+        "deleted_at": READ_ONLY,
         "uuid": Column("id"),
         "properties": Column("metadata"),
     },
@@ -90,7 +103,8 @@ _ALIASES = {
         **_SIZES,
         **_SPECS,
         **_spellings(NAME, "flavor", "flavor_name", "flavour"),
-        **_spellings(READ_ONLY, "rxtx_factor", "description", "os_flv_disabled_disabled", "access_project_ids"),
+        **_spellings(READ_ONLY, "rxtx_factor", "description", "access_project_ids"),
+        **_spellings(Column("disabled"), "disabled", "is_disabled", "os_flv_disabled_disabled"),
         **_spellings(Column("ephemeral", unit="gb"), "ephemeral", "os_flv_ext_data_ephemeral"),
         **_spellings(Column("public"), "is_public", "os_flavor_access_is_public"),
         "ram": Column("resources", "MEMORY_MB"),
@@ -101,13 +115,15 @@ _ALIASES = {
         **_SPECS,
         **_ZONE,
         **_spellings(NAME, "request", "request_name"),
-        **_spellings(READ_ONLY, "status", "host", "attempt", "claims", "reason"),
+        **_spellings(READ_ONLY, "attempt", "claims", "reason"),
+        **_spellings(Column("status"), "status", "state"),
+        "host": Column("host"),
         "flavour": Column("flavor"),
     },
 }
 _PLAIN = {
     kind: {
-        **_spellings(READ_ONLY, "id", "state", "created_at", "updated_at"),
+        **_spellings(READ_ONLY, "id", "created_at", "updated_at"),
         **{name: Column(name) for name in (*FIELDS[kind], *GROUPS[kind])},
         **_ALIASES[kind],
     }

@@ -8,10 +8,11 @@ from itertools import islice
 
 from scheduler.files import grid, limits
 from scheduler.files.formulas import unguard
-from scheduler.files.table import BadFile, Table, bad_file, check_limit
+from scheduler.files.table import BadFile, Table, Unreadable, bad_file, check_limit
 
 _SEPARATORS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "a text table"}
 _RULE = re.compile(r"[+|][-+|=: ]+")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)")
 _COMMENT = re.compile(r"#(\s|$)")
 
 # One cell may list every host of an aggregate.
@@ -53,12 +54,19 @@ def _lines(text: str, separator: str, header_number: int, commented_out: list[in
     try:
         for cells in reader:
             first = cells[0] if cells else ""
-            if first.startswith("#") and number > header_number > 0 and not first.endswith(("!", "?", "N/A")):
+            if first.startswith("#") and number > header_number > 0 and not _SPREADSHEET_ERROR.fullmatch(first):
                 commented_out.append(number)
             elif cells and not _COMMENT.match(first) and not (separator == "|" and _RULE.fullmatch("|".join(cells))):
-                yield number, [unguard(cell) for cell in cells]
+                yield number, [_value(cell) for cell in cells]
             number = reader.line_num + 1
     except csv.Error:
         raise bad_file(
             'A quote is not closed, or text follows the closing quote. Inside quotes, write " as "".', row=number
         ) from None
+
+
+def _value(cell: str) -> object:
+    """An export guards the text #N/A with an apostrophe, so only a bare one is an error."""
+    if "#" in cell and _SPREADSHEET_ERROR.fullmatch(cell.strip()):
+        return Unreadable(f"{cell.strip()} is a spreadsheet error, not a value.")
+    return unguard(cell)

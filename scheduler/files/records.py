@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler.errors import NotFound
-from scheduler.files import limits, values
+from scheduler.files import limits, loose_columns, values
 from scheduler.files.columns import (
     CLASS_GROUPS,
     GROUPS,
@@ -90,9 +90,9 @@ class _Reader:
 
     def _match_columns(self) -> dict[str, Column]:
         columns, ignored = {}, []
-        for header in self.table.headers:
-            column = find_column(self.kind, header.strip())
-            if column is None and (meant := likely_meant(self.kind, header)):
+        matched, self.problems = loose_columns.match(self.kind, self.table)
+        for header, column in matched.items():
+            if column is None and (meant := likely_meant(self.kind, header)) and not find_column(self.kind, header):
                 message = f"There is no such column. Rename it to {shorten(meant)}, or remove it."
                 self.problems.append(Problem(None, header, message))
             elif column is None:
@@ -133,7 +133,9 @@ class _Reader:
         return Record(row.number, fields) if len(self.problems) == faults else None
 
     def _store(self, fields: dict[str, Any], column: Column, cell: object) -> None:
-        if column.field in GROUPS[self.kind] and not column.key:
+        if column == Column("used") and not isinstance(cell, dict):
+            return
+        if column.field in (*GROUPS[self.kind], "used") and not column.key:
             for key, item in values.pairs(cell).items():
                 self._store_pair(fields, column.field, values.text(key), item)
             return
@@ -162,6 +164,11 @@ class _Reader:
         match column.field:
             case "resources":
                 return self._amount(column, cell)
+            case "used":
+                return self._use(column, cell)
+            case "state" | "status" if isinstance(cell, dict):
+                # As NetBox writes a choice.
+                return values.text(cell.get("value")) or None
             case "ephemeral" | "swap":
                 return values.amount(cell, unit="mb", bare_unit=column.unit, decimal_mark=".", round_up=True)
             case "traits":
@@ -174,7 +181,7 @@ class _Reader:
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":
                 return self._amount(column, cell)
-            case "enabled" | "opted_in" | "wait" | "public":
+            case "enabled" | "opted_in" | "wait" | "public" | "deleted" | "disabled":
                 return values.boolean(cell)
             case "kind":
                 return values.keyword(cell)
@@ -193,6 +200,10 @@ class _Reader:
         return values.amount(
             cell, unit=unit, bare_unit=column.unit or unit, decimal_mark=self.decimal_mark, round_up=round_up
         )
+
+    def _use(self, column: Column, cell: object) -> int:
+        """Use is only told in a note, so a tool's word for not knowing it is no fault."""
+        return 0 if isinstance(cell, str) and cell in values.NO_VALUE else self._amount(column, cell)
 
     def _drop_totals(self) -> None:
         records = self.parsed.records

@@ -14,7 +14,6 @@ CLASS_UNITS = {"MEMORY_MB": "mb", "DISK_GB": "gb"}
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u00ad\u200e\u200f]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|ERROR!)")
 _QUANTITY = re.compile(r"\+?([0-9.,][0-9.,' \u2019]*?)(e[+-]?[0-9]{1,2})? ?([a-z]*)")
 _AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _DIGITS = {
@@ -22,8 +21,10 @@ _DIGITS = {
     ",": re.compile(r"([0-9]*|[1-9][0-9]{0,2}(?:[.' \u2019][0-9]{3})+)(?:,([0-9]+))?"),
 }
 _NONE = {"", "-", "\u2013", "\u2014"}
-_TRUE = {"true", "yes", "y", "on", "1", "1.0", "enabled", "wahr", "vrai", "verdadero", "ja", "oui"}
-_FALSE = {"false", "no", "n", "off", "0", "0.0", "disabled", "falsch", "faux", "falso", "nein", "non"}
+# What programs and people write where they have no value.
+NO_VALUE = {"None", "null", "NULL", "NaN", "nan", "N/A", "n/a", "#N/A", "<none>", "\\N", *_NONE} - {""}
+TRUE = {"true", "yes", "y", "on", "1", "1.0", "enabled", "wahr", "vrai", "verdadero", "ja", "oui"}
+FALSE = {"false", "no", "n", "off", "0", "0.0", "disabled", "falsch", "faux", "falso", "nein", "non"}
 _QUOTED_ITEM = re.compile(r"""\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^,]*))\s*(?:,|$)""")
 _PAIR = re.compile(r"""\s*+['"]?([^='",]{1,255}?)['"]? ?(?:=|: )\s*+(?:'([^']*)'|"([^"]*)"|([^,]*))\s*(?:,|$)""")
 
@@ -43,13 +44,11 @@ def normalized(value: str) -> str:
 
 def text(cell: object) -> str:
     if isinstance(cell, str):
-        if cell.isascii() and cell.isprintable() and "#" not in cell:
+        if cell.isascii() and cell.isprintable():
             return cell.strip()
         value = normalized(cell)
         if _CONTROL.search(value):
             raise BadValue(f'"{shorten(value)}" holds a control character. Remove it.')
-        if _SPREADSHEET_ERROR.fullmatch(value):
-            raise BadValue(f"{value} is a spreadsheet error, not a value.")
         return value
     if isinstance(cell, Unreadable):
         raise BadValue(cell.why)
@@ -66,9 +65,9 @@ def keyword(cell: object) -> str:
 
 def boolean(cell: object) -> bool:
     word = unicodedata.normalize("NFKC", text(cell)).casefold()
-    if word not in _TRUE | _FALSE:
+    if word not in TRUE | FALSE:
         raise BadValue(f'"{shorten(cell)}" is neither true nor false.')
-    return word in _TRUE
+    return word in TRUE
 
 
 def names(cell: object) -> list[str]:

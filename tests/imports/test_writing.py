@@ -5,7 +5,7 @@ import unicodedata
 
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from scheduler.errors import Refusal, TooLarge
@@ -41,6 +41,8 @@ def test_a_cell_too_long_for_a_workbook_is_refused_not_cut():
 
 @pytest.mark.parametrize("format", FORMATS)
 @settings(max_examples=60, derandomize=True, deadline=None)
+@example(name="#N/A", value="#N/A", hosts=["#REF!"])
+@example(name="a", value="#DIV/0!", hosts=["1\n1", "a\t\\b"])
 @given(name=labels, value=labels, hosts=st.lists(labels, max_size=3, unique=True))
 def test_what_is_written_reads_back_the_same(format, name, value, hosts):
     data = write_table(["name", "metadata:tag", "hosts"], [[name, value, hosts]], format)

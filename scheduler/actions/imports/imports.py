@@ -1,7 +1,7 @@
 """Imports a file: all rows or none, through the actions that REST uses.
 
 Each row is laid over what is stored under its name (`steps`), and the rows that differ are written by their kind's
-`Importer` (`kinds`).
+`Importer` (`kinds`, `hosts`).
 """
 
 import re
@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 
 from scheduler.actions.accounting import guards
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.imports.kinds import IMPORTERS, Importer
+from scheduler.actions.imports.importer import Importer
+from scheduler.actions.imports.kinds import IMPORTERS
 from scheduler.actions.imports.steps import Difference, RowErrors, Step
 from scheduler.actors import MEMBER, Actor
 from scheduler.db.chunks import chunked
@@ -42,6 +43,7 @@ class ImportResult(TypedDict):
     created: int
     updated: int
     unchanged: int
+    """With the rows that were left out, which the notes name."""
     notes: list[str]
     changes: list[RowChange]
     """The first 200 rows that changed something."""
@@ -68,7 +70,7 @@ def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] =
     for records in chunked(file.records, ROWS_AT_ONCE):
         differing = [step for step in importer.plan(records) if step.differences]
         importer.write(differing)
-        steps += differing
+        steps += [step for step in differing if step.differences]
         progress(len(records))
     errors.raise_if_any()
     _check_guards(tx, steps, errors)
@@ -104,7 +106,7 @@ def _result(file: ParsedFile, importer: Importer, steps: list[Step]) -> ImportRe
         created=counts["created"],
         updated=counts["updated"],
         unchanged=len(file.records) - len(steps),
-        notes=[*file.notes, *importer.notes(steps)],
+        notes=[*file.notes, *importer.notes()],
         changes=[
             RowChange(row=step.row, name=step.wanted["name"], action=step.action, differences=step.differences)
             for step in steps[:MAX_CHANGES_SHOWN]

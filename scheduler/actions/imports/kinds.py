@@ -1,164 +1,32 @@
-"""How the rows of each kind find what is stored, and which action writes them."""
+"""How the rows of each kind find what is stored, and which action writes them. Hosts have a module of their own."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 from uuid import UUID
 
-from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import flavors, resource_names
-from scheduler.actions.fleet import aggregates, hosts, providers
-from scheduler.actions.imports.steps import RowErrors, Step, lay_over
+from scheduler.actions.fleet import aggregates
+from scheduler.actions.imports.host_names import HostNames
+from scheduler.actions.imports.hosts import Hosts
+from scheduler.actions.imports.importer import Importer
+from scheduler.actions.imports.steps import Step
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import NewRequest, RequestChange
 from scheduler.engine.metadata import ZONE
-from scheduler.engine.records import DISABLED_TRAIT
-from scheduler.errors import Conflict, Invalid, Refusal
+from scheduler.errors import Invalid
 from scheduler.files import Record
-from scheduler.files.columns import CLASS_GROUPS, INVENTORY_DETAILS
 from scheduler.files.table import shorten
-from scheduler.files.values import normalized
+from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, Provider, Request
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
 from scheduler.queries.imports import exports
 
-
-class Importer:
-    kind: ClassVar[str]
-
-    def __init__(self, tx: Write, errors: RowErrors) -> None:
-        self.tx, self.errors = tx, errors
-
-    def plan(self, records: Sequence[Record]) -> list[Step]:
-        stored = self.find(records)
-        found = [row for row in stored if row is not None]
-        current = iter(exports.FIELDS_OF[self.kind](self.tx.actor, found))
-        steps = []
-        for record, row in zip(records, stored, strict=True):
-            fields = {} if row is None else next(current)
-            with self.for_row(record.row):
-                steps.append(lay_over(Record(record.row, self.adapt(dict(record.fields), row)), row, fields))
-        return steps
-
-    def find(self, records: Sequence[Record]) -> list[Any]:
-        """For each record, the stored row that it updates, or None."""
-        rows = exports.visible(self.tx.actor, self.kind)
-        ids = [self.ids_by_name.get(record.name) for record in records]
-        found = rows.in_bulk(list(filter(None, ids)))
-        return [found.get(id) for id in ids]
-
-    @cached_property
-    def ids_by_name(self) -> dict[str, UUID]:
-        exact = dict(exports.visible(self.tx.actor, self.kind).values_list("name", "id"))
-        return {normalized(name): id for name, id in exact.items()} | exact
-
-    def adapt(self, fields: exports.Fields, stored: Any) -> exports.Fields:
-        """Spell a record as an export would."""
-        return fields
-
-    def write(self, steps: list[Step]) -> None:
-        for step in steps:
-            with self.for_row(step.row):
-                self.write_one(step)
-
-    def write_one(self, step: Step) -> None:
-        raise NotImplementedError
-
-    def notes(self, steps: list[Step]) -> list[str]:
-        return []
-
-    @contextlib.contextmanager
-    def for_row(self, row: int) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as refusal:
-            self.errors.add(row, refusal)
-
-    def write_together(self, steps: list[Step], prepare: Callable[[Step], Any], action: Callable[[list], Any]) -> None:
-        """For a bulk action, which stores nothing when it refuses an item and names that item as KIND.INDEX."""
-        ready = []
-        for step in steps:
-            with self.for_row(step.row):
-                ready.append((step.row, prepare(step)))
-        while ready:
-            try:
-                action([item for _, item in ready])
-                return
-            except Refusal as refusal:
-                noun, _, rest = next(iter(refusal.errors), "").partition(".")
-                if noun != self.kind:
-                    self.errors.add(None, refusal)
-                    self.errors.raise_if_any()
-                index = int(rest.partition(".")[0])
-                self.errors.add(ready[index][0], refusal, f"{noun}.{index}")
-                ready = ready[index + 1 :]
-
-
-class Hosts(Importer):
-    kind = "hosts"
-
-    def __init__(self, tx: Write, errors: RowErrors) -> None:
-        super().__init__(tx, errors)
-        known = tx.snapshot.topology.aggregates.values()
-        self.aggregate_names = {normalized(each.name): each.name for each in known} | {e.id: e.name for e in known}
-        self.folded_names = {each.name.casefold(): each.name for each in known}
-        self.new_aggregates: list[str] = []
-        self.other_providers = set(Provider.objects.filter(is_host=False).values_list("name", flat=True))
-
-    def adapt(self, fields: exports.Fields, stored: Any) -> exports.Fields:
-        if fields["name"] in self.other_providers:
-            raise Conflict("A shared pool or a child of a host has this name.", code="name_taken", field="name")
-        if DISABLED_TRAIT in fields.get("traits", ()):
-            fields["traits"] = [trait for trait in fields["traits"] if trait != DISABLED_TRAIT]
-            fields["enabled"] = fields.get("enabled") or False
-        return fields
-
-    def write(self, steps: list[Step]) -> None:
-        self.write_together(steps, self._change, lambda changes: hosts.update_all(self.tx, changes))
-
-    def _change(self, step: Step) -> tuple[Provider, hosts.HostChange]:
-        wanted = step.wanted
-        body = {field: value for field, value in step.changed.items() if field not in CLASS_GROUPS}
-        if len(body) < len(step.changed):
-            body["inventory"] = {
-                name: {"total": total} | {d: wanted[d][name] for d in INVENTORY_DETAILS if name in wanted.get(d, ())}
-                for name, total in wanted.get("resources", {}).items()
-            }
-        if "disabled_reason" in body:
-            body["disabled_reason"] = body["disabled_reason"] or ""
-        if "traits" in body and "enabled" not in body and wanted.get("enabled") is False:
-            body["traits"] = [*body["traits"], DISABLED_TRAIT]
-        change = parse(hosts.HostChange, body)
-        for name in change.inventory:
-            resource_names.check_classes([name], f"resources.{name}")
-        if change.gives("aggregates"):
-            change.aggregates = [self._aggregate(name) for name in change.aggregates]
-        return step.stored or providers.new(change.name), change
-
-    def _aggregate(self, name: str) -> str:
-        """Hosts name their aggregates and aggregates their hosts, so one of the two files must be able to go first."""
-        if name not in self.aggregate_names:
-            if other := self.folded_names.get(name.casefold()):
-                raise Invalid(f"There is no aggregate '{name}'. Did you mean '{other}'?", field="aggregates")
-            aggregates.create(self.tx, aggregates.NewAggregate(name=name))
-            self.aggregate_names[name] = self.folded_names[name.casefold()] = name
-            self.new_aggregates.append(name)
-        return self.aggregate_names[name]
-
-    def notes(self, steps: list[Step]) -> list[str]:
-        notes = []
-        if self.new_aggregates:
-            notes.append(f"New aggregates, with no metadata yet: {shorten(', '.join(self.new_aggregates), 300)}.")
-        if empty := [step.wanted["name"] for step in steps if step.stored is None and not step.wanted.get("resources")]:
-            notes.append(
-                f"These hosts have no inventory, so they take no work yet: {shorten(', '.join(empty), 200)}. "
-                "`openstack hypervisor list --long` prints capacity only with --os-compute-api-version 2.87."
-            )
-        return notes
+_DELETED = {"deleted", "deleting", "requesteddelete", "softdeleted", "terminated"}
 
 
 class Aggregates(Importer):
@@ -175,8 +43,13 @@ class Aggregates(Importer):
         pairs = zip(records, super().find(records), strict=True)
         return [row or unnamed.pop(self.ids[record.row] or UUID(int=0), None) for record, row in pairs]
 
-    def adapt(self, fields: exports.Fields, stored: Any) -> exports.Fields:
+    def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
         fields.pop("id", None)
+        if fields.pop("deleted", None):
+            self.note("These aggregates were left out, since the file marks them as deleted", fields["name"])
+            return None
+        if "hosts" in fields:
+            fields["hosts"] = self._host_names(fields["hosts"])
         if ZONE in fields.get("metadata", ()):
             fields["metadata"] = dict(fields["metadata"])
             zones = set(filter(None, [fields["metadata"].pop(ZONE), fields.get("zone")]))
@@ -184,6 +57,29 @@ class Aggregates(Importer):
                 raise Invalid(f"The row gives two zones: {' and '.join(sorted(zones))}.", field="zone")
             fields["zone"] = zones.pop() if zones else None
         return fields
+
+    @cached_property
+    def providers(self) -> dict[str, bool]:
+        """Name → whether it is a host."""
+        return {normalized(name): is_host for name, is_host in Provider.objects.values_list("name", "is_host")}
+
+    @cached_property
+    def host_names(self) -> HostNames:
+        return HostNames(name for name, is_host in self.providers.items() if is_host)
+
+    def _host_names(self, names: list[str]) -> list[str]:
+        given_as: dict[str, str] = {}
+        for name in names:
+            alike = [] if name in self.providers else self.host_names.like(name)
+            if len(alike) > 1:
+                message = f"'{shorten(name)}' could be {' or '.join(alike[:5])}. Give the full name."
+                raise Invalid(message, field="hosts")
+            host = alike[0] if alike else name
+            if (other := given_as.setdefault(host, name)) != name and not HostNames([other]).like(name):
+                raise Invalid(f"'{other}' and '{name}' cannot both be {host}. Give its own name.", field="hosts")
+            if alike:
+                self.note("These names were matched to the only host that they can mean", f"{name} to {host}")
+        return list(given_as)
 
     def write_one(self, step: Step) -> None:
         body: exports.Fields = {field: step.changed[field] for field in ("name", "hosts") if field in step.changed}
@@ -206,6 +102,12 @@ class Aggregates(Importer):
 
 class Flavors(Importer):
     kind = "flavors"
+
+    def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
+        if fields.pop("disabled", None):
+            self.note("These flavors were left out, since the file marks them as disabled", fields["name"])
+            return None
+        return fields
 
     def write_one(self, step: Step) -> None:
         change = parse(flavors.FlavorChange, step.changed)
@@ -231,7 +133,17 @@ class Requests(Importer):
         by_name = {(row.project_id, row.name): row for row in found}
         return [by_name.get((project_ids[record.fields.get("project")], record.name)) for record in records]
 
-    def adapt(self, fields: exports.Fields, stored: Request | None) -> exports.Fields:
+    def adapt(self, fields: exports.Fields, stored: Request | None, current: exports.Fields) -> exports.Fields | None:
+        status, host, name = fields.pop("status", None), fields.pop("host", None), fields["name"]
+        if keyword(status) in _DELETED and status != current.get("status"):
+            self.note("These requests were left out, since the file marks them as deleted", name)
+            return None
+        if status not in (None, current.get("status")):
+            self.note("An import sets no status, and a new request is started. The status was left out for", name)
+        if host not in (None, current.get("host")):
+            self.note("The scheduler chooses the host, so the file's host was left out for", name)
+        if not stored and fields.get("kind") == Request.Kind.CONTAINER and not fields.get("image"):
+            self.note("These containers have no image, so a host that needs one does not take them", name)
         if fields.get("expires_at"):
             with contextlib.suppress(ValueError, OverflowError):
                 if (time := datetime.fromisoformat(fields["expires_at"])).tzinfo:
