@@ -17,24 +17,24 @@ REQUIREMENTS = Path(__file__).with_name("peer-requirements.txt")
 SCRIPTS = Path(__file__).with_name("peer_scripts")
 
 
-def folder():
-    recipe = REQUIREMENTS.read_bytes() + sys.version.encode()
+def folder(requirements=REQUIREMENTS):
+    recipe = requirements.read_bytes() + sys.version.encode()
     cache = Path(os.environ.get("MOORAGE_PEER_CACHE") or user_cache_path("moorage-tests"))
     return cache / f"peers-{hashlib.sha256(recipe).hexdigest()[:12]}"
 
 
-def build():
+def build(requirements=REQUIREMENTS):
     """Return the environment's folder, making it first if need be. Raises CalledProcessError when pip fails."""
-    target = folder()
+    target = folder(requirements)
     finished = target / "finished"
     target.parent.mkdir(parents=True, exist_ok=True)
-    with (target.parent / "lock").open("w") as lock:
+    with target.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             venv.create(target, clear=True, with_pip=True, symlinks=True)
             # The list is complete, so there is nothing to resolve; and most of Nova is never imported.
             options = ["--quiet", "--no-deps", "--no-compile", "--disable-pip-version-check"]
-            subprocess.run([target / "bin/python", "-m", "pip", "install", *options, "-r", REQUIREMENTS], check=True)
+            subprocess.run([target / "bin/python", "-m", "pip", "install", *options, "-r", requirements], check=True)
             finished.touch()
     return target
 

@@ -75,7 +75,10 @@ class Operations(AutoSchema):
 
     def _content(self, type: Any, mode: JsonSchemaMode) -> dict[str, Any]:
         if type is File:
-            media = (each.partition(";")[0] for each in CONTENT_TYPES.values())
+            # An import goes by the content, whatever its type. Client generators know files by this type alone.
+            media = ["application/octet-stream"]
+            if mode == "serialization":
+                media += (each.partition(";")[0] for each in CONTENT_TYPES.values())
             return {
                 each: {"schema": {} if "json" in each else {"type": "string", "format": "binary"}} for each in media
             }
