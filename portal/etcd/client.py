@@ -78,12 +78,15 @@ class Etcd:
     @contextmanager
     def _post(self, path: str, body: dict[str, Any], timeout: httpx.Timeout | int = 10) -> Iterator[httpx.Response]:
         """After any failure, the next call logs in again and tries the next member."""
-        url, headers = self._url, {}
+        # Without this header, a member that is cut off from the others keeps a watch open and silent.
+        url, headers = self._url, {"Grpc-Metadata-hasleader": "true"}
         if self.login and path != "auth/authenticate":
             login = dict(zip(("name", "password"), self.login, strict=True))
             headers["Authorization"] = self._token = self._token or self._call("auth/authenticate", login)["token"]
         try:
             with self.http.stream("POST", f"{url}/v3/{path}", json=body, headers=headers, timeout=timeout) as reply:
+                if reply.status_code == 404 and "json" not in reply.headers.get("Content-Type", ""):
+                    raise EtcdError("It has no JSON gateway. Add `enable-grpc-gateway: true` to its config file.")
                 if not reply.is_success:
                     raise EtcdError(f"It answered {reply.status_code}: {reply.read()[:200].decode(errors='replace')}")
                 yield reply
