@@ -1,6 +1,8 @@
 """Keystone tokens for the Placement API. A token is allowed to validate itself, so Moorage needs no account there."""
 
 import logging
+import ssl
+import time
 from datetime import datetime
 from functools import cache as once
 
@@ -24,7 +26,8 @@ def challenge() -> str:
 
 
 def already_validated(secret: str) -> Actor | None:
-    return _validated.get(identity.digest(secret))
+    actor, until = _validated.get(identity.digest(secret), (None, 0))
+    return actor if time.monotonic() < until else None
 
 
 def actor_of(secret: str) -> Actor | None:
@@ -40,6 +43,10 @@ def actor_of(secret: str) -> Actor | None:
             f"{settings.KEYSTONE_URL}/v3/auth/tokens?nocatalog",
             headers={"X-Auth-Token": secret, "X-Subject-Token": secret},
         )
+        if reply.status_code in (403, 404):
+            # Keystone answers a token that is merely bad with 401, so this is more likely a mistake in the set-up.
+            message = "%s answered %s. Check MOORAGE_KEYSTONE_URL, and that its policy lets a token validate itself."
+            logger.warning(message, reply.url, reply.status_code)
         if reply.status_code in (400, 401, 403, 404):
             return None
         token = reply.raise_for_status().json()["token"]
@@ -48,7 +55,9 @@ def actor_of(secret: str) -> Actor | None:
     except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
         logger.error("Keystone did not validate a token: %r", error)
         raise Unavailable("Keystone is not answering, so the token cannot be checked. Try again shortly.") from None
-    _validated.set(identity.digest(secret), actor, min(settings.KEYSTONE_CACHE_SECONDS, seconds_left))
+    seconds = min(settings.KEYSTONE_CACHE_SECONDS, seconds_left)
+    # The cache's own expiry reads the wall clock, which can be set back.
+    _validated.set(identity.digest(secret), (actor, time.monotonic() + seconds), seconds)
     return actor
 
 
@@ -62,4 +71,4 @@ def _actor(token: dict) -> Actor:
 
 @once
 def _client() -> httpx.Client:
-    return httpx.Client(timeout=TIMEOUT_SECONDS)
+    return httpx.Client(timeout=TIMEOUT_SECONDS, verify=ssl.create_default_context())

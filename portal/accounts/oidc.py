@@ -1,6 +1,7 @@
 """Single sign-on by OpenID Connect: the code flow with PKCE, through Authlib."""
 
 import logging
+import ssl
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -32,13 +33,15 @@ def offered(request: HttpRequest) -> dict[str, bool]:
 @require_GET
 @never_cache
 def begin(request: HttpRequest) -> HttpResponse:
+    from authlib.common.errors import AuthlibBaseError
+
     provider, path = _provider(), reverse("sign-on-callback")
     wanted = request.GET.get("next", "")[:2000]
     request.session[_NEXT] = wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else "/"
     callback = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
     try:
         return provider.authorize_redirect(request, callback)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (AuthlibBaseError, OSError, RuntimeError, ValueError) as error:
         return _refused(request, _provider_away(error))
 
 
@@ -70,8 +73,8 @@ def _claims(request: HttpRequest) -> dict[str, Any]:
         if not (claims := token.get("userinfo")):
             raise Invalid("The provider sent no ID token. MOORAGE_OIDC_SCOPES must include openid.")
         if oidc_users.groups_in(claims) is None and "userinfo_endpoint" in provider.server_metadata:
-            more = provider.userinfo(token=token)
-            claims = {**more, **claims} if more.get("sub") == claims["sub"] else claims
+            # Authlib refuses an answer that is about another subject.
+            claims = {**provider.userinfo(token=token), **claims}
     except (AuthlibBaseError, JoseError) as error:
         logger.warning("A sign-on was refused: %s", error)
         if error.error == "access_denied":
@@ -93,6 +96,7 @@ def _client(issuer: str, client_id: str, secret: str) -> Any:
     # Authlib is slow to load, and most installations never need it.
     from authlib.integrations.django_client import OAuth
 
+    system = ssl.get_default_verify_paths()
     return OAuth().register(
         "provider",
         client_id=client_id,
@@ -102,12 +106,13 @@ def _client(issuer: str, client_id: str, secret: str) -> Any:
             "scope": settings.OIDC_SCOPES,
             "code_challenge_method": "S256",
             "default_timeout": TIMEOUT_SECONDS,
+            "verify": system.cafile or system.capath or True,
         },
     )
 
 
 def _provider_away(error: Exception) -> Refusal:
-    logger.error("The sign-on provider did not answer properly: %r", error)
+    logger.error("The sign-on provider did not answer properly: %s: %s", type(error).__name__, error)
     return Unavailable("The sign-on provider is not answering. Try again shortly, or log in with a password.")
 
 

@@ -35,7 +35,9 @@ def groups_in(claims: Mapping[str, Any]) -> list[str] | None:
 
 
 def admit(claims: Mapping[str, Any]) -> User:
-    grants = {grant for group in groups_in(claims) or [] for grant in settings.OIDC_GROUPS.get(group, [])}
+    if (groups := groups_in(claims)) is None:
+        raise _groups_unknown(claims)
+    grants = {grant for group in groups for grant in settings.OIDC_GROUPS.get(group, [])}
     identity = {"issuer": settings.OIDC_ISSUER.rstrip("/"), "subject": str(claims["sub"])}
     with ledger.write(SIGN_ON) as tx:
         user = User.objects.filter(sign_on__in=SignOn.objects.filter(**identity)).first()
@@ -52,6 +54,18 @@ def admit(claims: Mapping[str, Any]) -> User:
     if not user.is_active:
         raise Forbidden("Your Moorage account is disabled. Ask your admin.")
     return user
+
+
+def _groups_unknown(claims: Mapping[str, Any]) -> Forbidden:
+    """No claim is not the same as no groups, so the user is kept out but keeps their role and projects."""
+    name = settings.OIDC_GROUPS_CLAIM
+    # Entra ID sends one of these in place of a list that is too long for a token.
+    if name in (claims.get("_claim_names") or ()) or claims.get("hasgroups"):
+        cause = "You are in too many groups for the provider to list. It must send only those that concern Moorage."
+    else:
+        cause = f"The provider sent no '{name}' claim. Either you are in no group, or it is not set up to send them."
+    logger.warning("The sign-on of %r was refused. %s Its claims: %s", claims["sub"], cause, ", ".join(sorted(claims)))
+    return Forbidden(f"{cause} Ask your admin.")
 
 
 def _create(tx: Write, claims: Mapping[str, Any], grants: set[str]) -> User:

@@ -129,17 +129,27 @@ def test_a_keystone_token_opens_nothing_but_placement(keystone):
 
 
 @pytest.mark.parametrize("token", ["", "wrong", "gAAAAA" + "x" * 200, "é", "x" * 9000], ids=len)
-def test_a_bad_token_gets_401_and_keystones_address(keystone, token):
+def test_a_bad_token_gets_401_and_keystones_address(keystone, token, caplog):
     reply = Placement.in_process(token).send("GET", "traits")
     assert (reply.status_code, reply["WWW-Authenticate"]) == (401, f'Keystone uri="{keystone.url}"')
+    assert "MOORAGE_KEYSTONE_URL" not in caplog.text
 
 
-def test_a_revoked_token_stops_working_when_its_cache_entry_ends(keystone, settings):
+def test_a_wrong_address_is_named_in_the_log(keystone, settings, caplog):
+    settings.KEYSTONE_URL = f"{keystone.url}/identity"
+    assert status_for(token := keystone.token("admin")) == 401
+    assert "/identity/v3/auth/tokens?nocatalog answered 404. Check MOORAGE_KEYSTONE_URL" in caplog.text
+    assert token not in caplog.text
+
+
+@pytest.mark.parametrize("clock_set_back", [0, 3600])
+def test_a_revoked_token_stops_working_when_its_cache_entry_ends(keystone, settings, monkeypatch, clock_set_back):
     settings.KEYSTONE_CACHE_SECONDS = 0.2
-    token = keystone.user("revoked", "service")
+    token = keystone.user(f"revoked-{clock_set_back}", "service")
     assert status_for(token) == 200
     keystone.http.delete("/auth/tokens", headers={"X-Subject-Token": token}).raise_for_status()
     time.sleep(0.2)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() - clock_set_back)
     assert status_for(token) == 401
 
 

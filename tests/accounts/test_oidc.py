@@ -57,6 +57,18 @@ def test_role_and_projects_follow_the_groups_at_each_login(admin, log_in):
     assert access(admin, "ann") == ("tenant", {})
 
 
+@pytest.mark.parametrize(
+    ("claims", "cause"),
+    [({}, "sent no"), ({"_claim_names": {"groups": "src1"}}, "too many groups"), ({"hasgroups": True}, "too many")],
+)
+def test_a_login_without_the_groups_claim_is_refused_and_takes_nothing_away(admin, log_in, caplog, claims, cause):
+    log_in("s1", groups=["cloud-admins", "shop-team"])
+    browser, reply = log_in("s1", **claims)
+    assert (reply.status_code, cause in reply.text, cause in caplog.text) == (403, True, True)
+    assert browser.get("/api/v1/hosts/").status_code == 401
+    assert access(admin, "s1") == ("admin", {"shop": "member"})
+
+
 def test_groups_can_be_nested_in_a_claim(admin, settings, log_in):
     settings.OIDC_GROUPS_CLAIM = "realm_access.roles"
     log_in("s2", email="bo@example.org", realm_access={"roles": ["cloud-admins"]})
@@ -105,6 +117,12 @@ def test_an_answer_works_once_in_the_browser_that_asked_and_leads_to_no_other_si
 def test_an_id_token_that_does_not_verify_is_refused(log_in, wrong):
     reply = log_in("s7", groups=["cloud-admins"], **wrong)[1]
     assert (reply.status_code, "could not be verified" in reply.text, User.objects.count()) == (400, True, 1)
+
+
+def test_an_issuer_that_the_provider_spells_otherwise_is_named_in_the_log(settings, provider, caplog):
+    settings.OIDC_ISSUER = provider.url.replace("127.0.0.1", "localhost")
+    assert Client().get("/oidc/login/").status_code == 503
+    assert provider.url in caplog.text
 
 
 def test_a_provider_that_is_away_gives_503_and_none_gives_404(settings):

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import subprocess
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pycdlib
@@ -77,6 +78,20 @@ def test_an_image_that_names_another_file_is_refused(cache, images, tmp_path, op
 def test_a_compressed_image_is_refused_rather_than_booted_as_raw(cache, images, tmp_path):
     with pytest.raises(DriverError, match="compressed"):
         cache.link(images.offer(gzip.compress(BOOT_DISK)), tmp_path / "base", ROOMY)
+
+
+@pytest.mark.parametrize("format", ["vmdk", "vhdx", "vdi", "vpc", "qed", "qcow"])
+def test_another_hypervisors_format_is_refused_by_name(cache, images, tmp_path, format):
+    subprocess.run([program("qemu-img"), "create", "-qf", format, tmp_path / "image", "1M"], check=True)
+    with pytest.raises(DriverError, match=f"format is {format}. Convert"):
+        cache.link(images.offer((tmp_path / "image").read_bytes()), tmp_path / "base", ROOMY)
+
+
+def test_an_ova_is_refused_rather_than_booted_as_raw(cache, images, tmp_path):
+    with tarfile.open(tmp_path / "image.ova", "w") as archive:
+        archive.addfile(tarfile.TarInfo("machine.ovf"))
+    with pytest.raises(DriverError, match="tar archive"):
+        cache.link(images.offer((tmp_path / "image.ova").read_bytes()), tmp_path / "base", ROOMY)
 
 
 def test_only_images_long_unused_are_pruned(cache, images, tmp_path):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import threading
 import time
 from collections import defaultdict
@@ -22,8 +23,7 @@ from scheduler.agent.protocol import Image
 
 DOWNLOAD_SECONDS = 3600
 KEEP_UNUSED_SECONDS = 7 * 24 * 3600
-_QCOW2_MAGIC = b"QFI\xfb"
-_COMPRESSED_MAGIC = (b"\x1f\x8b\x08", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh", b"PK\x03\x04")
+_COMPRESSED_MAGIC = (b"\x1f\x8b\x08", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd", b"BZh", b"PK\x03\x04", b"7z\xbc\xaf")
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,21 @@ class ImageCache:
 def inspect(path: Path) -> Disk:
     """Accepts raw and self-contained qcow2 only: an image that names another file could read the host's."""
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(512)
+    # To qemu-img, whatever it does not know is raw.
     if start.startswith(_COMPRESSED_MAGIC):
         raise DriverError("The image is a compressed archive. Use a raw or qcow2 disk image.")
-    if not start.startswith(_QCOW2_MAGIC):
+    if start[257:262] == b"ustar":
+        raise DriverError("The image is a tar archive, such as an OVA. Use a raw or qcow2 disk image.")
+    found = json.loads(run("qemu-img", "info", "--force-share", "--output=json", path))
+    if found["format"] == "raw":
         return Disk("raw", path.stat().st_size)
-    found = json.loads(run("qemu-img", "info", "--force-share", "-f", "qcow2", "--output=json", path))
+    if found["format"] != "qcow2":
+        raise DriverError(f"The image's format is {found['format']}. Convert it with `qemu-img convert -O qcow2`.")
     if "backing-filename" in found or "data-file" in found["format-specific"]["data"]:
         raise DriverError("The image refers to another file. Flatten it with `qemu-img convert`.")
+    if found.get("encrypted"):
+        raise DriverError("The image is encrypted, and the host has no key for it.")
     return Disk("qcow2", found["virtual-size"])
 
 
@@ -119,7 +126,8 @@ def _chunks(url: str) -> Generator[bytes, None, None]:
         with open(unquote(parts.path), "rb") as file:
             yield from iter(lambda: file.read(2**20), b"")
         return
-    with httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply:
+    # By default httpx trusts a list of its own, and not the system's certificate authorities.
+    with httpx.stream("GET", url, follow_redirects=True, timeout=60, verify=ssl.create_default_context()) as reply:
         if reply.status_code != 200:
             raise DriverError(f"The image's server answered {reply.status_code}.")
         yield from reply.iter_bytes()
