@@ -19,6 +19,8 @@ SHUTDOWN_GRACE_SECONDS = 10
 EMPTY_TASK = "celery.accumulate"
 # Beat sends something every second, so this much silence means that it or Redis is away.
 SILENCE_SECONDS = 3
+# Only a worker can drop a task that has expired, so while none runs, senders must stop by themselves.
+MAX_QUEUED = 1000
 
 
 class MoorageTask(Task):
@@ -55,25 +57,47 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 app.set_default()
 
 
-class Sender(beat.Scheduler):
+def send_unless_backed_up(task: str, **options: Any) -> None:
+    """For tasks that only say "look for work", of which enough are waiting already when the queue is long."""
+    with app.producer_or_acquire() as producer:
+        if producer.channel.queue_declare(app.conf.task_default_queue).message_count < MAX_QUEUED:
+            app.send_task(task, producer=producer, ignore_result=True, **options)
+
+
+class SteadyScheduler(beat.Scheduler):
+    """Times the intervals by the monotonic clock. Celery's own stands still for as long as the clock is set back."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._due = {name: time.monotonic() + entry.schedule.seconds for name, entry in self.schedule.items()}
+
+    def tick(self) -> float:
+        """Starts the entry that is due first, or returns the seconds to wait for it."""
+        name, now = min(self._due, key=self._due.__getitem__), time.monotonic()
+        if self._due[name] > now:
+            return min(self._due[name] - now, self.max_interval)
+        self._due[name] = now + self.schedule[name].schedule.seconds
+        self.apply_entry(self.schedule[name])
+        return 0
+
+
+class Sender(SteadyScheduler):
     """Logs one line for each outage of the broker, where Celery's own logs a stack for each task."""
 
     _failing = False
 
-    def apply_entry(self, entry: beat.ScheduleEntry, producer: Any = None) -> None:
+    def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
         try:
-            self.apply_async(entry, producer=producer, advance=False)
+            send_unless_backed_up(entry.task, **entry.options)
             self._failing = False
-        except beat.SchedulingError as error:
+        except Exception as error:
             if not self._failing:
                 logger.warning("The workers keep their own time until the broker is back: %s", error)
             self._failing = True
 
 
-class Standby(beat.Scheduler):
+class Standby(SteadyScheduler):
     """Runs the periodic tasks in the worker itself while the broker brings it nothing."""
-
-    producer = None
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
         # Tasks are unknown until the worker has started.

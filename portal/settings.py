@@ -17,7 +17,7 @@ PACKAGE_DIR = Path(__file__).resolve().parent
 ASSETS_DIR = PACKAGE_DIR / "bundled" if (PACKAGE_DIR / "bundled").is_dir() else PACKAGE_DIR.parent
 DATA_DIR = data_folder.path()
 DATABASE_URL = options.url("DATABASE_URL", "postgresql", "postgres", "sqlite", driver="psycopg")
-REDIS_URL = options.url("REDIS_URL", "redis", "rediss", driver="channels_redis")
+REDIS_URL = options.redis_url("REDIS_URL")
 PUBLIC_URL = options.url("PUBLIC_URL", "https", "http").rstrip("/")
 BOOTSTRAP_TOKEN = options.text("BOOTSTRAP_TOKEN")
 try:
@@ -217,6 +217,7 @@ CELERY_DB_REUSE_MAX = 100_000
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
+CELERY_RESULT_EXPIRES = None
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_REDIRECT_STDOUTS = False

@@ -12,7 +12,7 @@ import time
 from channels.layers import get_channel_layer
 from django.conf import settings
 
-from portal.celery import app
+from portal.celery import send_unless_backed_up
 from portal.live.feed import GROUP, feed
 from scheduler.actions.accounting import ledger
 
@@ -35,7 +35,7 @@ class _Sender(threading.Thread):
             try:
                 if self.work_due.is_set():
                     self.work_due.clear()
-                    app.send_task("scheduler.tasks.schedule_pending", expires=5, ignore_result=True)
+                    send_unless_backed_up("scheduler.tasks.schedule_pending", expires=5)
                 if settings.REDIS_URL:
                     own_loop.run_until_complete(_wake_feeds())
                 elif feed.loop and feed.loop.is_running():

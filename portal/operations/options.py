@@ -3,7 +3,7 @@
 import json
 import os
 from importlib.util import find_spec
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -48,6 +48,21 @@ def url(name: str, *schemes: str, driver: str = "") -> str:
     if driver and parts.scheme != "sqlite" and not find_spec(driver):
         raise ImproperlyConfigured(f"MOORAGE_{name} needs the `production` extra: pip install '.[production]'.")
     return value
+
+
+def redis_url(name: str) -> str:
+    """Celery verifies no certificate unless the URL says so. Every client of Redis reads these two options."""
+    value = url(name, "redis", "rediss", driver="channels_redis")
+    parts = urlsplit(value)
+    if parts.scheme != "rediss":
+        return value
+    given = dict(parse_qsl(parts.query))
+    # Celery's docs spell it CERT_REQUIRED, which redis-py refuses.
+    wanted = given.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if wanted not in ("required", "optional", "none"):
+        raise ImproperlyConfigured(f"In MOORAGE_{name}, ssl_cert_reqs must be required, optional or none.")
+    query = {"ssl_check_hostname": str(wanted != "none").lower()} | given | {"ssl_cert_reqs": wanted}
+    return parts._replace(query=urlencode(query)).geturl()
 
 
 def grants(name: str) -> dict[str, list[str]]:
