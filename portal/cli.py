@@ -6,7 +6,7 @@ import sys
 from portal import data_folder
 
 USAGE = """\
-Usage: moorage COMMAND [options]
+Usage: moorage [--env-file FILE] COMMAND [options]
 
   up           Run everything in one process. Try: moorage up --demo
   web          Serve pages, REST, Placement and websockets
@@ -28,12 +28,30 @@ Usage: moorage COMMAND [options]
   backup       Write everything to one file, while the server runs
   restore      Load a backup, into SQLite or PostgreSQL
 
+--env-file reads settings from a file such as /etc/moorage.env.
 `moorage changepassword USER` sets a lost password.
 `moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
 
 
+def _load_env_file(arguments: list[str]) -> list[str]:
+    """Returns the other arguments. A shell would cut an unquoted value at & and expand $, which systemd does not."""
+    if not arguments or arguments[0].partition("=")[0] != "--env-file":
+        return arguments
+    from dotenv import load_dotenv
+
+    words = [*arguments[0].split("=", 1)[1:], *arguments[1:]]
+    if not words:
+        sys.exit("moorage: --env-file needs the name of a file.")
+    try:
+        with open(words[0], encoding="utf-8-sig") as file:
+            load_dotenv(stream=file, override=True, interpolate=False)
+    except (OSError, ValueError) as error:
+        sys.exit(f"moorage: Cannot read the settings in {words[0]}: {error}")
+    return words[1:]
+
+
 def main() -> None:
-    arguments = sys.argv[1:]
+    arguments = _load_env_file(sys.argv[1:])
     if arguments in ([], ["--help"], ["-h"]):
         print(USAGE)
         return

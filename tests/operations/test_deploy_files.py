@@ -92,6 +92,12 @@ def test_systemd_accepts_the_units(tmp_path):
     assert (checked.returncode, [line for line in checked.stderr.splitlines() if "moorage" in line]) == (0, [])
 
 
+@pytest.mark.parametrize("unit", ["moorage", "moorage-web", "moorage-worker@", "moorage-backup"])
+def test_units_that_use_the_database_start_after_it(unit):
+    after = re.search(r"(?m)^After=(.*)", (DEPLOY / f"systemd/{unit}.service").read_text())[1].split()
+    assert {"network-online.target", "postgresql.service"} <= set(after)
+
+
 def shipped_commands():
     units = "".join(unit.read_text() for unit in (DEPLOY / "systemd").iterdir())
     yield from (line.split() for line in re.findall(r"bin/moorage ((?!agent).*)", units))

@@ -8,6 +8,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from portal.management.base import MoorageCommand
+from portal.management.new_installation import announce_if_new
 from portal.management.startup_lock import startup_lock
 from portal.operations import backups
 from scheduler.queries.accounting import invariants
@@ -30,6 +31,7 @@ class Command(MoorageCommand):
                         shutil.copyfileobj(source, copy)
                     copy.flush()
                     file = Path(copy.name)
+                announce_if_new()
                 header, rows = backups.restore(file, replace=options["replace"])
         except OSError as error:
             raise CommandError(f"Cannot read {options['file']}: {error.strerror}.") from None
