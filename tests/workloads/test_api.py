@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.actions.scheduling import placements
+from scheduler.actions.scheduling import passes, placements
 
 pytestmark = pytest.mark.both_databases
 
@@ -105,7 +105,7 @@ def test_a_long_queue_is_placed_over_several_passes(admin, schedule, settings):
 def test_one_projects_flood_does_not_hold_up_another(admin, tenant):
     admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * 20})
     tenant.request("modest")
-    assert "modest" in [outcome.unit[0].name for outcome in placements.decide_pass(4).outcomes]
+    assert "modest" in [outcome.unit[0].name for outcome in passes.decide_pass(4).outcomes]
 
 
 def test_without_waiting_no_fit_is_an_error_that_holds_nothing(admin, place):
