@@ -44,3 +44,11 @@ def test_rows_that_are_stored_with_such_a_spec_still_load(admin, schedule):
     assert counts(send(admin, "flavors", export(admin, "flavors"))) == (0, 0, 1)
     assert "resources:PGPU=1" in admin.post("requests/", {"flavor": "gpu"}, 400)["detail"]
     assert admin.patch("flavors/gpu/", {"extra_specs": {}})["extra_specs"] == {}
+
+
+@pytest.mark.parametrize("image", ["", " ", None])
+def test_a_container_s_image_cannot_be_empty(admin, image):
+    box = {"name": "box", "kind": "container", "resources": {"VCPU": 1}}
+    assert list(admin.post("requests/", box | {"image": image}, 400)["errors"]) == ["image"]
+    admin.post("requests/", box | {"image": "nginx"})
+    assert list(admin.patch("requests/box/", {"image": image}, 400)["errors"]) == ["image"]

@@ -67,6 +67,7 @@ class Admission:
         request = Request.new(owner=actor.name, owner_id=actor.user_id, created_at=now, status_at=now)
         request.project = project
         self.apply(request, data)
+        _require_container_image(request, data)
         request.name = request.name or f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:8]}"
         return request
 
@@ -106,6 +107,8 @@ class Admission:
         return self._once((noun, reference, scope), lambda: lookup.resolve(rows.all(), reference, noun))
 
     def _image_and_boot(self, request: Request, data: RequestChange) -> None:
+        if "image" in request.boot:
+            _require_container_image(request, data)
         reference = data.image if data.gives("image") else request.boot.get("image")
         if data.gives("image") or (reference and data.gives("kind")):
             try:
@@ -172,6 +175,12 @@ def _inherit_size(request: Request, data: RequestChange) -> bool:
         return False
     request.copy_size_from(lease)
     return True
+
+
+def _require_container_image(request: Request, data: RequestChange) -> None:
+    """Leaving the field out is allowed, since a host's own automation may know what to run."""
+    if request.kind == Request.Kind.CONTAINER and data.gives("image") and not data.image:
+        raise Invalid("A container needs an image, such as docker.io/library/nginx:1.27.", field="image")
 
 
 def _require_within(lease: Lease, request: Request) -> None:
