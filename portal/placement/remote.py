@@ -8,6 +8,7 @@ from uuid import UUID
 
 import httpx
 import pydantic
+import tenacity
 
 from portal.placement import bodies
 from portal.placement.allocations import UNTYPED
@@ -20,6 +21,11 @@ from scheduler.engine import records
 from scheduler.errors import Conflict, Invalid
 
 CALLS_AT_ONCE = 8
+# A large copy makes tens of thousands of calls, and one that a proxy drops must not undo them all.
+TRIES = 5
+FIRST_PAUSE_SECONDS = 0.5
+_PASSING_ERRORS = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError)
+_PASSING_STATUSES = (429, 500, 502, 503, 504)
 OLDEST_READ = Version(SINCE["reply consumer.consumer_generation"])
 T = TypeVar("T")
 Step = Callable[[str, int], Callable[[], None]]
@@ -152,8 +158,15 @@ class Remote:
 
     def _get(self, path: str, kind: Any) -> Any:
         call = f"GET {self._client.base_url}{path}"
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PASSING_ERRORS)
+            | tenacity.retry_if_result(lambda reply: reply.status_code in _PASSING_STATUSES),
+            stop=tenacity.stop_after_attempt(TRIES),
+            wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
         try:
-            reply = self._client.get(path, headers={"OpenStack-API-Version": f"placement {self._version}"})
+            reply = retrying(self._client.get, path, headers={"OpenStack-API-Version": f"placement {self._version}"})
         except httpx.HTTPError as error:
             raise Invalid(f"{call} failed: {error or type(error).__name__}") from None
         if reply.status_code != 200:

@@ -122,6 +122,7 @@ def test_a_clash_with_what_is_here_imports_nothing(source, here, admin, place):
 
 
 def test_a_source_that_cannot_be_read_is_named_with_the_cause(source, running, monkeypatch, db):
+    monkeypatch.setattr("portal.placement.remote.FIRST_PAUSE_SECONDS", 0)
     for url, cause in [
         (f"http://127.0.0.1:{free_port()}", "failed: .*refused"),
         ("not-a-url", "failed: .*protocol"),
