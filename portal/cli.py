@@ -30,7 +30,7 @@ Usage: moorage [--env-file FILE] COMMAND [options]
 
 --env-file reads settings from a file such as /etc/moorage.env.
 `moorage changepassword USER` sets a lost password.
-`moorage COMMAND --help` gives the options, and `moorage help` lists every command."""
+`moorage COMMAND --help` gives the options, and `moorage help --commands` lists every command, Django's too."""
 
 
 def _load_env_file(arguments: list[str]) -> list[str]:
@@ -52,7 +52,7 @@ def _load_env_file(arguments: list[str]) -> list[str]:
 
 def main() -> None:
     arguments = _load_env_file(sys.argv[1:])
-    if arguments in ([], ["--help"], ["-h"]):
+    if arguments in ([], ["--help"], ["-h"], ["help"]):
         print(USAGE)
         return
     if arguments[0] == "agent":

@@ -1,4 +1,7 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
+
+from scheduler.db import names
 
 
 class SchedulerConfig(AppConfig):
@@ -8,3 +11,4 @@ class SchedulerConfig(AppConfig):
         from scheduler.actions import hooks
 
         hooks.install()
+        connection_created.connect(names.teach_sqlite)

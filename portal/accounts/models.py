@@ -17,9 +17,14 @@ class User(Named, AbstractBaseUser):
 
     role = models.CharField(max_length=16, choices=Role, default=Role.TENANT)
     is_active = models.BooleanField(default=True)
+    session_generation = models.IntegerField(default=0)
+    """Raising it ends every session, for good."""
 
     objects: ClassVar[BaseUserManager[Self]] = BaseUserManager()
     USERNAME_FIELD = "name"
+
+    def get_session_auth_hash(self) -> str:
+        return super().get_session_auth_hash() + (f"-{self.session_generation}" if self.session_generation else "")
 
 
 class Membership(models.Model):

@@ -99,7 +99,8 @@ def update(tx: Write, user: User, data: UserChange) -> User:
     before = None if user._state.adding else _audited(user)
     data.copy_to(user, "name", "role")
     user.name = User.normalize_username(user.name)
-    if data.gives("active"):
+    if data.gives("active") and data.active != user.is_active:
+        user.session_generation += 1
         user.is_active = data.active
     if data.gives("password"):
         user.password = data.password or make_password(None)

@@ -12,6 +12,7 @@ from portal.accounts import users
 from portal.pages.kit import PageRequest, everyone, page, url
 from portal.pages.kit.access import account_viewers, require
 from scheduler.actors import Actor
+from scheduler.db import names
 from scheduler.errors import Conflict, Forbidden, NotFound
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
@@ -52,7 +53,9 @@ def _matching(actor: Actor, noun: str, text: str) -> QuerySet:
     rows = _source(noun).visible(actor).prefetch_related(None)
     if id := lookup.as_uuid(text):
         return rows.filter(Q(id=id) | Q(name=text))
-    return (requests.live(rows) if noun == "request" else rows).filter(name__icontains=text).order_by("name")
+    if noun == "request":
+        return names.search(requests.live(rows), "name", text).order_by("name")  # Too many for a natural order.
+    return names.search(rows, "name", text).order_by(names.Natural("name"))
 
 
 @page(everyone)
@@ -76,8 +79,8 @@ def search(request: PageRequest) -> HttpResponse:
 
 @page(everyone)
 def suggest(request: PageRequest, noun: str) -> HttpResponse:
-    names = _matching(request.actor, noun, _typed(request, request.GET.get("field", "q"))).values_list("name")
-    return HttpResponse(format_html_join("", '<option value="{}"></option>', names[:SUGGESTED]))
+    found = _matching(request.actor, noun, _typed(request, request.GET.get("field", "q"))).values_list("name")
+    return HttpResponse(format_html_join("", '<option value="{}"></option>', found[:SUGGESTED]))
 
 
 @page(everyone)

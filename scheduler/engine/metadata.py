@@ -1,7 +1,8 @@
 """The aggregate metadata keys that have a meaning: their help, their checks and how hosts combine them."""
 
+import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from scheduler.engine.operators import number
@@ -120,6 +121,30 @@ def known_key(key: str) -> KnownKey | None:
         if key.startswith(prefix):
             return KNOWN_KEYS[prefix]
     return KNOWN_KEYS.get(key)
+
+
+_OTHER_WORDS = {
+    **dict.fromkeys(["zone", "az"], ZONE),
+    **dict.fromkeys(["tenant_id", "project_id", "filter_project_id"], PROJECTS_PREFIX),
+    **dict.fromkeys(["vcpu_allocation_ratio", "cpu_ratio"], RATIOS["VCPU"]),
+    **dict.fromkeys(["memory_allocation_ratio", "ram_ratio"], RATIOS["MEMORY_MB"]),
+    **dict.fromkeys(["flavor", "flavors"], FLAVORS),
+}
+
+
+def near_miss(key: str, among: Collection[str] = KNOWN_KEYS) -> str | None:
+    """The key that this one was probably meant to be."""
+    spellings = {**_OTHER_WORDS, **{each.casefold(): each for each in among}}
+    close = difflib.get_close_matches(re.sub("[- ]", "_", key.casefold()), spellings, 1, cutoff=0.85)
+    return spellings[close[0]] if close and spellings[close[0]] in among else None
+
+
+def hints(keys: Iterable[str]) -> dict[str, str]:
+    """For each key that has no meaning of its own, but looks like one that has."""
+    meant = {key: near_miss(key) for key in keys if not known_key(key)}
+    return {
+        key: f"'{key}' is only matched by extra specs. Did you mean {other}?" for key, other in meant.items() if other
+    }
 
 
 def in_conflict(key: str, values: tuple[str, ...]) -> bool:

@@ -8,6 +8,7 @@ from django import forms
 from django.db.models import Q, QuerySet
 
 from scheduler.db.expressions import HoldsAll
+from scheduler.db.names import search
 from scheduler.errors import Invalid
 from scheduler.queries.lookup import as_uuid
 
@@ -57,7 +58,7 @@ class HoldsAllFilter(django_filters.MultipleChoiceFilter):
 
 
 class NamedFilters(django_filters.FilterSet):
-    q = django_filters.CharFilter("name", "icontains", label="Search")
+    q = django_filters.CharFilter("name", method=search, label="Search")
     id = django_filters.UUIDFilter()
     name = django_filters.CharFilter()
 

@@ -1,5 +1,8 @@
 // Row selection in lists, the editor for key-value pairs, and fields that depend on another.
 (() => {
+  // The ids that were ticked in rows which the present search does not show.
+  const earlier = new Set();
+
   function countPicked(form) {
     const boxes = [...form.querySelectorAll("input[name=picked]")];
     const picked = boxes.filter((box) => box.checked).length;
@@ -9,6 +12,9 @@
     all.indeterminate = picked > 0 && !all.checked;
     if (everything && !all.checked) everything.checked = false;
     form.querySelector("[data-picked-count]").textContent = everything?.checked ? everything.dataset.count : picked;
+    const note = form.querySelector("#picked-earlier");
+    note.hidden = !earlier.size;
+    note.textContent = `and ${earlier.size} not shown: untick`;
   }
 
   document.addEventListener("change", ({ target }) => {
@@ -19,8 +25,23 @@
     countPicked(target.form);
   });
 
-  document.addEventListener("live:refreshed", () => {
+  function restoreTicks() {
+    for (const box of document.querySelectorAll("input[name=picked]")) if (earlier.delete(box.value)) box.checked = true;
     for (const all of document.querySelectorAll("[data-pick-all]")) countPicked(all.form);
+  }
+  document.addEventListener("live:refreshed", restoreTicks);
+  document.addEventListener("htmx:afterSwap", restoreTicks);
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    if (detail.target.id !== "results" || !detail.shouldSwap) return;
+    for (const box of document.querySelectorAll("input[name=picked]:checked")) earlier.add(box.value);
+  });
+  document.addEventListener("htmx:configRequest", ({ detail }) => {
+    if (detail.elt.name === "bulk") for (const id of earlier) detail.formData.append("picked_earlier", id);
+  });
+  document.addEventListener("click", ({ target }) => {
+    if (target.id !== "picked-earlier") return;
+    earlier.clear();
+    restoreTicks();
   });
 
   // Keeps blank filters out of the address.
@@ -68,6 +89,17 @@
     }
   }
   document.addEventListener("change", showFieldsThatApply);
+
+  // data-suggests holds, for each option, the flavor that goes with it. A choice stays while that is the same.
+  document.addEventListener("change", ({ target }) => {
+    if (!target.dataset.suggests) return;
+    const flavors = JSON.parse(target.dataset.suggests);
+    const select = target.form.elements.flavor;
+    const wanted = flavors[target.value];
+    const crossed = wanted !== flavors[target.dataset.was];
+    target.dataset.was = target.value;
+    if (crossed) select.value = wanted;
+  });
 
   // Choosing a custom size opens the section that has its amounts.
   document.addEventListener("change", ({ target }) => {

@@ -40,7 +40,7 @@ def test_an_admin_builds_a_fleet_and_edits_it_with_the_impact_in_view(site, visi
     press(main, "Add hosts")
     page.get_by_label("Select node-1").check()
     press(main, "Add to this aggregate")
-    expect(dialog).to_contain_text("vCPU capacity gained: 24")
+    expect(dialog).to_contain_text("VCPU capacity gained: 24")
     check_access(page)
     press(dialog, "Add to this aggregate")
     expect(page.locator(".toasts")).to_contain_text("Added 1 host.")

@@ -19,7 +19,7 @@ def test_a_tenant_reserves_draws_extends_and_cancels(admin, tenant, book, go_to)
     form = visitor.get("/leases/new/")
     refused = form.submit(name="<mine>", start=at(11), end=at(13), count=2)
     assert not refused.saved
-    assert f"The earliest start that would work is {at(14)}" in refused.text
+    assert "The earliest start that would work is 2031-03-03 14:00:00 UTC" in refused.text
     page = refused.submit(start=at(10), end=at(11))
     assert "2 \N{MULTIPLICATION SIGN} duo" in page.text
     assert "<mine>" not in page.html

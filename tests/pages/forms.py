@@ -90,7 +90,7 @@ _SPARE_HOST = _spare("hosts", "host", inventory={"VCPU": 1})
 
 PREPARED = {
     "/hosts/{host}/enable/": _DISABLED_HOST,
-    "Enable": _DISABLED_HOST,
+    "/hosts/ Enable": _DISABLED_HOST,
     "Add to aggregate": _spare("aggregates", "aggregate"),
     "Remove from aggregate": _spare("aggregates", "aggregate", hosts=["zzfleet-1"]),
     "Remove from this aggregate": _spare("aggregates", "aggregate", hosts=["zzfleet-1"]),

@@ -15,7 +15,7 @@ def test_a_refused_form_keeps_its_input_and_marks_the_field(admin, as_admin):
 @pytest.mark.parametrize(
     ("inventory", "problem"),
     [
-        ({"VCPU": ("many", "", "")}, "VCPU.total"),
+        ({"VCPU": ("many", "", "")}, "VCPU total: Must be a whole number"),
         ({"VCPU": ("4", "9", "")}, "reserved (9) is more than total (4)"),
         ({"VCPU": ("", "1", "")}, "VCPU needs a total"),
         ({"VCPUS": ("4", "", "")}, "Did you mean VCPU?"),
@@ -81,7 +81,7 @@ def ssd(admin, place):
 
 def test_a_metadata_edit_shows_its_impact_before_it_is_saved(ssd, admin, as_admin):
     review = as_admin.get(f"{ssd}metadata/").submit(metadata={"cpu_allocation_ratio": "2"})
-    assert "vCPU capacity lost: 16" in review.text
+    assert "VCPU capacity lost: 16" in review.text
     assert "Over capacity afterwards: h1" in review.text
     assert "db (admin) on h1" in review.text
     assert admin.get("aggregates/ssd/")["metadata"] == {"disk": "ssd", "cpu_allocation_ratio": "4"}
@@ -94,14 +94,14 @@ def test_a_review_covers_only_the_values_that_it_was_made_for(ssd, as_admin):
     review = as_admin.get(f"{ssd}metadata/").submit(metadata={"cpu_allocation_ratio": "5"})
     second = review.submit(metadata={"cpu_allocation_ratio": "1"})
     assert not second.saved
-    assert "vCPU capacity lost: 24" in second.text
+    assert "VCPU capacity lost: 24" in second.text
 
 
 def test_hosts_join_by_search_or_by_a_pasted_list_and_leave_in_bulk(ssd, admin, as_admin):
     h2, h3 = admin.get("hosts/h2/"), admin.host("h3", 2)
     assert as_admin.get(f"{ssd}add/").names == ["h2", "h3"]
     review = as_admin.post(f"{ssd}add/?q=2", {"bulk": "Add to this aggregate", "picked": [h2["id"]]})
-    assert "vCPU capacity gained: 24" in review.text
+    assert "VCPU capacity gained: 24" in review.text
     review.submit()
 
     pasting = as_admin.get(f"{ssd}paste/")

@@ -7,6 +7,7 @@ from rest_framework.exceptions import NotFound
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 
+from scheduler.db.names import Natural
 from scheduler.errors import Invalid
 
 DEFAULT_LIMIT = 100
@@ -28,6 +29,8 @@ def limit(request: Request) -> int:
 
 def page(request: Request, rows: QuerySet, ordering: tuple[str, ...]) -> tuple[list[Any], str | None]:
     """The rows of this page, and the URL of the next."""
+    if ordering == ("name",):
+        rows, ordering = rows.annotate(natural_name=Natural("name")), ("natural_name",)
     paginator = CursorPagination()
     paginator.ordering, paginator.page_size = ordering, limit(request)
     try:

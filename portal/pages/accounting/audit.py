@@ -1,6 +1,9 @@
 """The audit log: who changed what, with before and after."""
 
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +15,7 @@ from django.utils.safestring import SafeString
 from portal.pages.kit import Column, Filter, Listing, PageRequest, badges, fleet_viewers, list_view, page
 from portal.pages.search import NOUNS
 from scheduler.actors import Actor
+from scheduler.models import AuditEntry
 from scheduler.queries.accounting import audit
 from scheduler.queries.accounting.audit import AuditEntryView
 
@@ -41,6 +45,8 @@ def _side(tag: str, value: Any) -> str:
     if isinstance(value, list):
         more = f" and {len(value) - LONGEST_LIST:,} more" if len(value) > LONGEST_LIST else ""
         value = ", ".join(map(str, value[:LONGEST_LIST])) + more
+    if isinstance(value, str):
+        value = badges.local_times(re.sub(r"(?<=T\d\d:\d\d:\d\d)\.\d+", "", value))
     word = {"del": "was", "ins": "now"}[tag]
     return format_html('<{0}><span class="visually-hidden">{1} </span>{2}</{0}>', tag, word, badges.text(value))
 
@@ -60,15 +66,30 @@ def latest(actor: Actor, object_id: UUID) -> list[dict[str, Any]]:
     return [{**entry, "changes": changes(entry)} for entry in audit.describe(actor, list(rows))]
 
 
-def _object(entry: AuditEntryView) -> object:
-    if entry["noun"] in NOUNS and entry["after"] is not None:
-        return badges.link(entry["object_name"], entry["noun"], entry["object_id"])
-    return entry["object_name"]
+def _object(entry: dict[str, Any]) -> object:
+    name = entry["object_name"]
+    return badges.link(name, entry["noun"], entry["object_id"]) if entry["has_page"] else name
+
+
+def _with_pages(actor: Actor, entries: list[AuditEntryView]) -> set[UUID]:
+    """The objects of these entries that still exist, and that the actor can open."""
+    ids = [entry["object_id"] for entry in entries]
+    sources = [source for noun, source in NOUNS.items() if noun != "user" or actor.sees_accounts]
+    first, *others = (
+        each.visible(actor).prefetch_related(None).filter(id__in=ids).values_list("id") for each in sources
+    )
+    return {id for (id,) in first.union(*others)}
+
+
+def _describe(actor: Actor, rows: list[AuditEntry]) -> list[dict[str, Any]]:
+    entries = audit.describe(actor, rows)
+    with_pages = _with_pages(actor, entries)
+    return [{**entry, "has_page": entry["object_id"] in with_pages} for entry in entries]
 
 
 LISTING = Listing(
     "audit entry",
-    audit,
+    SimpleNamespace(visible=audit.visible, Filters=audit.Filters, describe=_describe),
     plural="audit entries",
     order="-id",
     columns=[
@@ -79,11 +100,6 @@ LISTING = Listing(
         Column("Object", _object, sort="object_name", css="name"),
         Column("Before and after", changes),
     ],
-    filters=[
-        Filter("actor", "Who"),
-        Filter("verb", "Did"),
-        Filter("noun", "Kind"),
-    ],
     empty="Each change by a person or a token is recorded here.",
     live="*",
 )
@@ -91,7 +107,19 @@ LISTING = Listing(
 
 @page(fleet_viewers)
 def audit_list(request: PageRequest) -> HttpResponse:
-    return list_view(request, LISTING, context={"title": "Audit log"})
+    words = audit.words_in_use(request.actor)
+    verbs = sorted({"created", "updated", "deleted", *words["verb"]})
+    filters = [
+        Filter("actor", "User", [(name, name) for name in words["actor"]]),
+        Filter("verb", "Action", [(verb, badges.state_label(verb)) for verb in verbs]),
+        Filter("noun", "Kind", [(noun, badges.state_label(noun)) for noun in sorted({*NOUNS, *words["noun"]})]),
+        Filter("since", "From", is_date=True),
+        Filter("before", "Before", is_date=True),
+    ]
+    listing = replace(LISTING, filters=filters)
+    if "export" in request.GET:
+        listing = replace(listing, source=audit)
+    return list_view(request, listing, context={"title": "Audit log"})
 
 
 routes = [path("audit/", audit_list, name="audit")]

@@ -35,6 +35,12 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
         f"open over {overview.LONG_WAIT.seconds // 60} minutes",
         {"status": ["MOVING", "AWAITING_CONFIRM"], "sort": "since"},
     ),
+    "stalled_delete": (
+        "amber",
+        "request",
+        "whose delete waits for the host",
+        {"status": "REQUESTED_DELETE", "sort": "since"},
+    ),
     "clean_failed": ("red", "machine", "whose wipe failed", {"state": "clean_failed"}),
     "degraded": ("amber", "lease", "degraded", {"degraded": "true"}),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),

@@ -107,9 +107,15 @@ def flavor_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "usable": int(usable.passing.sum()),
         "with_room": int(verdict(snapshot, demand).passing.sum()),
     }
+    # A disabled host is not among those that a flavor can use.
+    bulk = [action for action in host_pages.LISTING.bulk if action.label != "Enable"]
     return list_view(
         request,
-        replace(host_pages.LISTING, empty="No host allows this flavor and is large enough. The funnel above says why."),
+        replace(
+            host_pages.LISTING,
+            bulk=bulk,
+            empty="No host allows this flavor and is large enough. The funnel above says why.",
+        ),
         rows=filters.apply(hosts.Filters, {"flavor": str(id)}, hosts.visible(request.actor)),
         template="catalog/flavor.html",
         context=context,

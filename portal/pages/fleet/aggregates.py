@@ -39,7 +39,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import aggregates as actions
 from scheduler.actors import Actor
 from scheduler.engine import metadata as keys
-from scheduler.errors import NotFound
+from scheduler.errors import NotFound, Refusal
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Provider
 from scheduler.queries import lookup
@@ -60,11 +60,33 @@ class MetadataForm(PageForm):
         removed = dict.fromkeys(self.initial.get("metadata", {}))
         return {**self.cleaned_data, "metadata": removed | self.cleaned_data["metadata"]}
 
+    def hints(self) -> list[str]:
+        return list(keys.hints(self.cleaned_data["metadata"]).values())
+
 
 class AggregateForm(MetadataForm):
-    field_order = ["name"]
+    field_order = side_by_side = ("name", "zone")
 
     name = forms.CharField()
+    zone = forms.CharField(required=False, help_text=f"If its hosts form one. It is kept as the key {keys.ZONE}.")
+
+    def adapt(self, actor: Actor) -> None:
+        self.initial["metadata"] = {k: v for k, v in self.initial.get("metadata", {}).items() if k != keys.ZONE}
+
+    def clean(self) -> None:
+        zone, as_row = self.cleaned_data.get("zone"), self.cleaned_data.get("metadata", {}).get(keys.ZONE)
+        if zone and as_row and zone != as_row and "zone" in self.changed_data:
+            self.add_error("zone", f"The metadata below gives the zone '{as_row}'. Keep one of the two.")
+
+    def values(self) -> Values:
+        values = super().values()
+        zone = values.pop("zone")
+        values["metadata"].setdefault(keys.ZONE, zone or None)
+        return values
+
+    def show(self, refusal: Refusal) -> None:
+        refusal.errors = {path.replace(f"metadata.{keys.ZONE}", "zone"): each for path, each in refusal.errors.items()}
+        super().show(refusal)
 
 
 class HostNamesForm(PageForm):
@@ -148,12 +170,13 @@ def _hosts_listing(id: UUID, label: str, verb: str, done: str, empty: str) -> Li
 @page(fleet_viewers)
 def aggregate_detail(request: PageRequest, id: UUID) -> HttpResponse:
     actor, row = request.actor, aggregates.find(request.actor, str(id))
+    hints = keys.hints(row.metadata)
     for aggregate in with_totals(actor, [row]):
         context = {
             "title": row.name,
             "live": "*",
             "aggregate": aggregate,
-            "metadata": [(key, value, keys.known_key(key)) for key, value in row.metadata.items()],
+            "metadata": [(key, value, keys.known_key(key), hints.get(key)) for key, value in row.metadata.items()],
             "other_providers": list(
                 row.providers.filter(is_host=False).order_by("name").values_list("name", flat=True)
             ),

@@ -72,7 +72,14 @@ def states(machine: machines.MachineView) -> str:
 def holder(machine: machines.MachineView) -> str:
     if machine["request"]:
         return badges.link(machine["request"], "request", machine["consumer"])
-    return "A Placement client" if machine["consumer"] else badges.NOTHING
+    if machine["consumer"]:
+        return "A Placement client"
+    if not machine["lease"]:
+        return badges.NOTHING
+    lease = badges.link(machine["lease"], "lease")
+    if machine["state"] == "leased":
+        return format_html("Lease {}", lease)
+    return format_html("Lease {} from {}", lease, badges.when(machine["lease_start"]))
 
 
 def _maintenance(on: bool) -> Any:
@@ -112,7 +119,7 @@ LISTING = Listing(
         Bulk("Wipe", _wipe_all, "Asked for a wipe of {}.", question=WIPING, danger=True),
     ],
     empty="A bare-metal machine goes whole to one consumer. Import Ironic's nodes, or add a host of that kind.",
-    live="host/ request/",
+    live="host/ request/ lease/",
 )
 
 

@@ -18,6 +18,7 @@ from django_htmx.middleware import HtmxDetails
 
 from portal.accounts import identity
 from portal.http import rates
+from portal.pages.kit.badges import local_times
 from portal.pages.kit.submissions import Repeat, Submission
 from scheduler.actors import MEMBER, Actor
 from scheduler.errors import Forbidden, Refusal
@@ -126,7 +127,8 @@ def _browser_zone(request: HttpRequest) -> tzinfo:
 
 
 def _refused(request: PageRequest, refusal: Refusal) -> HttpResponse:
+    message = local_times(refusal.message)
     if request.htmx:
-        return HttpResponse(refusal.message, "text/plain; charset=utf-8", refusal.status)
-    context = {"title": _TITLES.get(refusal.status, "That did not work"), "message": refusal.message}
+        return HttpResponse(message, "text/plain; charset=utf-8", refusal.status)
+    context = {"title": _TITLES.get(refusal.status, "That did not work"), "message": message}
     return render(request, "kit/refusal.html", context, status=refusal.status)

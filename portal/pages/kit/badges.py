@@ -1,5 +1,6 @@
 """Small pieces of HTML. Table columns call them directly, and templates have them through `{% load kit %}`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,15 +21,16 @@ COMMON_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 _TONES = {
     "green": "READY RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE",
-    "blue": "PLANNING APPLYING REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING IN_USE",
-    "amber": "INCOMPLETE WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT",
-    "red": "BLOCKED ERROR DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
+    "blue": "PLANNING APPLYING REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING IN_USE LEASED",
+    "amber": "INCOMPLETE WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT ON_NO_HOST",
+    "red": "BLOCKED ERROR DOWN HOST_DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
     "purple": "REQUESTED_DELETE",
 }
 _TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
-_CLASS_LABELS = {"VCPU": "vCPU", "MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests"}
+_CLASS_LABELS = {"MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests"}
 _CLASS_LABELS |= {"leases": "Leases", "leased_hosts": "Leased hosts", "lease_hours": "Hours per lease"}
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d| UTC)")
 _ANY_ID = str(UUID(int=0))
 _MB_PER_UNIT = {"MEMORY_MB": 1, "DISK_GB": 1024}
 
@@ -111,9 +113,24 @@ def when(moment: datetime | str | None) -> SafeString:
     if not moment:
         return NOTHING
     local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
+    return format_html('<time datetime="{}">{}</time>', local.isoformat("T", "seconds"), _said(local))
+
+
+def _said(local: datetime, fraction: str = "") -> str:
     zone = local.tzname() or ""
-    zone = f"UTC{zone}" if zone.startswith(("+", "-")) else zone
-    return format_html('<time datetime="{}">{} {}</time>', local.isoformat("T", "seconds"), f"{local:%F %T}", zone)
+    return f"{local:%F %T}{fraction} {'UTC' if zone.startswith(('+', '-')) else ''}{zone}"
+
+
+def local_times(sentence: str) -> str:
+    """Rewrites the API's times in a text as pages show them. Rounded, one could be a time that does not work."""
+
+    def rewritten(found: re.Match[str]) -> str:
+        try:
+            return _said(timezone.localtime(datetime.fromisoformat(found[0].replace(" UTC", "Z"))), found[1] or "")
+        except (ValueError, OverflowError):
+            return found[0]
+
+    return _TIME.sub(rewritten, sentence)
 
 
 def tone(name: str) -> str:
@@ -128,6 +145,10 @@ def state_label(name: str) -> str:
 def state(name: str) -> SafeString:
     """The status of anything, as a coloured pill. Its tooltip is the name that the API uses."""
     return format_html('<span class="state tone-{}" title="{}">{}</span>', tone(name), name, state_label(name))
+
+
+def request_state(request: Mapping[str, Any]) -> SafeString:
+    return format_html("{} {}", state(request["status"]), state("host_down") if request["host_down"] else "")
 
 
 def labels(items: Mapping[str, Any] | Iterable[object], most: int | None = None) -> SafeString:
@@ -162,8 +183,8 @@ def amount(value: float, resource_class: str) -> str:
 
 
 def size(resources: Mapping[str, int]) -> SafeString:
-    """Such as "4 vCPU · 8 GB memory · 1 PGPU"."""
-    nouns = {"VCPU": "vCPU", "MEMORY_MB": "RAM", "DISK_GB": "disk"}
+    """Such as "4 VCPU · 8 GB RAM · 1 PGPU"."""
+    nouns = {"MEMORY_MB": "RAM", "DISK_GB": "disk"}
     return text(" · ".join(f"{amount(resources[name], name)} {nouns.get(name, name)}" for name in in_order(resources)))
 
 
@@ -174,19 +195,28 @@ def in_order(classes: Iterable[str]) -> list[str]:
     )
 
 
+def _percent(percent: float) -> str:
+    """Only what is empty reads 0%, and only what is full 100%."""
+    if 0 < percent < 1:
+        return "<1%"
+    return ">99%" if 99 < percent < 100 else f"{percent:.0f}%"
+
+
 def usage(used: float, capacity: float | None, resource_class: str = "") -> SafeString:
     if not used and not capacity:
         return NOTHING
     capacity = capacity or 0
     divisor, unit = _scale(resource_class, max(used, capacity))
     percent = 100 * used / capacity if capacity else 100
+    # In the capacity's unit a small use would round to nothing.
+    shown = amount(used, resource_class) if used < divisor else _short(used / divisor)
     colour = "red" if used > capacity else "amber" if percent > NEARLY_FULL_PERCENT else "blue"
     return format_html(
         '<span class="usage tone-{}"><span class="usage-text"><span>{}</span> <span>{}</span></span>'
         '<span class="bar"><span style="width:{}%"></span></span></span>',
         colour,
-        f"{_short(used / divisor)} / {_short(capacity / divisor)}{unit}",
-        f"{percent:.0f}%" if capacity else "over",
+        f"{shown} / {_short(capacity / divisor)}{unit}",
+        _percent(percent) if capacity else "over",
         f"{min(percent, 100):.1f}",
     )
 

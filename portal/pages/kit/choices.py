@@ -3,6 +3,7 @@
 from django.db.models import QuerySet
 
 from scheduler.actors import Actor
+from scheduler.db.names import Natural, natural_key
 from scheduler.queries.accounting import projects
 from scheduler.queries.catalog import flavors
 from scheduler.queries.fleet import hosts
@@ -11,11 +12,11 @@ Options = list[tuple[str, str]]
 
 
 def names(rows: QuerySet) -> Options:
-    return [(name, name) for name in rows.order_by("name").values_list("name", flat=True)]
+    return [(name, name) for name in sorted(rows.values_list("name", flat=True), key=natural_key)]
 
 
 def zones(actor: Actor) -> Options:
-    return [(zone, zone) for zone in hosts.zones(actor)]
+    return [(zone, zone) for zone in sorted(hosts.zones(actor), key=natural_key)]
 
 
 def flavor_names(actor: Actor) -> Options:
@@ -28,6 +29,6 @@ def project_names(actor: Actor) -> Options:
 
 def writable_projects(actor: Actor) -> Options:
     """The actor's own first, so that the likeliest is the default."""
-    rows = projects.visible(actor).order_by("name").values_list("id", "name")
+    rows = projects.visible(actor).order_by(Natural("name")).values_list("id", "name")
     writable = sorted((row for row in rows if actor.may_write_in(row[0])), key=lambda row: row[0] not in actor.projects)
     return [(name, name) for _, name in writable]

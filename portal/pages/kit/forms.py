@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from portal.pages.kit import staleness
+from portal.pages.kit import staleness, wording
 from portal.pages.kit.access import PageRequest
 from portal.pages.kit.reviews import REVIEW_IS_NEW, Change, Describe, Review
 from portal.pages.kit.submissions import Done
@@ -44,7 +45,15 @@ class PageForm(forms.Form):
         """Set choices, and drop the fields that do not apply. `self.initial` holds the object being edited."""
 
     def offer(self, field: str, choices: Sequence[tuple[str, str]]) -> None:
-        cast(forms.ChoiceField, self.fields[field]).choices = choices
+        stored = self.initial.get(field) if "id" in self.initial else None
+        # A browser would otherwise choose the first option, and so change what nobody touched.
+        kept = [(stored, f"{stored} (no longer offered)")] if stored and stored not in dict(choices) else []
+        select = cast(forms.ChoiceField, self.fields[field])
+        select.choices = [*kept, *choices]
+        select.error_messages = {
+            **select.error_messages,
+            "invalid_choice": "That is not among the choices. Choose again.",
+        }
 
     def clean(self) -> Values | None:
         for name, (other, value) in self.only_when.items():
@@ -58,19 +67,17 @@ class PageForm(forms.Form):
         return self.cleaned_data
 
     def show(self, refusal: Refusal) -> None:
-        unplaced = not refusal.errors
-        for path, problems in refusal.errors.items():
-            parts = path.split(".")
-            start = next((index for index, part in enumerate(parts) if part in self.fields), None)
-            if start is None:
-                unplaced = True
-                continue
-            item = ".".join(parts[start + 1 :])
-            for problem in problems:
-                named = not item or item.isdigit() or item in problem
-                self.add_error(parts[start], problem if named else f"{item}: {problem}")
-        if unplaced:
-            self.add_error(None, refusal.message)
+        for field, problem in wording.placed(refusal, {each.name: str(each.label) for each in self}):
+            self.add_error(field, problem)
+
+    def problems(self) -> str:
+        """Every error in one text, for a preview."""
+        first = ((name, errors[0]) for name, errors in self.errors.items())
+        return " ".join(f"{self[name].label}: {error}" if name in self.fields else str(error) for name, error in first)
+
+    def hints(self) -> list[str]:
+        """What is allowed, but may be a mistake. A review shows them."""
+        return []
 
     def main_fields(self) -> list[forms.BoundField]:
         return [field for field in self.visible_fields() if field.name not in self.advanced]
@@ -123,6 +130,8 @@ def form_view(
     def save_unless_stale(tx: Write) -> Done:
         if sent_version:
             staleness.require_unchanged(request, shown)
+        for upload in request.FILES.values():
+            cast(UploadedFile, upload).seek(0)  # A review may have read it already.
         return save(tx, form.values() if sent else {})
 
     describe = (lambda tx: review(tx) or NO_IMPACT) if review else warning
@@ -154,6 +163,7 @@ def form_view(
         "back": back,
         "hidden": [*carried, ("version", str(shown)), ("submission", request.submission.key)],
         "review": outcome,
+        "hints": form.hints() if sent and outcome else [],
         "review_note": REVIEW_IS_NEW if seal else "",
         "has_preview": bool(preview),
     }

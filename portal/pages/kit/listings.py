@@ -45,6 +45,7 @@ class Filter:
     suggest: str = ""
     """With no choices it is a text box, which offers the names of this noun."""
     who: Who = everyone
+    is_date: bool = False
 
 
 @dataclass(frozen=True)

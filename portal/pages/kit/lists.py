@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.html import format_html, format_html_join
@@ -21,11 +21,14 @@ from portal.pages.kit.listings import Column, Filter, Listing
 from portal.pages.kit.submissions import Done
 from scheduler.actions.accounting.ledger import Write
 from scheduler.db.chunks import chunked
+from scheduler.db.names import Natural, natural_key
 from scheduler.errors import Invalid, TooLarge
 from scheduler.files import CONTENT_TYPES, write_table
 from scheduler.queries import filters
 
 PAGE_SIZES = (50, 100, 250)
+# A natural order has no index, so it costs time with each row.
+MAX_SORTED_NATURALLY = 25_000
 MAX_EXPORTED = 250_000
 FORMAT_LABELS = {"csv": "CSV", "xlsx": "Excel", "json": "JSON", "yaml": "YAML"}
 _NOT_FILTERS = ("sort", "page", "size", "export")
@@ -45,7 +48,7 @@ def list_view(
     `rows` narrows the source's. A listing with no source is given a list of dicts, already filtered.
     """
     actor, source = request.actor, listing.source
-    rows = source.visible(actor) if rows is None else rows
+    rows = unfiltered = source.visible(actor) if rows is None else rows
     parameters = request.GET.copy()
     for name in list(parameters):
         if not parameters[name]:
@@ -60,7 +63,7 @@ def list_view(
             raise
         table["problem"], rows = refusal.message, rows.none()
     if request.method == "POST":
-        return _bulk(request, listing, rows)
+        return _bulk(request, listing, rows, unfiltered)
     if "export" in parameters:
         return _export(request, listing, rows)
     # A control holds one value, so a filter that was given several has none.
@@ -80,26 +83,31 @@ def list_view(
     return render(request, template, {"title": listing.nouns.capitalize(), "table": table, **(context or {})})
 
 
-def _keys_in_order(request: PageRequest, listing: Listing, rows: QuerySet) -> Any:
+def _keys_in_order(request: PageRequest, listing: Listing, rows: QuerySet, count: int) -> Any:
     """Only primary keys are sorted and skipped, which keeps a late page of a wide, joined table quick."""
     wanted = request.GET.get("sort", "")
     sorts = {column.slug: column.sort for column in listing.columns if column.sort and column.who(request.actor)}
     sort = sorts.get(wanted.removeprefix("-"))
     if not listing.source:
-        return (
-            sorted(rows, key=lambda row: (row[sort] is None, row[sort]), reverse=wanted.startswith("-"))
-            if sort
-            else rows
-        )
+        return sorted(rows, key=lambda row: _sort_key(row[sort]), reverse=wanted.startswith("-")) if sort else rows
+
+    def by(field: str) -> Any:
+        return Natural(field) if field.endswith(("name", "zone")) and count <= MAX_SORTED_NATURALLY else F(field)
+
     keys = rows.values_list("pk", flat=True)
+    usual = listing.order if listing.order.startswith("-") else by(listing.order)
     if callable(sort):
-        return sorted(keys.order_by(listing.order), key=sort(), reverse=wanted.startswith("-"))
+        return sorted(keys.order_by(usual), key=sort(), reverse=wanted.startswith("-"))
     if not sort:
-        return keys.order_by(listing.order, "pk")
+        return keys.order_by(usual, "pk")
     # The databases differ on where nulls go, but saying where keeps an index from being used.
     nulls_last = None if any(field.name == sort and not field.null for field in rows.model._meta.fields) else True
-    first = (F(sort).desc if wanted.startswith("-") else F(sort).asc)(nulls_last=nulls_last)
-    return keys.order_by(first, listing.order, "pk")
+    first = (by(sort).desc if wanted.startswith("-") else by(sort).asc)(nulls_last=nulls_last)
+    return keys.order_by(first, usual, "pk")
+
+
+def _sort_key(value: Any) -> tuple[bool, Any]:
+    return value is None, natural_key(value) if isinstance(value, str) else value
 
 
 def _fetch(rows: QuerySet, keys: Sequence[Any]) -> list[Any]:
@@ -115,7 +123,10 @@ def _describe(request: PageRequest, listing: Listing, keys: list[Any]) -> list[A
 def _page(request: PageRequest, listing: Listing, rows: QuerySet) -> dict[str, Any]:
     actor = request.actor
     size = next((size for size in PAGE_SIZES if str(size) == request.GET.get("size")), PAGE_SIZES[0])
-    page = Paginator(_keys_in_order(request, listing, rows), size).get_page(request.GET.get("page"))
+    count = rows.count() if listing.source else len(rows)
+    paginator = Paginator(_keys_in_order(request, listing, rows, count), size)
+    vars(paginator)["count"] = count
+    page = paginator.get_page(request.GET.get("page"))
     described = _describe(request, listing, list(page))
     columns = [column for column in listing.columns if column.who(actor)]
     bulk = [action for action in listing.bulk if action.who(actor)]
@@ -156,6 +167,9 @@ def _row(row: Mapping[str, Any], columns: Sequence[Column], selectable: bool) ->
 
 def _control(request: PageRequest, control: Filter) -> SafeString:
     value = request.GET.get(control.name, "")
+    if control.is_date:
+        box = forms.DateInput({"type": "date", "class": "form-control"}).render(control.name, value)
+        return format_html('<label class="date-filter">{}{}</label>', control.label, box)
     if control.choices is None:
         attrs = {"class": "form-control", "placeholder": control.label, "aria-label": control.label}
         return (Suggest(control.suggest, attrs) if control.suggest else forms.TextInput(attrs)).render(
@@ -175,12 +189,13 @@ def _export(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespo
     format = request.GET["export"]
     if format not in CONTENT_TYPES:
         raise Invalid(f"Choose one of these formats: {', '.join(CONTENT_TYPES)}.")
-    if listing.source and rows.count() > MAX_EXPORTED:
+    count = rows.count() if listing.source else len(rows)
+    if count > MAX_EXPORTED:
         raise TooLarge(f"An export holds at most {MAX_EXPORTED:,} rows. Filter the list first.")
     if listing.export:
         columns, table = listing.export(request.actor, rows)
     else:
-        parts = chunked(_keys_in_order(request, listing, rows), 2000)
+        parts = chunked(_keys_in_order(request, listing, rows, count), 2000)
         table = [row for keys in parts for row in _describe(request, listing, keys)]
         columns = list(table[0]) if table else []
     disposition = content_disposition_header(True, f"{listing.nouns.replace(' ', '-')}.{format}")
@@ -197,13 +212,16 @@ def changed_among(tx: Write, ids: Sequence[object], done: str, noun: str, nouns:
     return Done(f"{message} {rest}".strip(), unchanged=f"Nothing changed: {rest}")
 
 
-def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpResponse:
+def _bulk(request: PageRequest, listing: Listing, rows: QuerySet, unfiltered: QuerySet) -> HttpResponse:
     action = next((each for each in listing.bulk if each.label == request.POST.get("bulk")), None)
     if action is None:
         raise Invalid("This list has no such action.")
     require(action.who, request.actor)
     try:
         chosen = rows if "everything" in request.POST else rows.filter(pk__in=request.POST.getlist("picked"))
+        # Rows that were ticked under another search are not among those that this one shows.
+        if earlier := request.POST.getlist("picked_earlier"):
+            chosen = unfiltered.filter(Q(pk__in=chosen.values("pk")) | Q(pk__in=earlier))
     except (ValidationError, ValueError):
         raise Invalid("The selection holds something that is not an id.") from None
     keys = list(chosen.order_by(listing.order, "pk").values_list("pk", flat=True)[: action.most + 1])
@@ -214,13 +232,19 @@ def _bulk(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespons
             f"{action.label} takes at most {action.most:,} {listing.nouns} at a time. Filter the list first."
         )
     these = badges.counted(len(keys), listing.noun, listing.nouns)
-    names = ", ".join(map(str, _fetch(rows, keys[:8]))) + (f" and {len(keys) - 8:,} more" if len(keys) > 8 else "")
+    names = ", ".join(map(str, _fetch(unfiltered, keys[:8]))) + (
+        f" and {len(keys) - 8:,} more" if len(keys) > 8 else ""
+    )
 
     def save(tx: Write, values: Values) -> Done:
-        action.run(tx, _fetch(rows, keys), values)
+        action.run(tx, _fetch(unfiltered, keys), values)
         return changed_among(tx, keys, action.done, listing.noun, listing.nouns)
 
-    carried = [(name, value) for name in ("bulk", "picked", "everything") for value in request.POST.getlist(name)]
+    carried = [
+        (name, value)
+        for name in ("bulk", "picked", "picked_earlier", "everything")
+        for value in request.POST.getlist(name)
+    ]
     return form_view(
         request,
         action.form,

@@ -27,7 +27,7 @@ class Shown:
         self, form: forms.Form, initial: Mapping[str, Any], words: list[str], version: tuple[object, str] | None
     ) -> None:
         self.form, self.version = form, version
-        parts = {name: initial[name] for name in form.fields if name in initial}
+        parts = {name: form.initial.get(name) for name in form.fields if name in initial}
         parts |= {_WORDS: words, _VERSION: version and version[0]}
         self.digests = {name: digest(value) for name, value in parts.items()}
 
@@ -45,7 +45,9 @@ class Shown:
         elif closed:
             labels: list[Any] = [self.form.base_fields[name].label or name.replace("_", " ") for name in closed]
             these = get_text_list(labels, "and").lower()
-            self.form.add_error(None, f"This moved on, and its {these} can no longer be changed. Nothing was saved.")
+            self.form.add_error(
+                None, f"This changed while you were editing, and its {these} can no longer be set. Nothing was saved."
+            )
         elif changed:
             self.form.add_error(None, CHANGED_MEANWHILE if edited else ASKS_SOMETHING_ELSE)
         for name in edited:

@@ -4,7 +4,7 @@ from django import forms
 
 from portal.pages.kit import AmountsField, PageForm, PairsField, TimeField, badges, choices
 from portal.pages.kit.forms import Values
-from portal.pages.workloads.request_forms import flavor_options
+from portal.pages.workloads.request_forms import SizedForm, flavor_options
 from scheduler.actions.leases.lease_admission import MAX_COUNT
 from scheduler.actors import Actor
 from scheduler.models import Lease
@@ -17,7 +17,7 @@ def _optional(**options: Any) -> forms.TypedChoiceField:
     return forms.TypedChoiceField(required=False, empty_value=None, **options)
 
 
-class SizeForm(PageForm):
+class SizeForm(SizedForm):
     """What to reserve, without when."""
 
     project = forms.ChoiceField()
@@ -29,7 +29,7 @@ class SizeForm(PageForm):
     def adapt(self, actor: Actor) -> None:
         self.offer("project", self.projects(actor))
         self.offer("flavor", sizes := [*flavor_options(actor)[:-1], ("", "Custom size, or any whole host")])
-        self.initial.setdefault("flavor", sizes[0][0])
+        self.suggest_flavors("unit", {"instances": sizes[0][0], "hosts": sizes[0][0], "machines": ""})
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
 
     def projects(self, actor: Actor) -> choices.Options:

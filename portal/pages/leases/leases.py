@@ -116,7 +116,7 @@ def lease_detail(request: PageRequest, id: UUID) -> HttpResponse:
 def _preview(request: PageRequest, form: LeaseForm) -> str:
     context: dict[str, Any] = {}
     if not form.is_valid():
-        context["problem"] = " ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        context["problem"] = form.problems()
     else:
         try:
             wanted = parse(NewLease, form.values())
@@ -125,7 +125,8 @@ def _preview(request: PageRequest, form: LeaseForm) -> str:
             asked = axis.place([{"start": wanted.start or axis.start, "end": wanted.end}])
             context |= {**found, "axis": axis, "strip": axis.place(found["free"]), "asked": asked}
         except Refusal as refusal:
-            context["problem"] = refusal.message
+            form.show(refusal)
+            context["problem"] = form.problems()
     return render_to_string("leases/preview.html", context, request)
 
 

@@ -38,7 +38,8 @@ def zone_choices(actor: Actor) -> list[tuple[str, str]]:
 
 
 def given(values: Values) -> Values:
-    return {name: value for name, value in values.items() if value}
+    """Without what was left empty. A 0 was typed, so it counts."""
+    return {name: value for name, value in values.items() if value or type(value) is int}
 
 
 class CapacityForm(PageForm):

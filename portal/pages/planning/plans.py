@@ -47,16 +47,13 @@ class DrainForm(PageForm):
 
 class RebalanceForm(PageForm):
     goal = forms.ChoiceField(choices=[("even", "Even out the load"), ("empty", "Empty as many hosts as possible")])
-    budget = forms.IntegerField(label="Most moves", initial=10)
+    budget = forms.IntegerField(label="Most moves", initial=10, min_value=1, max_value=proposals.MAX_BUDGET)
     aggregate = forms.CharField(label="Only within aggregate", required=False, widget=Suggest("aggregate"))
     zone = forms.ChoiceField(label="Only within zone", required=False)
     side_by_side = ("goal", "budget", "aggregate", "zone")
 
     def adapt(self, actor: Actor) -> None:
         self.offer("zone", zone_choices(actor))
-
-    def values(self) -> Values:
-        return given(self.cleaned_data) | {"budget": self.cleaned_data["budget"]}
 
 
 class RoomForm(PageForm):
@@ -169,6 +166,7 @@ def plan_step(request: PageRequest, id: UUID, doing: str) -> HttpResponse:
 
     if starts and row.kind == Plan.Kind.DRAIN:
         question = f"The hosts are disabled first, and stay so afterwards. {question}"
+    moves = list(row.steps.order_by("position").values_list("request_id", "destination")) if doing == "apply" else None
     return form_view(
         request,
         PlanOptionsForm if starts else PageForm,
@@ -177,6 +175,7 @@ def plan_step(request: PageRequest, id: UUID, doing: str) -> HttpResponse:
         submit=label,
         danger=doing == "cancel",
         initial={"kind": row.kind, "max_concurrent": row.max_concurrent, "partial": row.partial},
+        version=(moves, "The plan was worked out again meanwhile. Look at its new moves before you apply it."),
         save=save,
         back=badges.url("plan", id),
     )

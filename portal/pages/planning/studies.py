@@ -1,5 +1,6 @@
 """Can we lose it, and what if: the questions that a worker answers."""
 
+from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
@@ -143,10 +144,32 @@ def study_new(request: PageRequest, kind: str) -> HttpResponse:
     return form_view(request, form, title=title, submit="Find out", save=save, back=badges.url("studies"))
 
 
+def _changes(question: what_if.WhatIfQuestion) -> Iterator[tuple[str, object]]:
+    """The question, as lines of a heading and its details."""
+    for hosts in question.add_hosts:
+        inventory = {name: each.total for name, each in hosts.inventory.items()}
+        details = [
+            hosts.like and f"like {hosts.like}",
+            inventory and badges.size(inventory),
+            *hosts.traits,
+            *(f"in {name}" for name in hosts.aggregates),
+        ]
+        yield f"Add {badges.counted(hosts.count, 'host')}", list(filter(None, details))
+    if question.remove_hosts:
+        yield f"Remove {badges.counted(len(question.remove_hosts), 'host')}", badges.labels(question.remove_hosts, 40)
+    for aggregate, metadata in question.metadata.items():
+        yield f"Change {aggregate}", [f"no {key}" if new is None else f"{key}={new}" for key, new in metadata.items()]
+    for added in question.add_requests:
+        where = [added.zone and f"zone {added.zone}", added.project and f"project {added.project}"]
+        yield f"Add {badges.counted(added.count, 'request')}", [added.flavor, *filter(None, where)]
+
+
 @page(fleet_viewers)
 def study_detail(request: PageRequest, id: UUID) -> HttpResponse:
     row, study = described(studies, request.actor, id)
     context = {"title": study["name"], "live": f"study/{id}", "study": study, "answer": row.answer}
+    if row.kind == row.Kind.WHAT_IF:
+        context["changes"] = list(_changes(what_if.WhatIfQuestion.model_validate(row.question)))
     if row.answer and row.kind == row.Kind.LOSSES:
         context["paging"] = Paginator(row.answer["places"], PLACES_SHOWN).get_page(request.GET.get("page"))
     elif row.answer:

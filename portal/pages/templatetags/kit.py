@@ -10,6 +10,7 @@ from portal.pages import navigation as entries
 from portal.pages.accounting import audit
 from portal.pages.kit import badges, members
 from scheduler.files.table import shown
+from scheduler.queries.planning import occupancy
 
 register = template.Library()
 
@@ -20,6 +21,7 @@ for name in (
     "when",
     "tone",
     "state",
+    "request_state",
     "labels",
     "state_label",
     "class_label",
@@ -70,6 +72,7 @@ def funnel(explanation: dict[str, Any]) -> dict[str, Any]:
 
 register.filter("may_request", members)
 register.filter("cell", shown)
+register.filter("blocker_name", occupancy.called)
 
 # In a template `.items` would find a user's key named "items" first.
 register.filter("pairs", lambda mapping: mapping.items())

@@ -2,6 +2,7 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
+from django.utils.html import format_html
 
 from portal.pages.kit import (
     Column,
@@ -57,6 +58,11 @@ editor = Editor(
     who=members,
 )
 
+
+def _scope(group: groups.GroupView) -> str:
+    return format_html("{} {}", group["scope"], badges.state("on_no_host") if group["hint"] else "")
+
+
 LISTING = Listing(
     "group",
     groups,
@@ -64,7 +70,7 @@ LISTING = Listing(
         name_column("group"),
         Column("Project", lambda group: badges.link(group["project"], "project"), sort="project__name"),
         Column("Policy", "policy", sort="policy", css="nowrap"),
-        Column("Scope", "scope", sort="scope"),
+        Column("Scope", _scope, sort="scope"),
         Column("Members", lambda group: badges.labels(group["members"], 5)),
     ],
     filters=[Filter("project", "Project", choices.project_names), Filter("policy", "Policy", Group.Policy.choices)],

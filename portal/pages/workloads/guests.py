@@ -15,7 +15,8 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import guests as actions
 from scheduler.actors import Actor
 from scheduler.agent.protocol import PowerAction
-from scheduler.models import ConsoleLog, Request
+from scheduler.models import ConsoleLog, Request, Status
+from scheduler.queries.fleet import abilities
 from scheduler.queries.workloads import guests, requests
 
 _POWER = {
@@ -41,10 +42,17 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
     return {
         **guest,
         "buttons": buttons,
+        "notice": _notice(row),
         "out_of_reach": row.status in guests.POWERED and guest["refused"].get(_obvious_action(row)),
         "command": shlex.join(guests.secret(actor, row, "command", []) or []),
         "key_names": [_key_name(key) for key in row.boot.get("ssh_keys", [])],
     }
+
+
+def _notice(row: Request) -> str | None:
+    if row.status == Status.REQUESTED_DELETE and abilities.is_inherited(row):
+        return f"The guest is older than its host's agent, which touches only its own. {guests.UNTIL_REPORTED}"
+    return guests.notice(row)
 
 
 def _key_name(key: str) -> str:

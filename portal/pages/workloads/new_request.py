@@ -39,7 +39,7 @@ def _save(tx: Write, values: Values) -> Done:
 def _preview(request: PageRequest, form: RequestForm) -> str:
     actor, context = request.actor, dict[str, Any]()
     if not form.is_valid():
-        context["problem"] = " ".join(f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        context["problem"] = form.problems()
     else:
         values = form.values()
         try:
@@ -47,7 +47,8 @@ def _preview(request: PageRequest, form: RequestForm) -> str:
             context |= {**forecast(actor, intention), "values": values}
             context["size"] = {name: amount for name, amount in context["charge"].items() if name != "requests"}
         except Refusal as refusal:
-            context["problem"] = refusal.message
+            form.show(refusal)
+            context["problem"] = form.problems()
     if name := form.cleaned_data.get("project"):
         project = projects.describe(actor, [projects.find(actor, name)])[0]
         context |= {"project": project, "quota": _quota_after(project, context.get("charge", {}))}

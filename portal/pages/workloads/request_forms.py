@@ -1,3 +1,5 @@
+import json
+from collections.abc import Mapping
 from math import inf
 from typing import Any
 
@@ -8,11 +10,16 @@ from portal.pages.kit.forms import Values
 from portal.pages.workloads.boot_fields import BootFields
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
+from scheduler.db.names import Natural
 from scheduler.models import Request
 from scheduler.models.requests import PENDING
+from scheduler.queries import lookup
 from scheduler.queries.catalog import flavors, images
+from scheduler.queries.fleet import machines
 from scheduler.queries.leases import leases
 from scheduler.queries.workloads import groups
+
+CUSTOM_SIZE_HELP = "In place of a flavor, or for classes that the flavor does not set."
 
 
 def _optional(**options: Any) -> forms.TypedChoiceField:
@@ -25,7 +32,15 @@ def flavor_options(actor: Actor) -> choices.Options:
     return [*((name, f"{name} ({badges.size(resources)})") for name, resources in by_size), ("", "Custom size")]
 
 
-class RequestForm(BootFields):
+class SizedForm(PageForm):
+    def suggest_flavors(self, field: str, flavor_by_option: dict[str, str]) -> None:
+        """The flavor follows another select, whose first option is the default."""
+        chosen = self[field].value() if self[field].value() in flavor_by_option else next(iter(flavor_by_option))
+        self.initial.setdefault("flavor", flavor_by_option[chosen])
+        self.fields[field].widget.attrs |= {"data-suggests": json.dumps(flavor_by_option), "data-was": chosen}
+
+
+class RequestForm(BootFields, SizedForm):
     side_by_side = ("name", "count", "project", "kind", "image", "reference", "zone", "group", "lease", "expires_at")
     field_order = (
         "name",
@@ -66,32 +81,54 @@ class RequestForm(BootFields):
     resources = AmountsField(
         label="Custom size",
         initial=dict.fromkeys(badges.COMMON_CLASSES, ""),
-        help_text="In place of a flavor, or for classes that the flavor does not set.",
+        help_text=CUSTOM_SIZE_HELP,
     )
     extra_specs = PairsField(help_text="Added to the flavor's, such as disk = ssd.")
-    candidate_hosts = NamesField(label="Only these hosts", rows=1, help_text="Names, with commas between them.")
+    candidate_hosts = NamesField(
+        label="Place it on one of these hosts",
+        rows=1,
+        help_text="Names, with commas between them. A later move leaves this list only if nothing on it fits.",
+    )
     wait = forms.BooleanField(label="Wait in the queue if nothing fits now", required=False, initial=True)
     atomic = forms.BooleanField(label="Place all of them together, or none until all fit", required=False)
 
     def adapt(self, actor: Actor) -> None:
         super().adapt(actor)
-        self.offer("project", choices.writable_projects(actor))
-        self.offer("flavor", sizes := flavor_options(actor))
+        self.offer("project", projects := choices.writable_projects(actor))
         self.offer("image", [("", "None"), *choices.names(images.visible(actor))])
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
-        own = groups.visible(actor).order_by("project__name", "name")
-        named = [(str(each.id), f"{each.name} ({each.project.name}, {each.policy})") for each in own]
-        self.offer("group", [("", "None"), *named])
-        self._offer_leases(actor)
-        self.initial.setdefault("flavor", sizes[0][0])
+        self._start_from_lease(actor)
+        project = self["project"].value()
+        self._offer_within(actor, project if project in dict(projects) else next(iter(dict(projects)), ""))
+        self._offer_sizes(actor)
         if not actor.is_admin:
             del self.fields["candidate_hosts"]
 
-    def _offer_leases(self, actor: Actor) -> None:
-        live = leases.live(leases.visible(actor)).order_by("project__name", "name").defer("slots", "explanation")
-        self.offer("lease", [("", "None"), *((str(each.id), f"{each.name} ({each.project.name})") for each in live)])
-        for lease in (each for each in live if str(each.id) == self.initial.get("lease")):
-            self.initial.update(kind=lease.kind, flavor=lease.flavor.name if lease.flavor else "")
+    def _start_from_lease(self, actor: Actor) -> None:
+        id = lookup.as_uuid(self.initial.get("lease", ""))
+        if id and (lease := leases.visible(actor).filter(id=id).first()):
+            image = lease.image.name if lease.image else ""
+            self.initial.update(project=lease.project.name, kind=lease.kind, zone=lease.zone, image=image)
+            self.initial.update(flavor=lease.flavor.name if lease.flavor else "", reference=image)
+
+    def _offer_within(self, actor: Actor, project: str) -> None:
+        """The groups and leases of the chosen project. Choosing another fetches these two selects again."""
+        own = groups.visible(actor).filter(project__name=project).order_by(Natural("name"))
+        self.offer("group", [("", "None"), *((str(each.id), f"{each.name} ({each.policy})") for each in own)])
+        live = leases.live(leases.visible(actor)).filter(project__name=project).order_by(Natural("name"))
+        self.offer("lease", [("", "None"), *((str(id), name) for id, name in live.values_list("id", "name"))])
+        fetch = {"hx-get": badges.url("request-new"), "hx-select-oob": "#id_group,#id_lease", "hx-swap": "none"}
+        self.fields["project"].widget.attrs |= fetch
+
+    def _offer_sizes(self, actor: Actor) -> None:
+        *named, custom = flavor_options(actor)
+        classes = machines.resource_classes()
+        self.machine_sizes = {f"one {name}": {name: 1} for name in classes if f"one {name}" not in dict(named)}
+        whole = [(key, f"A machine with {badges.class_label(*size)}") for key, size in self.machine_sizes.items()]
+        self.offer("flavor", [*named, *whole, custom])
+        smallest = [*named, custom][0][0]
+        for_machine = (classes and machines.flavor_with_room(actor)) or [*whole, (smallest, "")][0][0]
+        self.suggest_flavors("kind", {"vm": smallest, "container": smallest, "baremetal": for_machine})
 
     def shows_advanced(self) -> bool:
         return (
@@ -101,28 +138,49 @@ class RequestForm(BootFields):
         )
 
     def values(self) -> Values:
-        return {**super().values(), "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}
+        values = {**super().values(), "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}
+        if size := self.machine_sizes.get(values["flavor"]):
+            values |= {"flavor": None, "resources": size | values["resources"]}
+        # What is left open is the lease's to fill in.
+        open_to_lease = [name for name in ("zone", "image") if values["lease"] and not values.get(name)]
+        return {name: value for name, value in values.items() if name not in open_to_lease}
 
 
 class RequestEditForm(PageForm):
+    advanced = ("resources",)
+
     name = forms.CharField()
     group = _optional()
     expires_at = TimeField(label="Delete at", required=False)
     flavor = _optional()
     zone = _optional()
+    resources = AmountsField(label="Custom size", help_text=CUSTOM_SIZE_HELP)
+
+    @staticmethod
+    def initial_of(row: Request, view: Mapping[str, Any]) -> Values:
+        # The id stands for a flavor that is gone, since a new flavor may have taken its name.
+        flavor = row.flavor.name if row.flavor else row.flavor_name and str(row.id)
+        return {**view, "flavor": flavor, "flavor_name": row.flavor_name, "resources": row.own_resources}
 
     def adapt(self, actor: Actor) -> None:
         own = groups.visible(actor).filter(project__name=self.initial["project"])
         self.offer("group", [("", "None"), *choices.names(own)])
-        if self.initial["status"] in PENDING:
-            self.offer("flavor", flavor_options(actor))
-            self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
-        else:
-            del self.fields["flavor"], self.fields["zone"]
+        if self.initial["status"] not in PENDING:
+            del self.fields["flavor"], self.fields["zone"], self.fields["resources"]
+            return
+        gone = (str(self.initial["id"]), f"{self.initial['flavor_name']} (deleted; keeps its size)")
+        self.offer("flavor", [*([gone] if self.initial["flavor"] == gone[0] else []), *flavor_options(actor)])
+        self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
+
+    def shows_advanced(self) -> bool:
+        return super().shows_advanced() or bool(self.initial["resources"]) or not self["flavor"].value()
 
     def values(self) -> Values:
         # Naming the same flavor again would take up the edits made to it since.
-        return {name: self.cleaned_data[name] for name in self.changed_data}
+        values = {name: self.cleaned_data[name] for name in self.changed_data}
+        if values.get("flavor") and not self.initial["flavor"]:
+            values.setdefault("resources", {})  # The flavor takes the place of the custom size.
+        return values
 
 
 class ForceForm(PageForm):

@@ -48,6 +48,8 @@ from scheduler.queries.imports import exports
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed. This cannot be undone."
+# Tenants get no events of hosts, so they learn of one that is down by the clock.
+HOST_STATES = "host/ clock"
 ENDED = (Status.REQUESTED_DELETE, Status.DELETED)
 
 
@@ -62,12 +64,12 @@ LISTING = Listing(
     order="-sequence",
     columns=[
         name_column("request"),
-        Column("Status", lambda each: badges.state(each["status"]), sort="status"),
+        Column("Status", badges.request_state, sort="status", css="nowrap"),
         Column("Project", "project", sort="project__name", css="nowrap"),
         Column("Size", lambda each: each["flavor"] or badges.size(each["resources"]), sort="flavor_name", css="nowrap"),
         Column("Host", lambda each: badges.link(each["host"], "host"), css="nowrap", who=fleet_viewers),
         Column("Since", "status_at", sort="status_at"),
-        Column("Reason", "reason", css="sentence"),
+        Column("Reason", lambda each: each["notice"] or each["reason"], css="sentence"),
     ],
     filters=[
         Filter("status", "Status", [(status, badges.state_label(status)) for status in Status.values]),
@@ -79,6 +81,7 @@ LISTING = Listing(
     bulk=[Bulk("Delete", _delete_all, "Deleting {}.", ForceForm, DELETING, danger=True, who=members)],
     export=partial(exports.table, "requests"),
     empty="Ask for a VM, a container or a whole machine, and watch it get a host.",
+    live=f"request/ {HOST_STATES}",
 )
 
 
@@ -129,7 +132,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
     writable = actor.may_write_in(row.project_id)
     context = {
         "title": item["name"],
-        "live": f"request/{id}",
+        "live": f"request/{id} {HOST_STATES}",
         "item": item,
         "row": row,
         "guest": guests.panel(actor, row),
@@ -155,7 +158,8 @@ def request_edit(request: PageRequest, id: UUID) -> HttpResponse:
         return Done(f"Saved {saved.name}.")
 
     title, back = f"Edit {row.name}", url("request", id)
-    return form_view(request, RequestEditForm, title=title, initial=item, save=save, back=back)
+    initial = RequestEditForm.initial_of(row, item)
+    return form_view(request, RequestEditForm, title=title, initial=initial, save=save, back=back)
 
 
 @page(members)
@@ -164,8 +168,11 @@ def request_delete(request: PageRequest, id: UUID) -> HttpResponse:
     request.actor.require_member(row.project_id)
 
     def save(tx: Write, values: Values) -> Done:
-        status = actions.delete(tx, requests.find(tx.actor, str(id)), **values).status
-        return Done(f"Deleted {row.name}." if status == Status.DELETED else f"Asked the host to delete {row.name}.")
+        ended = actions.delete(tx, requests.find(tx.actor, str(id)), **values)
+        if ended.status == Status.DELETED:
+            return Done(f"Deleted {row.name}.")
+        by_agent = ended.host and ended.host.state == Provider.State.UP
+        return Done(f"Asked the host to delete {row.name}." if by_agent else f"Marked {row.name} to be deleted.")
 
     question = DELETING if row.host else "It holds nothing, so it is deleted at once."
     title, back = f"Delete {row.name}?", url("request", id)

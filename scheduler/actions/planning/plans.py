@@ -104,7 +104,7 @@ def obstacle(plan: Plan) -> str | None:
     if not lasting:
         return None
     more = f" and {len(lasting) - 1:,} more" if len(lasting) > 1 else ""
-    return f"The hosts cannot be emptied: {lasting[0]['name']}{more} cannot be moved."
+    return f"The hosts cannot be emptied: {occupancy.called(lasting[0])}{more} cannot be moved."
 
 
 def replan(tx: Write, plan: Plan) -> Plan:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import numpy as np
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
@@ -12,7 +12,7 @@ from scheduler.engine import columns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
-from scheduler.models import Move, Request, Status
+from scheduler.models import Move, Provider, Request, Status
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots, usage
@@ -31,7 +31,7 @@ class NamedTotals(Totals):
 
 class Concern(TypedDict):
     kind: str
-    """stalled, down, over_capacity, conflict, long_wait, long_move, degraded, clean_failed or error."""
+    """stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded, clean_failed or error."""
     count: int
     examples: list[str]
 
@@ -92,6 +92,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         return Concern(kind=kind, count=count, examples=list(names))
 
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
+    no_agent_at_it = ~Q(host__state=Provider.State.UP) | Q(status_at__lt=timezone.now() - LONG_WAIT)
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
     concerns = [
         of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
@@ -102,6 +103,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
             "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)
         ),
         of_requests("long_move", Request.objects.filter(id__in=lingering.values("request_id"))),
+        of_requests("stalled_delete", Request.objects.filter(no_agent_at_it, status=Status.REQUESTED_DELETE)),
         of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),
         Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
         of_hosts("conflict", usage.with_conflicts(topology)),

@@ -1,29 +1,39 @@
 """Bare-metal hosts as a provisioning tool sees them: who has each, and whether it needs a wipe."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from uuid import UUID
 
 import django_filters
+import numpy as np
 from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
-from scheduler.engine.machines import NOT_READY
+from scheduler.db.expressions import among
+from scheduler.engine import columns
+from scheduler.engine.decide import verdict
+from scheduler.engine.machines import BAREMETAL, NOT_READY
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.models import Claim, Machine, Provider, ProviderTrait, Request
 from scheduler.queries import lookup
-from scheduler.queries.accounting import snapshots
+from scheduler.queries.accounting import records, snapshots
+from scheduler.queries.catalog import flavors
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
+from scheduler.queries.workloads import demands
 
-STATES = ("available", "in_use", *NOT_READY, "maintenance")
+MAX_FLAVORS_TRIED = 20
+STATES = ("available", "in_use", *NOT_READY, "maintenance", "leased")
 
 
 class MachineView(TypedDict):
     id: UUID
     name: str
     state: str
-    """`available`, `in_use`, `cleaning`, `clean_failed`, `withheld`, or `maintenance` when none of the others holds."""
+    """The first to hold of `in_use`, `cleaning`, `clean_failed`, `withheld`, `maintenance`, `leased`, `available`."""
     maintenance: bool
     maintenance_reason: str
     reason: str
@@ -34,6 +44,9 @@ class MachineView(TypedDict):
     request: str | None
     """Null when the consumer is a Placement client's."""
     project: str | None
+    lease: str | None
+    """The lease that has it now, or else the next that will."""
+    lease_start: datetime | None
     wipe: int
     """The number of the latest wipe, which its report must give."""
     wipe_asked_at: datetime | None
@@ -51,10 +64,13 @@ class Filters(NamedFilters):
 def visible(actor: Actor) -> QuerySet[Provider]:
     actor.require_fleet_view()
     off = Exists(ProviderTrait.objects.filter(provider=OuterRef("pk"), name=DISABLED_TRAIT))
+    bookings = snapshots.current().calendar.bookings.values()
+    leased = [slot.host for each in bookings if each.active and each.whole for slot in each.slots if not slot.short]
     standing = Case(
         When(Exists(Claim.objects.filter(provider__root_id=OuterRef("pk"))), then=Value("in_use")),
         When(state__in=list(NOT_READY), then="state"),
         When(off, then=Value("maintenance")),
+        When(among(leased), then=Value("leased")),
         default=Value("available"),
     )
     return Provider.objects.filter(is_host=True, kind=Provider.Kind.BAREMETAL).annotate(
@@ -72,7 +88,8 @@ def owner(host: Provider) -> UUID | None:
 
 def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
     """The rows must come from `visible`."""
-    ids, topology = [host.id for host in hosts], snapshots.current().topology
+    ids, snapshot = [host.id for host in hosts], snapshots.current()
+    topology, calendar = snapshot.topology, snapshot.calendar
     machines = Machine.objects.in_bulk(ids)
     held = Claim.objects.filter(provider__root_id__in=ids)
     holders = held.values_list("provider__root_id", "consumer_id", "consumer__project")
@@ -84,6 +101,8 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
         record, machine = topology.provider(str(host.id)), machines.get(host.id) or Machine()
         consumer, project = owners.get(host.id, (None, None))
         request, project = requests.get(consumer, (None, project))
+        booked = (calendar.bookings[id] for id in calendar.leases_on.get(record.id, ()))
+        lease = min(booked, key=lambda booking: booking.start, default=None)
         return MachineView(
             id=host.id,
             name=host.name,
@@ -96,9 +115,31 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
             consumer=consumer,
             request=request,
             project=project,
+            lease=lease.name if lease else None,
+            lease_start=records.time_of(lease.start) if lease else None,
             wipe=machine.wipe,
             wipe_asked_at=machine.wipe_asked_at,
             ironic_node=machine.ironic_node,
         )
 
     return [view(host) for host in hosts if str(host.id) in topology.slots]
+
+
+def resource_classes() -> list[str]:
+    """What a request can name to get a machine, the commonest first: each one's custom classes, or else its VCPU."""
+    topology, counts = snapshots.current().topology, Counter[str]()
+    for slot in np.flatnonzero(topology.where(BAREMETAL.__eq__, columns.attribute, "kind")).tolist():
+        offered = topology.at(slot).inventories
+        counts.update([name for name in offered if name.startswith("CUSTOM_")] or offered.keys() & {"VCPU"})
+    return sorted(counts, key=lambda name: (-counts[name], name))
+
+
+def flavor_with_room(actor: Actor) -> str | None:
+    """The first flavor that asks for a custom class, and for which a machine is free."""
+    snapshot = snapshots.current()
+    asked = ((row.name, demands.of_flavor(row)) for row in flavors.visible(actor).order_by("name"))
+    custom = (each for each in asked if any(name.startswith("CUSTOM_") for name in each[1].specs.query.totals()))
+    for name, demand in islice(custom, MAX_FLAVORS_TRIED):
+        if verdict(snapshot, replace(demand, kind=BAREMETAL)).passing.any():
+            return name
+    return None

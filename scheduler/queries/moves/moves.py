@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from scheduler import redaction
 from scheduler.actors import Actor
+from scheduler.db.names import search
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.moves import excess
 from scheduler.engine.records import Allocation
@@ -44,7 +45,7 @@ class MoveView(TypedDict):
 
 
 class Filters(django_filters.FilterSet):
-    q = django_filters.CharFilter("request__name", "icontains", label="Search")
+    q = django_filters.CharFilter("request__name", method=search, label="Search")
     status = django_filters.MultipleChoiceFilter(choices=MoveStatus.choices, distinct=False)
     kind = django_filters.ChoiceFilter(choices=Move.Kind.choices)
     request = ReferenceFilter()

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from uuid import UUID
 
 from typing_extensions import TypedDict
 
@@ -11,8 +12,9 @@ from scheduler.db.chunks import chunked
 from scheduler.engine.planning.relocation import Guest
 from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Claim, Consumer, Provider, Request, Status
+from scheduler.models import Claim, Consumer, Move, Project, Provider, Request, Status
 from scheduler.models.requests import STARTING
+from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.moves import movability
 from scheduler.queries.scheduling import recent_sizes
@@ -90,11 +92,16 @@ class Occupancy:
     def _others(self, host_ids: Sequence[str]) -> list[Blocker]:
         held = Claim.objects.filter(provider__root_id__in=host_ids).exclude(consumer__kind=Consumer.Kind.REQUEST)
         rows = held.values_list("consumer_id", "consumer__kind", "consumer__project", "provider__root__name")
+        found = list(rows.order_by("consumer_id").distinct())
+        ids = list({lookup.as_uuid(project) for _, _, project, _ in found} - {None})
+        ours = {id: row.name for id, row in Project.objects.only("name").in_bulk(ids).items()}
+        moves = (id for id, kind, _, _ in found if kind == Consumer.Kind.MOVE)
+        moving = {id: name for some in chunked(moves) for id, name in _requests_of(some)}
         return [
             Blocker(
                 id=str(id),
-                name=str(id),
-                project=project,
+                name=moving.get(id, str(id)),
+                project=ours.get(lookup.as_uuid(project), project),
                 host=host,
                 kind=kind,
                 reason="A move that is not finished holds room here."
@@ -102,8 +109,17 @@ class Occupancy:
                 else "It belongs to another service, which must move it.",
                 temporary=kind == Consumer.Kind.MOVE,
             )
-            for id, kind, project, host in rows.order_by("consumer_id").distinct()
+            for id, kind, project, host in found
         ]
+
+
+def _requests_of(move_ids: Sequence[UUID]) -> list[tuple[UUID, str]]:
+    return list(Move.objects.filter(id__in=move_ids).values_list("id", "request__name"))
+
+
+def called(blocker: Blocker) -> str:
+    """A Placement client's consumer has an id and no name."""
+    return f"Placement consumer {blocker['id'][:8]}" if blocker["kind"] == Consumer.Kind.EXTERNAL else blocker["name"]
 
 
 def is_in_transit(request: Request) -> bool:

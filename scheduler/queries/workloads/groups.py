@@ -8,8 +8,11 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.engine import metadata
+from scheduler.engine.rules.groups import HOST_SCOPE
 from scheduler.models import Group, Request, Status
 from scheduler.queries import lookup
+from scheduler.queries.accounting import snapshots, usage
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, referring
 
 
@@ -21,6 +24,8 @@ class GroupView(TypedDict):
     scope: str
     max_per_scope: int
     members: list[str]
+    hint: str | None
+    """Set while no host has the scope."""
     created_at: datetime
 
 
@@ -40,11 +45,26 @@ def find(actor: Actor, reference: str, project: str | None = None) -> Group:
     return lookup.find(groups, reference, "group")
 
 
+def _scope_hints(actor: Actor, scopes: set[str]) -> dict[str, str | None]:
+    hints: dict[str, str | None] = dict.fromkeys(scopes)
+    if keyed := scopes - {HOST_SCOPE, metadata.ZONE}:
+        topology = snapshots.current().topology
+        held = (topology.aggregates[id] for id, roots in usage.roots_by_aggregate(topology).items() if len(roots))
+        in_use = {key for aggregate in held for key in aggregate.metadata}
+        # Which keys the fleet has is not a tenant's to know.
+        offered = {HOST_SCOPE, metadata.ZONE, *(in_use if actor.sees_fleet else ())}
+        for scope in keyed - in_use:
+            advice = f" Did you mean {meant}?" if (meant := metadata.near_miss(scope, offered)) else ""
+            hints[scope] = f"No host has the key '{scope}', so this group's rule cannot be kept.{advice}"
+    return hints
+
+
 def describe(actor: Actor, groups: Sequence[Group]) -> list[GroupView]:
     members = defaultdict(list)
     live = Request.objects.filter(group__in=groups).exclude(status=Status.DELETED).order_by("sequence")
     for group_id, name in live.values_list("group_id", "name"):
         members[group_id].append(name)
+    hints = _scope_hints(actor, {group.scope for group in groups})
     return [
         GroupView(
             id=group.id,
@@ -54,6 +74,7 @@ def describe(actor: Actor, groups: Sequence[Group]) -> list[GroupView]:
             scope=group.scope,
             max_per_scope=group.max_per_scope,
             members=members[group.id],
+            hint=hints[group.scope],
             created_at=group.created_at,
         )
         for group in groups

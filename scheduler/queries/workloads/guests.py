@@ -15,6 +15,7 @@ from scheduler.redaction import Private, redacted
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
 POWERED = (Status.RUNNING, Status.STOPPED)
+UNTIL_REPORTED = "It keeps its room and quota until an admin, or the tool that runs the host, says that it is gone."
 
 
 class GuestView(TypedDict):
@@ -43,6 +44,22 @@ def secret(actor: Actor, request: Request, field: str, default: Any) -> Any:
 
 def pending_action(request: Request, guest: Guest | None) -> str | None:
     return guest.power_action if guest and request.status in POWERED else None
+
+
+def is_on_a_down_host(request: Request) -> bool:
+    return request.host is not None and request.host.state == Provider.State.DOWN
+
+
+def notice(request: Request) -> str | None:
+    """In words that name no host."""
+    deleting = request.status == Status.REQUESTED_DELETE
+    if is_on_a_down_host(request):
+        if deleting:
+            return "Its host is down. It keeps its room and quota until the host returns, or an admin frees the claim."
+        return "Its host is down, so this is only the last status that it reported. The guest may not be running."
+    if deleting and request.host and request.host.state == Provider.State.UNMANAGED:
+        return f"Its host has no agent, so Moorage cannot remove the guest. {UNTIL_REPORTED}"
+    return None
 
 
 def why_no_power(request: Request, action: str) -> str | None:

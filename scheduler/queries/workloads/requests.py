@@ -64,6 +64,10 @@ class RequestView(OptionsView):
     candidate_hosts: Private[list[str]]
     status: str
     host: Private[str]
+    host_down: bool
+    """Its status is then only the last that the host reported."""
+    notice: str | None
+    """Why its status may be out of date, or will not move on by itself."""
     attempt: int
     claims: list[HeldAmount]
     """During a move, those at both ends."""
@@ -179,6 +183,8 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             candidate_hosts=[names.get(id, id) for id in request.candidate_hosts] if request.candidate_hosts else None,
             status=request.status,
             host=request.host.name if request.host else None,
+            host_down=guests.is_on_a_down_host(request),
+            notice=guests.notice(request),
             attempt=request.attempt,
             claims=claims[request.id],
             move=request.move_id,
