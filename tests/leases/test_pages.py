@@ -29,7 +29,7 @@ def test_a_tenant_reserves_draws_extends_and_cancels(admin, tenant, book, go_to)
     assert "It is placed when its lease starts" in visitor.get(f"/requests/{tenant.get('requests/guest/')['id']}/").text
     go_to(10)
     assert visitor.get(page.url).rows[0][:2] == ["guest", "Scheduled"]
-    assert f"It could be extended to {at(12)}" in visitor.get(f"{page.url}edit/").submit(end=at(13)).text
+    assert "It could be extended to 2031-03-03 12:00:00 UTC" in visitor.get(f"{page.url}edit/").submit(end=at(13)).text
     assert visitor.get(f"{page.url}edit/").submit(end=at(12)).saved
     timeline = visitor.get("/leases/timeline/?project=shop&unit=instances&count=1&flavor=duo")
     assert "Free from 2031-03-03 14:00:00 UTC on" in timeline.text
