@@ -120,8 +120,8 @@ class Hosts(Importer):
         ]
         if unclaimed:
             self.note(
-                "The file shows use that Moorage has no claims for, and so counts as free. Copy the claims with "
-                "`moorage import placement`, or hold the room with reserved:CLASS",
+                "Moorage has no claims for the use that the file shows, so that room counts as free. Copy the claims "
+                "with `moorage import placement`, or reserve the room on these hosts",
                 f"{name} ({', '.join(unclaimed)})",
             )
 

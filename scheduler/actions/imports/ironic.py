@@ -133,10 +133,10 @@ def sync(tx: Write, listing: Listing, *, prune: bool = False, complete: bool = F
     missing = [each.host for each in known.values() if each.ironic_node and each.ironic_node not in listed]
     removed = [host for host in missing if prune and host.id not in taken]
     if doubt := _why_cut_short(listing, len(removed), imported_before, complete):
-        advice = f"The listing looks cut short: {doubt}. To list every node, run: {LIST_COMMAND}"
+        advice = f"The listing looks cut short: {doubt}. `{LIST_COMMAND}` lists every node."
         if removed:
-            whole = "" if listing.has_next_page else "If it is whole, say so with --complete or ?complete=true. "
-            message = f"Pruning would delete {len(removed):,} of the machines. {whole}{advice}"
+            whole = "" if listing.has_next_page else " If this one is complete, say so (--complete, ?complete=true)."
+            message = f"{advice} Pruning would delete {len(removed):,} of the machines.{whole}"
             raise Conflict(message, code="listing_cut_short")
         notes.insert(0, advice)
     for host in missing:
