@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from portal.accounts import keystone as ours
+from tests.installation import Installation
 from tests.parts import free_port, stop
 from tests.placement.clients import Placement
 
@@ -39,6 +40,16 @@ auth = identity.Password(sys.argv[1], username="blazar", password=sys.argv[2], p
                          user_domain_id="default", project_domain_id="default")
 placement = adapter.Adapter(session.Session(auth), service_type="placement", default_microversion="1.29")
 print(placement.post("/resource_providers", json={"name": "blazar_host-1"}).status_code)
+"""
+NOVA = """
+import sys
+from nova import config, context, objects
+objects.register_all()
+from nova.scheduler.client import report
+config.parse_args(["nova"], default_config_files=[sys.argv[1]], configure_db=False, init_rpc=False)
+client, admin = report.SchedulerReportClient(), context.get_admin_context()
+client.aggregate_add_host(admin, sys.argv[2], host_name="joins")
+client.aggregate_remove_host(admin, sys.argv[2], "leaves")
 """
 
 
@@ -103,15 +114,36 @@ def status_for(token):
     return Placement.in_process(token).send("GET", "resource_providers").status_code
 
 
+@pytest.fixture(scope="module")
+def embedded(keystone, tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("moorage"), KEYSTONE_URL=f"{keystone.url}/v3/") as installation:
+        installation.serve()
+        yield installation
+
+
 def test_keystoneauth_logs_in_finds_us_in_the_catalog_and_writes(keystone, peers, embedded):
-    embedded.env["MOORAGE_KEYSTONE_URL"] = f"{keystone.url}/v3/"
-    embedded.serve()
     keystone.user("blazar", "service")
     service = keystone.create("service", type="placement", name="moorage")
     keystone.create("endpoint", service_id=service, interface="public", url=f"{embedded.url}/placement")
     client = subprocess.run([peers / "bin/python", "-c", CLIENT, keystone.url + "/v3", PASSWORD], capture_output=True)
     assert client.stdout.strip() == b"200", client.stderr
     assert "blazar@Default (Keystone)" in [entry["actor"] for entry in embedded.api.all("audit/")]
+
+
+def test_novas_client_changes_the_members_of_an_aggregate_that_has_metadata(keystone, peers, embedded, tmp_path):
+    keystone.user("nova", "service")
+    for name in ("joins", "leaves"):
+        embedded.api.host(name)
+    aggregate = embedded.api.aggregate("east", ["leaves"], {"availability_zone": "east"})
+    login = {"auth_type": "password", "auth_url": f"{keystone.url}/v3", "username": "nova", "password": PASSWORD}
+    login |= {"project_name": "admin", "user_domain_id": "default", "project_domain_id": "default"}
+    login["endpoint_override"] = f"{embedded.url}/placement"
+    (tmp_path / "nova.conf").write_text("[placement]\n" + "".join(f"{key} = {value}\n" for key, value in login.items()))
+    nova = subprocess.run(
+        [peers / "bin/python", "-c", NOVA, tmp_path / "nova.conf", aggregate["id"]], capture_output=True
+    )
+    assert nova.returncode == 0, nova.stderr.decode()
+    assert embedded.api.get("aggregates/east/")["hosts"] == ["joins"]
 
 
 def test_only_admins_and_services_of_the_cloud_get_in(keystone, settings, placement):

@@ -52,6 +52,15 @@ def test_only_an_admin_changes_the_members_of_an_aggregate_with_metadata(placeme
     assert admin.get("hosts/host/")["aggregates"] == ["east"]
 
 
+def test_a_service_changes_the_members_of_any_aggregate_for_a_host_that_nova_owns(placement, admin):
+    host = placement.provider("host", traits=["OWNER_NOVA"])
+    east, west = (admin.aggregate(zone, [], {"availability_zone": zone})["id"] for zone in ("east", "west"))
+    placement.set(host, "aggregates", [east])
+    placement.set(host, "aggregates", [east, west], 409)
+    placement.set(host, "aggregates", [west])
+    assert admin.get("hosts/host/")["aggregates"] == ["west"]
+
+
 def test_each_route_in_the_table_of_versions_exists():
     assert {change.split()[-1] for change in SINCE if change.startswith("route ")} <= ROUTES.keys()
 

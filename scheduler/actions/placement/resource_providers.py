@@ -84,13 +84,18 @@ def set_aggregates(tx: Write, row: Provider, aggregate_ids: Collection[UUID], ge
     changing = wanted ^ tx.snapshot.topology.provider(str(row.id)).aggregates
     changed: list[Aggregate] = [aggregates.ensure(tx, UUID(each)) for each in sorted(changing)]
     for aggregate in changed:
-        if aggregate.metadata:
+        if aggregate.metadata and not _is_openstacks_work(tx, row):
             tx.actor.require_admin(f"change the members of aggregate {aggregate.name}, since it has metadata")
     with providers.editing(tx, row, raise_generation=generation is not None) as edit:
         edit.set_aggregates(wanted)
     for aggregate in changed:
         joined = str(aggregate.id) in wanted
         tx.announce("aggregate", aggregate, {"hosts": [row.name] * (not joined)}, {"hosts": [row.name] * joined})
+
+
+def _is_openstacks_work(tx: Write, row: Provider) -> bool:
+    """Nova mirrors the members of its own aggregates here, and a Keystone caller has no user to make an admin."""
+    return tx.actor.user_id is None or "OWNER_NOVA" in tx.snapshot.topology.provider(str(row.root_id)).traits
 
 
 def require_generation(row: Provider, generation: int | None) -> None:
