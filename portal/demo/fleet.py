@@ -45,7 +45,7 @@ FLAVORS = {
     "medium": (2, 8, 40, 0, {}),
     "large": (8, 32, 160, 0, {}),
     "xlarge": (16, 64, 320, 0, {f"trait:{AVX2}": "required"}),
-    "db.fast": (8, 64, 600, 0, {"disk": "ssd", "hw:cpu_policy": "dedicated"}),
+    "db.fast": (8, 64, 600, 0, {"disk": "ssd", "hw:mem_page_size": "large"}),
     "archive": (2, 8, 1000, 0, {"disk": "hdd"}),
     "mem.large": (8, 128, 200, 0, {"tier": "memory"}),
     "mem.xlarge": (16, 256, 400, 0, {"tier": "memory"}),

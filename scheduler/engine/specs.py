@@ -15,6 +15,8 @@ from scheduler.errors import Invalid
 METADATA_SCOPE = "aggregate_instance_extra_specs:"
 FACT_SCOPE = "capabilities:"
 GROUP_POLICY = "group_policy"
+# Nova's own keys that have no scope. Any other such key tests metadata.
+_UNSCOPED = (GROUP_POLICY, "hide_hypervisor_id")
 _GROUPED = re.compile(r"(resources|trait)([a-zA-Z0-9_-]{0,64}):(.*)")
 
 
@@ -25,6 +27,8 @@ class Specs:
     facts: tuple[tuple[str, Match], ...] = ()
     inert: tuple[str, ...] = ()
     """Keys that are passed to the host and have no effect on placement."""
+    refusal: tuple[str, str] | None = None
+    """A key and what is wrong with it, for specs that can be read but may not be saved."""
 
     @property
     def required_traits(self) -> frozenset[str]:
@@ -42,7 +46,7 @@ def metadata_key(key: str) -> str | None:
     """The aggregate metadata key that this spec tests, if it tests one."""
     if key.startswith(METADATA_SCOPE):
         return key.removeprefix(METADATA_SCOPE)
-    return key if ":" not in key and key != GROUP_POLICY else None
+    return key if ":" not in key and key not in _UNSCOPED else None
 
 
 def parse(resources: Mapping[str, int], extra_specs: Mapping[str, str]) -> Specs:

@@ -25,6 +25,8 @@ class Sized(Named):
     extra_specs = models.JSONField(default=dict)
     resources = models.JSONField(default=dict)
     """The total per class from all of the above, which is what counts against quota."""
+    literal_specs = models.BooleanField(default=False)
+    """It was sized without Nova's translations, such as of hw:cpu_policy into PCPU, and keeps that size."""
 
     zone = models.CharField(max_length=255, null=True)
     image = models.ForeignKey(Image, models.SET_NULL, null=True, related_name="%(class)ss", db_index=False)

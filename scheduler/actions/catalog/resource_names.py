@@ -41,6 +41,9 @@ def check_traits(names: Collection[str], field: str) -> list[str]:
 
 
 def check_specs(resources: Collection[str], specs: Specs, field: str = "extra_specs") -> None:
+    if specs.refusal:
+        key, message = specs.refusal
+        raise Invalid(message, field=f"{field}.{key}")
     for key in sorted(_DEVICE_SPECS.intersection(specs.inert)):
         raise Invalid(
             f"Moorage does not claim devices by {key}, so a guest could land on a host without one. Give the hosts "

@@ -14,7 +14,10 @@ from scheduler.models.requests import STARTING
 from scheduler.queries.moves import moves
 
 CONSUMER_TYPE = "MIGRATION"
-_SIZE_FIELDS = ("flavor_name", "flavor_resources", "flavor_specs", "own_resources", "resources", "off_leased_hosts")
+_SIZE_FIELDS = (
+    *("flavor_name", "flavor_resources", "flavor_specs", "own_resources", "resources"),
+    *("literal_specs", "off_leased_hosts"),
+)
 
 
 def end_of(request: Request, host_name: str, allocation: Allocation) -> dict[str, Any]:

@@ -141,6 +141,7 @@ class Admission:
         return sorted(str(host.id) for host in found)
 
     def _size(self, request: Request, data: RequestChange) -> None:
+        before = _size_asked(request)
         if data.gives("flavor"):
             request.flavor = flavor = self._row(Flavor.objects, data.flavor, "flavor")
             request.flavor_name = flavor.name if flavor else None
@@ -150,6 +151,8 @@ class Admission:
             request.own_resources = dict(data.resources)
         if data.gives("extra_specs") or request._state.adding:
             request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
+        if not request._state.adding and _size_asked(request) != before:
+            request.literal_specs = False
         if not self.actor.is_admin:
             _require_flavor_intact(request)
         self._total(request)
@@ -163,6 +166,10 @@ class Admission:
         request.resources = parsed.query.totals()
         if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def _size_asked(request: Request) -> tuple:
+    return request.flavor_resources, request.flavor_specs, request.own_resources, request.extra_specs
 
 
 def _inherit_size(request: Request, data: RequestChange) -> bool:
@@ -210,3 +217,8 @@ def _require_flavor_intact(request: Request) -> None:
         else:
             continue
         raise Invalid(message, code="flavor_fixed", field=f"extra_specs.{key}")
+    # One class can stand in for another, as PCPU does for VCPU.
+    granted = demands.parse(request.flavor_resources, flavor_specs, literal=request.literal_specs).query.totals()
+    for name, _ in sorted(granted.items() - demands.specs_of(request).query.totals().items()):
+        message = f"Flavor {flavor} sets the amount of {name}, and your specs or resources would change it."
+        raise Invalid(message, code="flavor_fixed", field="extra_specs" if request.extra_specs else "resources")

@@ -9,7 +9,7 @@ from operator import attrgetter
 import orjson
 
 from scheduler import request_options
-from scheduler.engine import specs
+from scheduler.engine import nova_specs, specs
 from scheduler.engine.demand import Demand
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
@@ -31,11 +31,19 @@ _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if e
 
 @lru_cache(maxsize=4096)
 def _parsed(encoded: bytes) -> Specs:
-    return specs.parse(*orjson.loads(encoded))
+    resources, own, extra_specs, literal = orjson.loads(encoded)
+    return specs.parse(resources | own, extra_specs) if literal else nova_specs.parse(resources, own, extra_specs)
 
 
-def parse(resources: Mapping[str, int], extra_specs: Mapping[str, str]) -> Specs:
-    return _parsed(orjson.dumps([resources, extra_specs], option=orjson.OPT_SORT_KEYS))
+def parse(
+    resources: Mapping[str, int],
+    extra_specs: Mapping[str, str],
+    own: Mapping[str, int] | None = None,
+    *,
+    literal: bool = False,
+) -> Specs:
+    """A flavor's amounts and specs, and the amounts that a request lays over them."""
+    return _parsed(orjson.dumps([resources, own or {}, extra_specs, literal], option=orjson.OPT_SORT_KEYS))
 
 
 def image_traits(image: Image | None) -> dict[str, str]:
@@ -48,8 +56,8 @@ def effective_specs(request: Request) -> dict[str, str]:
 
 
 def specs_of(request: Request) -> Specs:
-    resources = {**request.flavor_resources, **request.own_resources}
-    return parse(resources, {**image_traits(request.image), **effective_specs(request)})
+    extra_specs = {**image_traits(request.image), **effective_specs(request)}
+    return parse(request.flavor_resources, extra_specs, request.own_resources, literal=request.literal_specs)
 
 
 def has_image(request: Request) -> bool:
@@ -60,9 +68,8 @@ def has_image(request: Request) -> bool:
 
 def demand(request: Request) -> Demand:
     project, image, parsed = request.project, request.image, specs_of(request)
-    entitled = (
-        parsed if request.by_admin else parse(request.flavor_resources, image_traits(image) | request.flavor_specs)
-    )
+    granted = image_traits(image) | request.flavor_specs
+    entitled = parsed if request.by_admin else parse(request.flavor_resources, granted, literal=request.literal_specs)
     flavor_name = request.flavor.name if request.flavor else request.flavor_name
     named_hosts = request.candidate_hosts if request.scheduled_at is None else None
     return Demand(
