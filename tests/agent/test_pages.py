@@ -26,6 +26,7 @@ def test_a_vm_gets_the_saved_keys_and_user_data_with_unix_line_ends(form, tenant
 def test_a_container_is_asked_for_by_reference_command_and_environment(form, tenant):
     box = {"name": "box", "kind": "container", "reference": "ghcr.io/a/b:1", "command": "sh -c 'echo hi'"}
     assert "not an image reference" in form.submit(**box | {"reference": "No Good"}).error("reference")
+    assert "needs an image" in form.submit(**box | {"reference": ""}).error("reference")
     assert "No closing quotation" in form.submit(**box | {"command": "'"}).error("command")
     assert "sh -c 'echo hi'" in form.submit(**box, environment={"A": "b"}).text
     found = tenant.get("requests/box/")

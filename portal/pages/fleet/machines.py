@@ -60,8 +60,9 @@ class WipeForm(PageForm):
 
 
 class NodesForm(PageForm):
-    file = forms.FileField(help_text="The output of: openstack baremetal node list --long -f json")
+    file = forms.FileField(help_text=f"The output of: {ironic.LIST_COMMAND}")
     prune = forms.BooleanField(label="Delete imported machines that the file no longer has", required=False)
+    complete = forms.BooleanField(label="The listing is complete, even if it looks cut short", required=False)
 
 
 def states(machine: machines.MachineView) -> str:
@@ -193,7 +194,8 @@ def machine_clean(request: PageRequest, id: UUID) -> HttpResponse:
 @page(admins)
 def machine_import(request: PageRequest) -> HttpResponse:
     def save(tx: Write, values: Values) -> Done:
-        result = ironic.sync(tx, ironic.read(values["file"].read(limits.MAX_BYTES + 1)), prune=values["prune"])
+        listing = ironic.read(values["file"].read(limits.MAX_BYTES + 1))
+        result = ironic.sync(tx, listing, prune=values["prune"], complete=values["complete"])
         summary = " ".join([ironic.summary(result), *result["notes"][:5]])
         return Done(summary, unchanged=summary)
 
