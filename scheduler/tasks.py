@@ -1,9 +1,10 @@
 """Celery tasks. Rows are the queue, so a task that is lost or runs twice does no harm."""
 
 import time
+from dataclasses import dataclass
 from uuid import UUID
 
-from celery import shared_task
+from celery import Task, shared_task
 
 from scheduler.actions.accounting import retention
 from scheduler.actions.fleet import heartbeats
@@ -12,10 +13,31 @@ from scheduler.actions.planning import plan_runs, studies
 from scheduler.actions.scheduling import worker
 from scheduler.actions.workloads import deadlines
 
+SLICE_SECONDS = 2.0
+STAND_ASIDE_SECONDS = 1.0
 
-@shared_task
-def schedule_pending() -> None:
-    worker.schedule_pending()
+
+@dataclass
+class _Pause:
+    """Between two slices. Wake-ups that are queued ahead of the next slice must not take the other tasks' turn."""
+
+    next_slice: str = ""
+    until: float = 0
+
+
+_pause = _Pause()
+
+
+@shared_task(bind=True)
+def schedule_pending(task: Task) -> None:
+    """Through the broker it works for one slice, and then goes to the back of the queue."""
+    if task.request.called_directly:
+        worker.schedule_pending()
+    elif task.request.id == _pause.next_slice or time.monotonic() >= _pause.until:
+        _pause.until = 0
+        # A worker whose broker is away calls it every second by itself.
+        if not worker.schedule_pending(SLICE_SECONDS) and not task.request.is_eager:
+            _pause.next_slice, _pause.until = task.apply_async(expires=5).id, time.monotonic() + STAND_ASIDE_SECONDS
 
 
 @shared_task

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import columns, counting, trees, weighers
 from scheduler.engine import metadata as keys
+from scheduler.engine.budget import Budget
 from scheduler.engine.counting import Copies, Tally
 from scheduler.engine.decide import fixed_verdict, hold, layout, verdict
 from scheduler.engine.demand import Demand
@@ -164,7 +165,7 @@ class _Search:
         return replace(node, left=left, cost=node.cost + LEFT_OUT * node.left[kind])
 
     def _placing(self, node: _Node, kind: int, slot: int, cost: int, tried: Mask) -> _Node | None:
-        demand, host, budget = self.kinds[kind].demand, self.topology.at(slot).id, trees.Budget()
+        demand, host, budget = self.kinds[kind].demand, self.topology.at(slot).id, Budget()
         allocation = layout(node.snapshot, demand, slot, budget)
         self.steps_left -= (budget.limit - budget.steps) // LOOKS_PER_STEP + (not allocation)
         if not allocation:

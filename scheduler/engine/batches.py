@@ -12,6 +12,7 @@ import numpy as np
 
 from scheduler.engine import assignment, columns, counting
 from scheduler.engine.assignment import LEFT_OUT, Item
+from scheduler.engine.budget import CALL_STEPS, Budget
 from scheduler.engine.counting import Copies, Tally
 from scheduler.engine.decide import Decision, decide, take, verdict
 from scheduler.engine.demand import Demand
@@ -21,6 +22,8 @@ from scheduler.engine.rules import Check, groups
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 
+BATCH_STEPS = 2 * CALL_STEPS
+"""A batch of 1,000 may be gone through three times. Past this it fails."""
 SEARCH_STEPS = 4000
 """Exact packing is NP-hard, so the search ends somewhere."""
 OUT_OF_STEPS = "The search for another arrangement reached its limit, so one may exist. Try a smaller batch."
@@ -34,6 +37,11 @@ class _Attempt:
 
 def decide_together(snapshot: Snapshot, demands: Sequence[Demand], names: Sequence[str]) -> list[Decision]:
     """A host for each demand, or a refusal for each. The snapshot is left as it was."""
+    with Budget(BATCH_STEPS):
+        return _decide_together(snapshot, demands, names)
+
+
+def _decide_together(snapshot: Snapshot, demands: Sequence[Demand], names: Sequence[str]) -> list[Decision]:
     kinds = {each: Copies(each, count, verdict(snapshot, each).passing) for each, count in Counter(demands).items()}
     if shortage := _shortage(snapshot, list(kinds.values())):
         demand, check = shortage

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from scheduler.engine import columns, machines, trees
+from scheduler.engine import columns, machines
 from scheduler.engine import explanation as explain
 from scheduler.engine import metadata as keys
+from scheduler.engine.budget import Budget, spend
 from scheduler.engine.calendar import NEVER
 from scheduler.engine.decide import decide, fixed_verdict, layout, verdict
 from scheduler.engine.demand import Demand
@@ -21,6 +23,10 @@ from scheduler.engine.topology import Topology
 # Bounds on one search: array cells read over all the windows that it tries, and slots decided one by one.
 MAX_CELLS = 6_000_000
 MAX_DECISIONS = 5000
+CELLS_PER_STEP = 20
+# Other people's leases can send a search out from under the lock, but must not use up its budget.
+MOST_STEPS_FOR_CALENDAR = 50_000
+MOST_STEPS_FOR_WINDOW = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +40,15 @@ class FutureLoad:
     """The fleet's future as flat arrays, so that many windows can be tried. `now` tells which claims are overdue."""
 
     def __init__(self, snapshot: Snapshot, now: Moment) -> None:
-        self.snapshot, self._spans = snapshot, snapshot.calendar.spans(snapshot.topology, now)
-        cells = 2000 + snapshot.topology.size + sum(each.shape[1] for each in self._spans.values())
-        self.windows_allowed = max(MAX_CELLS // cells, 50)
+        calendar = snapshot.calendar
+        spend(min(5 * (len(calendar.endings) + sum(map(len, calendar.booked.values()))), MOST_STEPS_FOR_CALENDAR))
+        self.snapshot, self._spans = snapshot, calendar.spans(snapshot.topology, now)
+        self._cells = 2000 + snapshot.topology.size + sum(each.shape[1] for each in self._spans.values())
+        self.windows_allowed = max(MAX_CELLS // self._cells, 50)
 
     def during(self, start: Moment, end: Moment) -> Snapshot:
         """A private snapshot in which each inventory holds the most that it will within the window."""
+        spend(min(self._cells // CELLS_PER_STEP, MOST_STEPS_FOR_WINDOW))
         size, leased = self.snapshot.topology.size, {}
         view = self.snapshot.view({})
         view.add_used(BUSY, -view.used(BUSY))
@@ -97,9 +106,10 @@ def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> FoundSlots:
         Check("whole_host_leased", ~machines.leased(window), "reserved by a lease at that time"),
     ]
     passing, steps = explain.narrow(ruled.passing, more)
-    free, budget, chosen = np.flatnonzero(passing), trees.Budget(), list[int]()
+    free, budget, chosen = np.flatnonzero(passing), Budget(), list[int]()
     bulk = sum((size[free] / max(size.max(), 1) for size in sizes.values()), np.zeros(len(free)))
     for slot in free[np.argsort(bulk, kind="stable")].tolist():
+        spend(5)
         if not demand.specs.query.parts or layout(window, demand, slot, budget):
             chosen.append(slot)
         if len(chosen) == count:
@@ -163,17 +173,26 @@ class WindowSearch:
                 return moments[first]
             moments = moments[max(first - stride + 1, 0) : first + 1]
 
-    def free_spans(self, start: Moment, end: Moment) -> list[tuple[Moment, Moment]]:
-        """Windows in which a lease could be booked from end to end. Two that touch need different hosts."""
+    def free_spans(self, start: Moment, end: Moment, budget: Budget) -> tuple[list[tuple[Moment, Moment]], Moment]:
+        """Windows in which a lease could be booked from end to end, and how far the search got.
+
+        Two that touch need different hosts.
+        """
         cuts = [moment for moment in self.future_load.changes(self.demand, start) if moment < end]
         cuts = [start, *cuts[:: -(-len(cuts) // min(self.future_load.windows_allowed, 200)) or 1], end]
         spans: list[tuple[Moment, Moment]] = []
-        for since, until in pairwise(cuts):
+
+        def extend(since: Moment, until: Moment) -> bool:
             if spans and spans[-1][1] == since and self.works(spans[-1][0], until):
                 spans[-1] = spans[-1][0], until
             elif self.works(since, until):
                 spans.append((since, until))
-        return spans
+            return True
+
+        for since, until in pairwise(cuts):
+            if not budget.attempt(partial(extend, since, until)):
+                return spans, since
+        return spans, end
 
 
 def _copies(window: Snapshot, demand: Demand) -> tuple[int, bool]:

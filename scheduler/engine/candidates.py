@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import columns, machines, trees
+from scheduler.engine.budget import Budget
 from scheduler.engine.query import Amounts, Part, Query
 from scheduler.engine.records import Provider
 from scheduler.engine.snapshot import Snapshot
@@ -64,7 +65,7 @@ def _place_of_parent(topology: Topology, provider: Provider) -> int | None:
 class _Fleet:
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
-        self.search = trees.Search(snapshot, query, trees.Budget())
+        self.search = trees.Search(snapshot, query, Budget())
         self.masks = [_serving(snapshot, piece.part, piece.amounts) for piece in self.search.pieces]
         self.plain = self.search.pieces[0].part if self.search.plain else Part()
         # A pool that serves other trees must itself be in the plain part's aggregates; its root's do not count.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import Inventory, Provider
-from scheduler.engine.topology import Counts, Mask, T, Topology
+from scheduler.engine.topology import Column, Counts, Mask, T, Topology
 
 
 def attribute(topology: Topology, provider: Provider, name: str) -> Any:
@@ -42,6 +42,10 @@ def _classes(topology: Topology, provider: Provider) -> frozenset[str]:
     return frozenset(provider.inventories)
 
 
+def _fact_keys(topology: Topology, provider: Provider) -> frozenset[str]:
+    return frozenset(provider.facts)
+
+
 def _root_of_child(topology: Topology, provider: Provider) -> int | None:
     return topology.slots[provider.root] if provider.parent else None
 
@@ -51,7 +55,9 @@ def kept(compute: Callable[[Topology], T]) -> Callable[[Topology], T]:
 
     @wraps(compute)
     def cached(topology: Topology) -> T:
-        return topology.memo(compute, compute, topology)
+        if compute not in topology.kept:
+            topology.kept[compute] = compute(topology)
+        return topology.kept[compute]
 
     return cached
 
@@ -60,7 +66,19 @@ def hosts(topology: Topology) -> Mask:
     return topology.flags(attribute, "is_host")
 
 
+@kept
+def nowhere(topology: Topology) -> Mask:
+    return np.zeros(topology.size, np.bool_)
+
+
+@kept
+def zeros(topology: Topology) -> Counts:
+    return np.zeros(topology.size, np.int64)
+
+
 def with_trait(topology: Topology, trait: str) -> Mask:
+    if trait not in traits(topology):
+        return nowhere(topology)
     return topology.memo(("trait", trait), lambda: topology.where(lambda has: trait in has, attribute, "traits"))
 
 
@@ -80,18 +98,32 @@ def among(topology: Topology, provider_ids: frozenset[str]) -> Mask:
 @kept
 def resource_classes(topology: Topology) -> list[str]:
     """Every class of which some provider has inventory."""
-    column = topology.column(_classes)
-    return sorted({name for code in np.unique(column.codes).tolist() for name in column.values[code] or ()})
+    return sorted(_in_use(topology.column(_classes)))
 
 
 @kept
-def _metadata_keys(topology: Topology) -> frozenset[str]:
+def traits(topology: Topology) -> frozenset[str]:
+    return _in_use(topology.column(attribute, "traits"))
+
+
+@kept
+def fact_keys(topology: Topology) -> frozenset[str]:
+    return _in_use(topology.column(_fact_keys))
+
+
+def _in_use(column: Column) -> frozenset[str]:
+    codes = np.flatnonzero(np.bincount(column.codes)).tolist()
+    return frozenset(name for code in codes for name in column.values[code] or ())
+
+
+@kept
+def metadata_keys(topology: Topology) -> frozenset[str]:
     return frozenset(key for aggregate in topology.aggregates.values() for key in aggregate.metadata)
 
 
 def metadata_numbers(topology: Topology, key: str, missing: float) -> NDArray[Any]:
     """Most such keys are set nowhere, and then no provider need be read."""
-    if key in _metadata_keys(topology):
+    if key in metadata_keys(topology):
         return topology.numbers(missing, metadata_number, key)
     return topology.memo(("all", missing), np.full, topology.size, float(missing))
 
@@ -102,11 +134,15 @@ def zone_names(topology: Topology) -> list[str]:
 
 
 def capacity(topology: Topology, resource_class: str) -> Counts:
+    if resource_class not in resource_classes(topology):
+        return zeros(topology)
     return topology.numbers(0, _capacity, resource_class)
 
 
 def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
     """The providers that have the class, with units that permit a claim of this size."""
+    if resource_class not in resource_classes(topology):
+        return nowhere(topology)
     return topology.memo(
         ("allowing", resource_class, amount),
         lambda: topology.where(lambda inventory: inventory.allows(amount), _inventory, resource_class),

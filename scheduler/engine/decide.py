@@ -7,6 +7,7 @@ import numpy as np
 
 from scheduler.engine import columns, trees, weighers
 from scheduler.engine import explanation as explain
+from scheduler.engine.budget import Budget, spend
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, Ranked, Step
 from scheduler.engine.records import GUESTS, Allocation, Delta
@@ -16,6 +17,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
 BEST_SHOWN = 3
+STEPS_PER_VERDICT = 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +52,18 @@ def verdict(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> V
     """The hosts that pass every rule, and the caller's checks. One with children or pools must still pass `layout`."""
     snapshot, fixed = seen_by(snapshot, demand), fixed_verdict(snapshot.topology, demand)
     checks = [check for _, rule in LIVE_RULES for check in rule(snapshot, demand)] + list(also)
+    spend(STEPS_PER_VERDICT + 15 * len(checks) + _width(demand))
     passing, steps = explain.narrow(fixed.passing, checks)
     return Verdict(fixed.checks + checks, fixed.steps + steps, passing)
 
 
-def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) -> Allocation | None:
+def _width(demand: Demand) -> int:
+    """The steps that it takes to find a demand's fixed verdict among those that are kept."""
+    specs = demand.specs
+    return 2 * (len(specs.metadata) + len(specs.facts)) + 5 * len(specs.query.parts)
+
+
+def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> Allocation | None:
     """The claims that the demand would make on a host that passed every rule."""
     topology, query = snapshot.topology, demand.specs.query
     if len(query.parts) == 1 and columns.standalone(topology)[slot]:
@@ -67,7 +76,7 @@ def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: trees.Budget) 
 def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Decision:
     snapshot = seen_by(snapshot, demand)
     topology, found = snapshot.topology, verdict(snapshot, demand, also)
-    budget = trees.Budget()
+    budget = Budget()
     best: list[tuple[int, Ranked, Allocation]] = []
     unfit = []
     for slot, ranked in _ranking(snapshot, demand, found.passing):
@@ -124,7 +133,7 @@ def still_holds(snapshot: Snapshot, demand: Demand, decision: Decision) -> bool:
     slots = snapshot.topology.slots
     if decision.host not in slots or not verdict(snapshot, demand).passing[slots[decision.host]]:
         return False
-    return layout(snapshot, demand, slots[decision.host], trees.Budget()) == decision.allocation
+    return layout(snapshot, demand, slots[decision.host], Budget()) == decision.allocation
 
 
 def add_terms(

@@ -1,6 +1,7 @@
 """Gives a lease another window or count. It keeps the slots that it can, and always those that its guests use."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scheduler.engine import guarantees
@@ -19,13 +20,20 @@ class Rebooking:
     """Set if slots were looked for."""
     obstacle: str | None = None
     """Set if it is refused because of its own guests. It names no host."""
+    found: Sequence[Slot] = ()
+    """Those of the slots that the lease did not have before."""
 
     def grants(self, count: int) -> bool:
         return not self.obstacle and len(self.slots) == count
 
 
-def rebook(snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now: Moment) -> Rebooking:
-    """`wanted` has the new window, and the old slots that may stay. A new lease has none."""
+def rebook(
+    snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now: Moment, earlier: Rebooking | None = None
+) -> Rebooking:
+    """`wanted` has the new window, and the old slots that may stay. A new lease has none.
+
+    `earlier` is the answer to the same question on an older snapshot. What still holds of it is not searched for again.
+    """
     old, slots = snapshot.calendar.bookings.get(wanted.id), list(wanted.slots)
     if len(slots) > count:
         needed = guarantees.in_use(snapshot, wanted)
@@ -45,9 +53,27 @@ def rebook(snapshot: Snapshot, wanted: Booking, demand: Demand, count: int, now:
             return Rebooking([], obstacle="Its requests are running where there is no room for that long.")
     if len(slots) == count:
         return Rebooking(slots)
+    held: list[Slot] = []
+    if earlier and earlier.found:
+        held = still_free(snapshot, replace(wanted, slots=tuple(slots)), demand, earlier.found, count, now)
+        slots += held
+        if len(slots) == count:
+            return Rebooking(slots, earlier.explanation, found=held)
+        trial, _ = _with(snapshot, replace(wanted, slots=tuple(slots)))
     window = FutureLoad(trial, now).during(max(wanted.start, now), wanted.end)
     found = find(window, demand, count - len(slots), whole=wanted.whole)
-    return Rebooking(slots + found.slots, found.explanation)
+    return Rebooking(slots + found.slots, found.explanation, found=held + found.slots)
+
+
+def still_free(
+    snapshot: Snapshot, booking: Booking, demand: Demand, found: Sequence[Slot], count: int, now: Moment
+) -> list[Slot]:
+    """Those of the slots that could be added to the booking, up to `count` in all."""
+    kept = len(booking.slots)
+    present = [slot for slot in found if not guarantees.is_gone(snapshot.topology, slot)][: count - kept]
+    longer = replace(booking, slots=(*booking.slots, *present))
+    faults = guarantees.faults(_with(snapshot, longer)[0], longer, demand, edited_at=now)
+    return [slot for slot, fault in zip(present, faults[kept:], strict=True) if not fault]
 
 
 def _with(snapshot: Snapshot, booking: Booking) -> tuple[Snapshot, Delta]:

@@ -50,12 +50,12 @@ class Snapshot:
     def used(self, counter: str) -> Counts:
         """What claims hold now."""
         used = self._used.get(counter)
-        return self._zeros() if used is None else used
+        return columns.zeros(self.topology) if used is None else used
 
     def leased(self, counter: str) -> Counts:
         """What leases add to `used` at the highest point from now on."""
         leased = self._leased.get(counter)
-        return self._zeros() if leased is None else leased
+        return columns.zeros(self.topology) if leased is None else leased
 
     def has_leased(self, counter: str) -> bool:
         return counter in self._leased
@@ -63,9 +63,6 @@ class Snapshot:
     def promised(self, counter: str) -> Counts:
         """The highest total from now on."""
         return self.used(counter) + self._leased[counter] if counter in self._leased else self.used(counter)
-
-    def _zeros(self) -> Counts:
-        return self.topology.memo("zeros", lambda: np.zeros(self.topology.size, np.int64))
 
     def unclaimed(self, resource_class: str) -> Counts:
         """Leases aside. Negative where a provider is over capacity."""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
+from scheduler.engine.caches import MEGABYTE, Memo, weight
 from scheduler.engine.records import Aggregate, Inventory, Provider
 
 Mask = NDArray[np.bool_]
@@ -21,9 +22,9 @@ Reader = Callable[..., Hashable]
 """reader(topology, provider, *args). It may look at the provider's tree and that tree's aggregates, nothing else."""
 T = TypeVar("T")
 
-# Tenants choose keys and amounts, so both caches need a bound.
-MAX_COLUMNS = 512
-MAX_MEMO_CELLS = 20_000_000
+# Tenants choose keys and amounts. The columns and the memo may each hold this much, and this much more a provider.
+CACHE_BYTES = 16 * MEGABYTE
+CACHE_BYTES_PER_PROVIDER = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +43,9 @@ class Topology:
         self.version = 0
         self.touched_at: Counts = np.zeros(0, np.int64)
         self._descendants: dict[str, tuple[int, ...]] = {}
-        self._columns: dict[Hashable, Column] = {}
-        self._memo: dict[Hashable, Any] = {}
+        self.kept: dict[Callable, Any] = {}
+        """For `columns.kept`: results that depend on the topology alone."""
+        self._columns, self._memo = Memo(), Memo()
         self._metadata: dict[frozenset[str], dict[str, tuple[str, ...]]] = {}
 
     @property
@@ -86,17 +88,21 @@ class Topology:
         try:
             return self._memo[key]
         except KeyError:
-            if len(self._memo) * max(self.size, 2000) > MAX_MEMO_CELLS:
-                self._memo.clear()
-            result = self._memo[key] = compute(*arguments)
+            result = compute(*arguments)
+            self._memo.keep(key, result, weight((key, result)), self._cache_bytes)
             return result
+
+    @property
+    def _cache_bytes(self) -> int:
+        return CACHE_BYTES + CACHE_BYTES_PER_PROVIDER * self.size
 
     def column(self, reader: Reader, *args: Hashable) -> Column:
         column = self._columns.get((reader, args))
         if column is None or column.version != self.version:
-            if len(self._columns) > MAX_COLUMNS:
-                self._columns.clear()
-            column = self._columns[reader, args] = self._read(column, reader, args)
+            column = self._read(column, reader, args)
+            # The values themselves belong to the providers.
+            size = weight((args, column.codes)) + 64 * len(column.values)
+            self._columns.keep((reader, args), column, size, self._cache_bytes)
         return column
 
     def where(self, test: Callable[[Any], object], reader: Reader, *args: Hashable) -> Mask:

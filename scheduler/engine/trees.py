@@ -7,19 +7,19 @@ What pieces ask of each other (shared room, isolation, subtrees, traits between 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
-from scheduler.engine import columns
+from scheduler.engine import caches, columns
+from scheduler.engine.budget import Budget, spend
 from scheduler.engine.query import Amounts, AnyOf, Part, Query
 from scheduler.engine.records import Allocation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
-from scheduler.errors import Invalid
 
-WORK_LIMIT = 1_000_000
+# This much of a layout is not charged to its decision, which may have to try every host of a large fleet.
+ORDINARY_STEPS = 300
 Choice = tuple[int, ...]
 """The slot of a provider for each piece."""
 
@@ -35,7 +35,7 @@ class Piece:
     """For each `same_subtree` that it is in, the indexes of the pieces."""
 
 
-@lru_cache(maxsize=1024)
+@caches.cached(4 * caches.MEGABYTE)
 def cut(query: Query) -> tuple[Piece, ...]:
     """A piece for each class of the plain part, then one for each other part."""
     plain = [(part, (amount,)) for part in query.parts if not part.suffix for amount in part.resources]
@@ -105,25 +105,15 @@ def allocation_of(pieces: Sequence[Piece], providers: Sequence[str]) -> Allocati
     return allocation
 
 
-class Budget:
-    def __init__(self, steps: int = WORK_LIMIT) -> None:
-        self.limit = self.steps = steps
-
-    def spend(self, steps: int = 1) -> None:
-        self.steps -= steps
-        if self.steps < 0:
-            raise Invalid(
-                f"This search would take more than {self.limit:,} steps. Ask for fewer groups or fewer results.",
-                code="search_too_large",
-            )
-
-
 def first_allocation(snapshot: Snapshot, query: Query, root: int, budget: Budget, *, pack: bool) -> Allocation | None:
     """One way to grant the query on a host, preferring its fullest providers when packing and else its emptiest."""
     topology, search = snapshot.topology, Search(snapshot, query, budget)
     if not with_traits(topology, query.root_required, query.root_forbidden)[root]:
         return None
     reach = columns.reach(topology, root)
+    steps = 20 + len(search.pieces) * (10 + len(reach))
+    spend(min(steps, ORDINARY_STEPS))
+    budget.spend(max(steps - ORDINARY_STEPS, 0))
 
     def options(piece: Piece) -> list[int]:
         mask = suited(topology, piece.part)

@@ -8,10 +8,10 @@ from itertools import product
 import pytest
 
 from scheduler.engine import candidates, trees
+from scheduler.engine.budget import Budget
 from scheduler.engine.query import Part, Query
 from scheduler.engine.records import Delta, Inventory, Provider
 from scheduler.engine.snapshot import Snapshot
-from scheduler.engine.trees import Budget
 from scheduler.errors import Invalid
 
 

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.kit.wire import encode
-from scheduler.actions.accounting import idempotency, ledger
+from scheduler.actions.accounting import idempotency, ledger, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid, Stale
@@ -25,6 +25,7 @@ class Reply:
     status: int = 200
     secrets: dict[str, Any] = field(default_factory=dict)
     """Fields added to the body that must not be stored."""
+    replayed: bool = False
 
 
 def actor_of(request: Request) -> Actor:
@@ -69,16 +70,21 @@ def write(request: Request, perform: Callable[[Write], Reply], *, body: bytes | 
     if key:
         content = orjson.dumps(request.data, option=orjson.OPT_SORT_KEYS) if body is None else body
         call = idempotency.Call.of(actor, key, request.get_full_path().encode() + b"\n" + content)
-    with ledger.write(actor, dry_run=dry_run) as tx:
-        if call and (earlier := idempotency.earlier_reply(call)):
-            response = respond(orjson.loads(earlier.body), earlier.status)
-            response["Idempotent-Replay"] = "true"
-            return response
-        reply = perform(tx)
-        if call:
-            stored = reply.body | dict.fromkeys(reply.secrets) if reply.secrets else reply.body
-            idempotency.remember(tx, call, reply.status, encode(stored).decode())
+
+    def once() -> Reply:
+        with ledger.write(actor, dry_run=dry_run) as tx:
+            if call and (earlier := idempotency.earlier_reply(call)):
+                return Reply(orjson.loads(earlier.body), earlier.status, replayed=True)
+            reply = perform(tx)
+            if call:
+                stored = reply.body | dict.fromkeys(reply.secrets) if reply.secrets else reply.body
+                idempotency.remember(tx, call, reply.status, encode(stored).decode())
+        return reply
+
+    reply = searches.retrying(once)
     response = respond(reply.body, reply.status)
+    if reply.replayed:
+        response["Idempotent-Replay"] = "true"
     if reply.secrets:
         response.data = reply.body | (dict.fromkeys(reply.secrets) if dry_run else reply.secrets)
         response["Cache-Control"] = "no-store"

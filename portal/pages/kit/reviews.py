@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from portal.pages.kit.access import PageRequest
 from portal.pages.kit.digests import digest
 from portal.pages.kit.submissions import Done
+from scheduler.actions.accounting import searches
 from scheduler.actions.accounting.ledger import Write
 
 Describe = Callable[[Write], str]
@@ -34,19 +35,26 @@ class Change:
     describe: Describe | None = None
 
     def review(self) -> Review:
+        return searches.retrying(self._review)
+
+    def _review(self) -> Review:
         with self.request.submission.write(dry_run=True) as tx:
             self.save(tx)
             return self._review_of(tx)
 
     def commit(self, seal: str) -> Done | Review:
         """Saves it if it has no impact to describe, or just the one under `seal`. Otherwise gives the new review."""
+        with suppress(_NotAsReviewed):
+            return searches.retrying(lambda: self._commit(seal))
+        return self.review()
+
+    def _commit(self, seal: str) -> Done:
         submission = self.request.submission
-        with suppress(_NotAsReviewed), submission.write() as tx:
+        with submission.write() as tx:
             done = self.save(tx)
             if (now := self._review_of(tx)).html and now.seal != seal:
                 raise _NotAsReviewed
             return submission.finish(tx, done, self.back)
-        return self.review()
 
     def _review_of(self, tx: Write) -> Review:
         if self.describe is None:

@@ -1,6 +1,7 @@
 """Whether a lease would be accepted, and if not then when. Stores nothing, and names no host to a tenant."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.utils import timezone
 from typing_extensions import TypedDict
@@ -11,6 +12,7 @@ from scheduler.actions.leases.lease_admission import NewLease
 from scheduler.actors import Actor
 from scheduler.engine import rebooking
 from scheduler.engine.booking import FutureLoad, WindowSearch
+from scheduler.engine.budget import CALL_STEPS, Budget
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.records import Delta, Moment
 from scheduler.engine.snapshot import Snapshot
@@ -21,6 +23,8 @@ from scheduler.queries.leases import leases
 from scheduler.redaction import redacted
 
 HORIZON = timedelta(days=28)
+ADVICE_STEPS = 1_000_000
+"""For each search that only adds to an answer. If it runs out, the answer goes without."""
 
 
 class Span(TypedDict):
@@ -33,10 +37,13 @@ class Availability(TypedDict):
     reason: str | None
     quota_problem: str | None
     earliest_start: datetime | None
-    """For a window of the same length. Null if none is known: what is in the way has no end."""
+    """For a window of the same length. Null if none is known: what is in the way has no end, or the search
+    reached its limit."""
     free: list[Span]
     """The windows, within `shown`, in which this size and count could be booked."""
     shown: Span
+    free_known_until: datetime
+    """The end of `shown`, unless the search for `free` reached its limit before that."""
     explanation: Explanation
 
 
@@ -45,13 +52,14 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
     """Takes no lock. `fits` is about room, and leaves quota aside."""
     snapshot, time = snapshots.current(), timezone.now()
     lease, now = lease_admission.new(actor, snapshot, time, data), records.moment(time)
-    outcome = rebooking.rebook(snapshot, records.booking(lease), leases.demand(lease), lease.count, now)
+    with Budget(CALL_STEPS):
+        outcome = rebooking.rebook(snapshot, records.booking(lease), leases.demand(lease), lease.count, now)
     assert outcome.explanation
     windows, fits = _window_search(snapshot, lease, now), outcome.grants(lease.count)
     earliest = lease.start if fits else _earliest_start(windows, lease, now)
     reason = None if fits else _cause(actor, lease, outcome)
     since = shown_from or max(time, lease.start - HORIZON / 2)
-    spans = windows.free_spans(records.moment(since), records.moment(since + HORIZON))
+    spans, until = windows.free_spans(records.moment(since), records.moment(since + HORIZON), Budget(ADVICE_STEPS))
     return Availability(
         fits=fits,
         reason=reason,
@@ -59,6 +67,7 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
         earliest_start=earliest,
         free=[Span(start=records.time_of(start), end=records.time_of(end)) for start, end in spans],
         shown=Span(start=since, end=since + HORIZON),
+        free_known_until=records.time_of(until),
         explanation=redaction.with_reason(outcome.explanation, reason),
     )
 
@@ -87,7 +96,8 @@ def refusal(actor: Actor, snapshot: Snapshot, lease: Lease, outcome: rebooking.R
     if earliest := times["earliest_start"]:
         advice = f"The earliest start that would work is {_said(earliest)}."
     if old and wanted.end > old.end:
-        latest = rebooking.latest_end(snapshot, wanted, leases.demand(lease), lease.count, now)
+        search = partial(rebooking.latest_end, snapshot, wanted, leases.demand(lease), lease.count, now)
+        latest = Budget(ADVICE_STEPS).attempt(search)
         times["latest_end"] = records.time_of(latest) if latest else None
         advice += f" It could be extended to {_said(records.time_of(latest))}." if latest else ""
     return Conflict(f"{_cause(actor, lease, outcome)} {advice}", code="no_room_for_lease", extra=times)
@@ -101,7 +111,7 @@ def _window_search(snapshot: Snapshot, lease: Lease, now: Moment) -> WindowSearc
 
 def _earliest_start(windows: WindowSearch, lease: Lease, now: Moment) -> datetime | None:
     start = max(records.moment(lease.start), now)
-    earliest = windows.earliest_start(start, records.moment(lease.end) - start)
+    earliest = Budget(ADVICE_STEPS).attempt(partial(windows.earliest_start, start, records.moment(lease.end) - start))
     return records.time_of(earliest) if earliest else None
 
 

@@ -4,12 +4,12 @@ import copy
 from typing import Any
 
 from scheduler import events
-from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting import claims, quotas, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
 from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
 from scheduler.actions.leases.lease_guard import LeaseNotes
-from scheduler.engine import rebooking
+from scheduler.engine.rebooking import Rebooking, rebook
 from scheduler.errors import Conflict
 from scheduler.models import Lease
 from scheduler.models.leases import LIVE
@@ -66,10 +66,7 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
         # A lease is over and the worker has not ended it yet. It will, and then it starts this one.
         lease.start, starting = tx.now, False
     _refuse_early_if_over_quota(lease)
-    wanted, slots = records.booking(lease), lease.slots
-    outcome = rebooking.rebook(snapshot, wanted, leases.demand(lease), lease.count, now)
-    if not outcome.grants(lease.count):
-        raise availability.refusal(tx.actor, snapshot, lease, outcome, now)
+    slots, outcome = lease.slots, _find_room(tx, lease)
     lease_records.set_slots(lease, outcome.slots)
     lease.explanation = outcome.explanation or lease.explanation
     if lease.slots != slots:
@@ -86,6 +83,19 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
     quotas.check(tx)
     tx.audit("lease", lease, before, _audited(lease))
     tx.queued_work = True
+
+
+def _find_room(tx: Write, lease: Lease) -> Rebooking:
+    snapshot, now = tx.snapshot.fork(), records.moment(tx.now)
+    wanted, demand = records.booking(lease), leases.demand(lease)
+
+    def find(earlier: Rebooking | None) -> Rebooking:
+        outcome = rebook(snapshot, wanted, demand, lease.count, now, earlier)
+        if not outcome.grants(lease.count):
+            raise availability.refusal(tx.actor, snapshot, lease, outcome, now)
+        return outcome
+
+    return searches.search((demand, wanted.whole), find)
 
 
 def _refuse_early_if_over_quota(lease: Lease) -> None:

@@ -14,7 +14,8 @@ from scheduler.actions.scheduling import passes
 from scheduler.actions.scheduling.placements import decide_unit
 from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.actors import Actor
-from scheduler.engine import columns
+from scheduler.engine import budget, columns
+from scheduler.engine.budget import CALL_STEPS, Budget
 from scheduler.engine.decide import decide
 from scheduler.engine.planning import rebalancing, relocation
 from scheduler.engine.planning.relocation import Step
@@ -64,9 +65,11 @@ def suggest(actor: Actor, request: Request) -> Fixes:
     if decide_unit(finder.snapshot, finder.unit).placed:
         return Fixes(fits_now=True, results=[])
     kinds = [finder.smaller_flavors(), finder.other_zones()]
+    with Budget(CALL_STEPS):
+        found = [fix for kind in kinds for fix in islice(kind, MOST_OF_A_KIND)]
     if actor.sees_fleet:
-        kinds += [finder.hosts_to_enable(), finder.moves()]
-    return Fixes(fits_now=False, results=[fix for kind in kinds for fix in islice(kind, MOST_OF_A_KIND)])
+        found += [fix for kind in (finder.hosts_to_enable(), finder.moves()) for fix in islice(kind, MOST_OF_A_KIND)]
+    return Fixes(fits_now=False, results=found)
 
 
 def checked_change(actor: Actor, request: Request, flavor: str | None, zone: str | None) -> dict[str, Any] | None:
@@ -109,6 +112,8 @@ class FixFinder:
         return self._edit("zone", f"Ask for zone {zone}.", {"zone": zone})
 
     def _edit(self, kind: Literal["flavor", "zone"], summary: str, change: dict[str, Any]) -> Iterator[Fix]:
+        if budget.is_spent():
+            return
         edited = copy.copy(self.request)
         try:
             Admission(self.actor, self.snapshot).apply(edited, parse(RequestChange, change))

@@ -1,7 +1,9 @@
 """What a worker does when it is woken: passes, until nothing is left to decide."""
 
 import logging
+import time
 from dataclasses import replace
+from math import inf
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
@@ -23,17 +25,22 @@ _OUTAGES = (InterfaceError, OperationalError, Unavailable)
 _sweep = Sweep()
 
 
-def schedule_pending() -> None:
+def schedule_pending(seconds: float = inf) -> bool:
+    """False if the time ran out before the queue did."""
+    deadline = time.monotonic() + seconds
     # A worker that finds the backlog taken drops its wake-up, so whoever had it looks once more after letting go.
     while not backlog.is_taken(state := liveness.state()):
         done = _run_pass(settings.SCHEDULER_BATCH_SIZE, state)
         if done.cut_short:
             with backlog.turn() as turn:
                 # A whole bulk call is then decided while the next one holds the lock.
-                while turn.goes_on() and _has_work(_run_pass(MAX_BULK, state)):
+                while turn.goes_on() and time.monotonic() < deadline and _has_work(_run_pass(MAX_BULK, state)):
                     pass
         elif not done.outcomes:
-            return
+            break
+        if time.monotonic() >= deadline:
+            return False
+    return True
 
 
 def _has_work(done: passes.Pass) -> bool:

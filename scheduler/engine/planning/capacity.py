@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scheduler.engine import columns, trees, weighers
+from scheduler.engine.budget import Budget
 from scheduler.engine.decide import decide, fixed_verdict, layout, take, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS, Delta
@@ -161,7 +162,7 @@ class _Filler:
             alike = (most, packs.item(slot), *map(look, topology.tree(topology.at(slot).id)))
             if alike not in known:
                 count = 0
-                while count < min(most, left) and (allocation := layout(trial, self.demand, slot, trees.Budget())):
+                while count < min(most, left) and (allocation := layout(trial, self.demand, slot, Budget())):
                     delta = Delta()
                     delta.add_allocation(allocation)
                     trial.apply(delta)

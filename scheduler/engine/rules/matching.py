@@ -9,6 +9,9 @@ from scheduler.engine.records import Provider
 from scheduler.engine.rules.registry import Check, fixed_rule
 from scheduler.engine.topology import Reader, Topology
 
+# One key or trait that no host has settles the matter. A few more are named, and the rest cost nothing.
+MISSING_SHOWN = 5
+
 
 def _fact(topology: Topology, provider: Provider, key: str) -> tuple[str, ...]:
     return (provider.facts[key],) if key in provider.facts else ()
@@ -21,15 +24,34 @@ def _matching(topology: Topology, rule: str, reader: Reader, key: str, match: Ma
         return f"has {', '.join(values)}" if values else f"has no {key}"
 
     passes = topology.where(lambda values: any(map(match.accepts, values)), reader, key)
-    return Check(f"{rule}:{key}", passes, f"{key} does not match '{match.text}'", detail)
+    return Check(f"{rule}:{key}", passes, _mismatch(key, match), detail)
+
+
+def _all_matching(
+    topology: Topology, rule: str, reader: Reader, tests: tuple[tuple[str, Match], ...], known: frozenset[str]
+) -> Iterator[Check]:
+    missing = 0
+    for key, match in tests:
+        if key in known:
+            yield _matching(topology, rule, reader, key, match)
+        elif (missing := missing + 1) <= MISSING_SHOWN:
+            yield _missing(topology, rule, key, match)
+
+
+def _missing(topology: Topology, rule: str, key: str, match: Match) -> Check:
+    return Check(f"{rule}:{key}", columns.nowhere(topology), _mismatch(key, match), lambda slot: f"has no {key}")
+
+
+def _mismatch(key: str, match: Match) -> str:
+    return f"{key} does not match '{match.text}'"
 
 
 @fixed_rule(100)
 def metadata_and_facts(topology: Topology, demand: Demand) -> Iterator[Check]:
-    for key, match in demand.specs.metadata:
-        yield _matching(topology, "metadata", columns.metadata_values, key, match)
-    for key, match in demand.specs.facts:
-        yield _matching(topology, "fact", _fact, key, match)
+    if tests := demand.specs.metadata:
+        yield from _all_matching(topology, "metadata", columns.metadata_values, tests, columns.metadata_keys(topology))
+    if tests := demand.specs.facts:
+        yield from _all_matching(topology, "fact", _fact, tests, columns.fact_keys(topology))
 
 
 @fixed_rule(110)
@@ -43,10 +65,10 @@ def image_properties(topology: Topology, demand: Demand) -> Iterator[Check]:
 @fixed_rule(120)
 def traits(topology: Topology, demand: Demand) -> Iterator[Check]:
     """Exact for standalone hosts. In a tree, the layout search settles which provider must have the trait."""
-    query = demand.specs.query
-    for trait in sorted(demand.specs.required_traits):
+    query, required, known = demand.specs.query, demand.specs.required_traits, columns.traits(topology)
+    for trait in sorted([*required & known, *sorted(required - known)[:MISSING_SHOWN]]):
         passes = columns.any_in_reach(topology, columns.with_trait(topology, trait))
         yield Check(f"trait:{trait}", passes, f"no trait {trait}")
-    for trait in sorted(query.root_forbidden.union(*(part.forbidden for part in query.parts))):
+    for trait in sorted(query.root_forbidden.union(*(part.forbidden for part in query.parts)) & known):
         passes = ~(columns.with_trait(topology, trait) & columns.standalone(topology))
         yield Check(f"trait:{trait}", passes, f"has the forbidden trait {trait}")

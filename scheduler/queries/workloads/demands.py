@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from operator import attrgetter
 
 import orjson
 
 from scheduler import request_options
-from scheduler.engine import nova_specs, specs
+from scheduler.engine import caches, nova_specs, specs
 from scheduler.engine.demand import Demand
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
@@ -29,7 +28,7 @@ _NOT_IN_SHAPE = {
 _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if each.attname not in _NOT_IN_SHAPE))
 
 
-@lru_cache(maxsize=4096)
+@caches.cached(16 * caches.MEGABYTE)
 def _parsed(encoded: bytes) -> Specs:
     resources, own, extra_specs, literal = orjson.loads(encoded)
     return specs.parse(resources | own, extra_specs) if literal else nova_specs.parse(resources, own, extra_specs)
