@@ -11,10 +11,10 @@
     all.checked = picked > 0 && picked === boxes.length;
     all.indeterminate = picked > 0 && !all.checked;
     if (everything && !all.checked) everything.checked = false;
-    form.querySelector("[data-picked-count]").textContent = everything?.checked ? everything.dataset.count : picked;
+    form.querySelector("[data-picked-count]").textContent = everything?.checked ? everything.dataset.count : picked + earlier.size;
     const note = form.querySelector("#picked-earlier");
-    note.hidden = !earlier.size;
-    note.textContent = `and ${earlier.size} not shown: untick`;
+    note.hidden = !earlier.size || Boolean(everything?.checked);
+    note.textContent = `Untick the ${earlier.size} not shown`;
   }
 
   document.addEventListener("change", ({ target }) => {
@@ -36,7 +36,8 @@
     for (const box of document.querySelectorAll("input[name=picked]:checked")) earlier.add(box.value);
   });
   document.addEventListener("htmx:configRequest", ({ detail }) => {
-    if (detail.elt.name === "bulk") for (const id of earlier) detail.formData.append("picked_earlier", id);
+    if (detail.elt.name !== "bulk" || detail.formData.has("everything")) return;
+    for (const id of earlier) detail.formData.append("picked_earlier", id);
   });
   document.addEventListener("click", ({ target }) => {
     if (target.id !== "picked-earlier") return;

@@ -98,7 +98,7 @@ def test_ticks_outlast_a_search(site, visit):
     page.wait_for_url("**q=tick")
     expect(page.get_by_label("Select tick-a")).to_be_checked()
     search.fill("tick-b")
-    expect(page.locator(".list-bulk")).to_contain_text("and 1 not shown")
+    expect(page.locator(".list-bulk")).to_contain_text("Untick the 1 not shown")
     page.get_by_label("Select tick-b").check()
     button(page, "Disable").click()
     page.get_by_label("Reason").fill("ticked")

@@ -22,7 +22,7 @@ BUDGETS = {
     "/images/": 7,
     "/groups/": 9,
     "/projects/": 7,
-    "/audit/": 9,
+    "/audit/": 10,
     "/users/": 9,
     "/tokens/": 7,
     "/ssh-keys/": 7,

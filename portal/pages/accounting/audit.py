@@ -12,9 +12,11 @@ from django.urls import path
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from portal.accounts import users
 from portal.pages.kit import Column, Filter, Listing, PageRequest, badges, fleet_viewers, list_view, page
 from portal.pages.search import NOUNS
 from scheduler.actors import Actor
+from scheduler.db.names import Natural
 from scheduler.models import AuditEntry
 from scheduler.queries.accounting import audit
 from scheduler.queries.accounting.audit import AuditEntryView
@@ -22,6 +24,7 @@ from scheduler.queries.accounting.audit import AuditEntryView
 LATEST_SHOWN = 5
 LINES_UNFOLDED = 4
 LONGEST_LIST = 20
+MAX_ACTORS_OFFERED = 500
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -109,8 +112,13 @@ LISTING = Listing(
 def audit_list(request: PageRequest) -> HttpResponse:
     words = audit.words_in_use(request.actor)
     verbs = sorted({"created", "updated", "deleted", *words["verb"]})
+    # Users come first, since a large fleet's agents alone would fill the list.
+    people = (
+        users.visible(request.actor).prefetch_related(None).order_by(Natural("name")).values_list("name", flat=True)
+    )
+    actors = list(dict.fromkeys([*people[:MAX_ACTORS_OFFERED], *words["actor"]]))
     filters = [
-        Filter("actor", "User", [(name, name) for name in words["actor"]]),
+        Filter("actor", "User", [(name, name) for name in actors[:MAX_ACTORS_OFFERED]]),
         Filter("verb", "Action", [(verb, badges.state_label(verb)) for verb in verbs]),
         Filter("noun", "Kind", [(noun, badges.state_label(noun)) for noun in sorted({*NOUNS, *words["noun"]})]),
         Filter("since", "From", is_date=True),

@@ -80,7 +80,7 @@ def holder(machine: machines.MachineView) -> str:
     lease = badges.link(machine["lease"], "lease")
     if machine["state"] == "leased":
         return format_html("Lease {}", lease)
-    return format_html("Lease {} from {}", lease, badges.when(machine["lease_start"]))
+    return format_html("Lease {}<br>from {}", lease, badges.when(machine["lease_start"]))
 
 
 def _maintenance(on: bool) -> Any:

@@ -28,7 +28,7 @@ from scheduler.queries import filters
 
 PAGE_SIZES = (50, 100, 250)
 # A natural order has no index, so it costs time with each row.
-MAX_SORTED_NATURALLY = 25_000
+MAX_SORTED_NATURALLY = 15_000
 MAX_EXPORTED = 250_000
 FORMAT_LABELS = {"csv": "CSV", "xlsx": "Excel", "json": "JSON", "yaml": "YAML"}
 _NOT_FILTERS = ("sort", "page", "size", "export")
