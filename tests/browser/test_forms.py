@@ -31,6 +31,18 @@ def test_a_double_click_makes_one_request_one_flavor_and_one_import(site, visit)
     expect(page.locator(".toast-line")).to_have_text(["Hosts: 1 created, 0 updated, 0 unchanged."])
 
 
+def test_sendings_that_race_at_the_server_all_get_the_first_result(site, visit):
+    page = visit("admin", "/requests/new/")
+    page.get_by_label("Name", exact=True).fill("raced")
+    page.get_by_label("Flavor").select_option("")
+    page.get_by_label("Amount").first.fill("1")
+    send_six = """form => Promise.all([1, 2, 3, 4, 5, 6].map(
+        () => fetch(location.href, { method: "POST", body: new FormData(form) }).then((answer) => answer.url)
+    ))"""
+    ended_at = page.locator("#form").evaluate(send_six)
+    assert set(ended_at) == {f"{site.url}/requests/{site.api.get('requests/raced/')['id']}/"}
+
+
 def test_a_token_survives_a_double_click_and_a_reload_makes_no_other(site, visit):
     page = visit("admin", "/tokens/new/")
     page.get_by_label("Name", exact=True).fill("once")
