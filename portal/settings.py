@@ -3,10 +3,8 @@
 import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from portal import data_folder
@@ -16,7 +14,8 @@ PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates and static files inside the package; a checkout has them at its top.
 ASSETS_DIR = PACKAGE_DIR / "bundled" if (PACKAGE_DIR / "bundled").is_dir() else PACKAGE_DIR.parent
 DATA_DIR = data_folder.path()
-DATABASE_URL = options.url("DATABASE_URL", "postgresql", "postgres", "sqlite", driver="psycopg")
+DATABASE_URL = options.text("DATABASE_URL")
+_database = options.database("DATABASE_URL")
 REDIS_URL = options.redis_url("REDIS_URL")
 PUBLIC_URL = options.url("PUBLIC_URL", "https", "http").rstrip("/")
 BOOTSTRAP_TOKEN = options.text("BOOTSTRAP_TOKEN")
@@ -58,7 +57,7 @@ if OIDC_ISSUER and not (OIDC_CLIENT_ID and OIDC_GROUPS):
     raise ImproperlyConfigured("MOORAGE_OIDC_ISSUER needs MOORAGE_OIDC_CLIENT_ID and MOORAGE_OIDC_GROUPS as well.")
 
 # Threads are fixed in number and each keeps its connection, so no pool is needed.
-_database: dict[str, Any] = environ.Env.db_url_config(DATABASE_URL or "sqlite://") | {"CONN_MAX_AGE": None}
+_database["CONN_MAX_AGE"] = None
 if "sqlite" in _database["ENGINE"]:
     _database["NAME"] = SQLITE_FILE or _database["NAME"]
     _database["OPTIONS"] = {
@@ -71,14 +70,15 @@ else:
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True
     # A process that freezes with the lock is cut off before those who wait for it give up.
     _stall_ms = LOCK_TIMEOUT_SECONDS * 750
-    _timeouts = (
-        f"-c jit=off -c lock_timeout={LOCK_TIMEOUT_SECONDS}s"
-        f" -c idle_in_transaction_session_timeout={_stall_ms} -c tcp_user_timeout={_stall_ms}"
-    )
+    _database["SESSION_SETTINGS"] = {
+        "jit": "off",
+        "lock_timeout": f"{LOCK_TIMEOUT_SECONDS}s",
+        "idle_in_transaction_session_timeout": _stall_ms,
+        "tcp_user_timeout": _stall_ms,
+    }
     # Without these, a database machine that vanishes would hold a thread for hours.
     _network = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15000}
-    _given = _database.get("OPTIONS", {})
-    _database["OPTIONS"] = _network | _given | {"options": f"{_timeouts} {_given.get('options', '')}"}
+    _database["OPTIONS"] = _network | _database.get("OPTIONS", {})
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 
-from scheduler.db import names
+from scheduler.db import long_lists, names
 
 
 class SchedulerConfig(AppConfig):
@@ -11,4 +11,5 @@ class SchedulerConfig(AppConfig):
         from scheduler.actions import hooks
 
         hooks.install()
+        long_lists.install()
         connection_created.connect(names.teach_sqlite)

@@ -6,6 +6,7 @@ from django.db import connection
 
 from portal import data_folder
 from scheduler.db import locks
+from scheduler.db.postgresql import suitability
 
 
 @contextmanager
@@ -19,5 +20,6 @@ def startup_lock() -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
         return
+    suitability.require_suitable()
     with locks.postgresql_migration_lock():
         yield

@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 from importlib.util import find_spec
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from scheduler import actors
 
 ROLES_BY_POWER = (actors.TENANT, actors.OPERATOR, actors.SERVICE, actors.ADMIN)
 PROJECT_ROLES_BY_POWER = (actors.READER, actors.MEMBER)
+_SEVERAL_HOSTS = re.compile(r"postgres(ql)?://([^/]*@)?[^/?@]*,[^/@]*([/?]|$)")
 
 
 def text(name: str, default: str = "") -> str:
@@ -48,6 +52,31 @@ def url(name: str, *schemes: str, driver: str = "") -> str:
     if driver and parts.scheme != "sqlite" and not find_spec(driver):
         raise ImproperlyConfigured(f"MOORAGE_{name} needs the `production` extra: pip install '.[production]'.")
     return value
+
+
+def database(name: str) -> dict[str, Any]:
+    """Django's settings for the database. Of several hosts, the one that takes writes is chosen."""
+    if _SEVERAL_HOSTS.match(text(name)) and find_spec("psycopg"):
+        found = _read_by_libpq(name)
+    else:
+        given = url(name, "postgresql", "postgres", "sqlite", driver="psycopg")
+        found = environ.Env.db_url_config(given or "sqlite://")
+    if "," in found["HOST"] or "," in str(found.get("OPTIONS", {}).get("host")):
+        found["OPTIONS"] = {"target_session_attrs": "read-write"} | found.get("OPTIONS", {})
+    return found
+
+
+def _read_by_libpq(name: str) -> dict[str, Any]:
+    """Python's own parser refuses a list of hosts, and django-environ's mixes up their ports."""
+    from psycopg import Error, conninfo
+
+    try:
+        given = conninfo.conninfo_to_dict(text(name))
+    except Error:
+        message = f"libpq cannot read MOORAGE_{name}. Check its options, and percent-encode any / ? @ % in a password."
+        raise ImproperlyConfigured(message) from None
+    keys = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    return {ours: given.pop(theirs, "") for ours, theirs in keys.items()} | {"ENGINE": "postgresql", "OPTIONS": given}
 
 
 def redis_url(name: str) -> str:

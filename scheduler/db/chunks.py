@@ -6,7 +6,7 @@ T = TypeVar("T")
 
 
 def chunked(items: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
-    """For `__in` filters: both databases limit the number of parameters in a query."""
+    """Keeps one statement, and what it returns, to a moderate size."""
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk

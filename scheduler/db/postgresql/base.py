@@ -1,11 +1,26 @@
-"""Django's PostgreSQL backend, with a health check that usually needs no round trip."""
+"""Django's PostgreSQL backend, with settings for each session, and a health check that usually needs no round trip."""
 
+import json
 import select
+from typing import Any
 
 from django.db.backends.postgresql import base
 
+# What the URL's own `options` set has the source 'client', and is kept.
+_SET_UP_SESSION = """
+    SELECT set_config(name, value, false) FROM pg_settings JOIN json_each_text(%s) ON key = name
+    WHERE source <> 'client'
+"""
+
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """The settings are sent as a query, since PgBouncer refuses a login that has `options`."""
+        connection = super().get_new_connection(conn_params)
+        connection.autocommit = True
+        connection.execute(_SET_UP_SESSION, [json.dumps(self.settings_dict["SESSION_SETTINGS"])])
+        return connection
+
     def is_usable(self) -> bool:
         """A server that ends a session says so, and keepalives make a vanished one an error on the socket too."""
         if self.connection is not None and not self.connection.closed and not self.errors_occurred:
