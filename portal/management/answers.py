@@ -64,6 +64,13 @@ class AnsweringCommand(MoorageCommand):
         rows = ((each["name"], each["project"], each["host"], each["reason"]) for each in blockers)
         self.table([heading, "Project", "Host", "Why"], rows)
 
+    def leases(self, outcomes: Iterable[Mapping[str, Any]]) -> None:
+        rows = (
+            (each["name"], each["project"], each["outcome"], each["reason"] or f"To {', '.join(each['hosts'])}.")
+            for each in outcomes
+        )
+        self.table(["Lease", "Project", "Would be", "How"], rows)
+
 
 def chosen(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if options[name] is not None}

@@ -53,6 +53,7 @@ class PlanCommand(AnsweringCommand):
             [name.capitalize() for name in columns], ([step[name] for name in columns] for step in answer["steps"])
         )
         self.blockers("Blocker", answer["blockers"])
+        self.leases(answer["leases"])
         if gain := answer["gain"]:
             self.stdout.write(
                 f"{gain['measure'].replace('_', ' ').capitalize()}: {gain['before']:g} -> {gain['after']:g}"

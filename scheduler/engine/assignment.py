@@ -151,7 +151,7 @@ class _Search:
                 return
             if node.cost + costs[slot] >= self.bound:
                 continue
-            self.steps_left -= 1 / LOOKS_PER_STEP
+            self.steps_left -= (1 + len(wanted) // 8) / LOOKS_PER_STEP
             if (likeness := self._likeness(snapshot, wanted, tallies, slot)) not in seen:
                 seen.add(likeness)
                 if child := self._placing(node, kind, slot, costs.item(slot), tried):
@@ -166,7 +166,7 @@ class _Search:
 
     def _placing(self, node: _Node, kind: int, slot: int, cost: int, tried: Mask) -> _Node | None:
         demand, host, budget = self.kinds[kind].demand, self.topology.at(slot).id, Budget()
-        allocation = layout(node.snapshot, demand, slot, budget)
+        allocation = budget.attempt(lambda: layout(node.snapshot, demand, slot, budget))
         self.steps_left -= (budget.limit - budget.steps) // LOOKS_PER_STEP + (not allocation)
         if not allocation:
             return None

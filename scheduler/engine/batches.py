@@ -26,6 +26,8 @@ BATCH_STEPS = 2 * CALL_STEPS
 """A batch of 1,000 may be gone through three times. Past this it fails."""
 SEARCH_STEPS = 4000
 """Exact packing is NP-hard, so the search ends somewhere."""
+MAX_REARRANGED = 100
+"""A larger batch that fits is not searched again for its soft groups' sake, since the steps would not reach far."""
 OUT_OF_STEPS = "The search for another arrangement reached its limit, so one may exist. Try a smaller batch."
 
 
@@ -53,7 +55,8 @@ def _decide_together(snapshot: Snapshot, demands: Sequence[Demand], names: Seque
     if first.stuck is not None:
         best = _one_by_one(snapshot, demands, order, tightly=True)
     items, complete = [Item(demand) for demand in demands], True
-    if cost := LEFT_OUT if best.stuck is not None else assignment.cost_of(snapshot, items, _hosts(best)):
+    cost = LEFT_OUT if best.stuck is not None else assignment.cost_of(snapshot, items, _hosts(best))
+    if cost == LEFT_OUT or (cost and len(demands) <= MAX_REARRANGED):
         found = finished(assignment.search(snapshot, items, cheaper_than=cost, steps=SEARCH_STEPS))
         best, complete = _replay(snapshot, demands, found.picks) if found.picks else best, found.complete
     if best.stuck is None:

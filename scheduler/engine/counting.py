@@ -1,5 +1,6 @@
 """The most that could fit, from sums alone. What it rules out needs no search; what it allows may still not fit."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -105,14 +106,13 @@ class Tally:
             added = np.clip(self.count - (room.cumsum() - room), 0, room)
             members = sum(self.snapshot.members.get(group.id, {}).values())
             return int(_pairs(members, self.count) - _pairs(present, added).sum())
-        # Each member takes the emptiest place that has room.
-        left, least = self.count, 0
-        for level in range(int(present.max()) + self.count):
-            joining = min(left, int(np.count_nonzero((present <= level) & (level < present + room))))
-            left, least = left - joining, least + joining * level
-            if not left:
-                break
-        return least
+
+        # Each member takes the emptiest place that has room, so the places fill up to one level.
+        def up_to(level: int) -> Counts:
+            return np.clip(level - present, 0, room)
+
+        level = bisect_right(range(int(present.max()) + self.count), self.count, key=lambda each: up_to(each).sum()) - 1
+        return int(_pairs(present, up_to(level)).sum() + level * (self.count - up_to(level).sum()))
 
     def _present(self, group: Group) -> Counts:
         index = groups.place_index(self.snapshot.topology, group)

@@ -1,10 +1,16 @@
 """Where a placed guest would go. The rules and scores are those of a first placement, plus `rules/moves.py`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from scheduler.engine.decide import Decision, add_terms, decide, verdict
+import numpy as np
+
+from scheduler.engine import columns
+from scheduler.engine.budget import Budget
+from scheduler.engine.decide import Decision, add_terms, decide, layout, verdict
 from scheduler.engine.demand import Demand, Departure
-from scheduler.engine.records import Allocation, Delta
+from scheduler.engine.records import Allocation, Delta, Group
+from scheduler.engine.rules import Check, groups
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 
@@ -12,7 +18,7 @@ from scheduler.engine.topology import Mask
 @dataclass(frozen=True, slots=True)
 class MoveSpec:
     demand: Demand
-    """What it asks for once it has moved. `candidate_hosts` narrows the destinations."""
+    """What it asks for once it has moved. Its `candidate_hosts` has the host that an admin named for the move."""
     host: str
     allocation: Allocation
     """What it holds now."""
@@ -23,6 +29,12 @@ class MoveSpec:
     """Its host is off, so it is built anew rather than carried over."""
     with_group: bool = False
     """The rest of its affinity group is leaving the host too, and so does not hold it back."""
+    listed_hosts: frozenset[str] | None = None
+    """The request's own candidate hosts. It leaves them only if none of them fits."""
+    planned_hosts: frozenset[str] | None = None
+    """Set by a search that has weighed this move together with others."""
+    optional: bool = False
+    """The guest could as well stay, so the move may not worsen a soft rule."""
 
 
 def decide_move(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
@@ -34,13 +46,64 @@ def decide_move(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
             return staying
         obstacle = next(step["summary"] for step in reversed(staying.explanation["rules"]) if step["removed"])
         departure = replace(departure, why=f"its present host ({obstacle})")
-    return decide(_apart_from_group(snapshot, move_spec), replace(move_spec.demand, departure=departure))
+    apart, demand = apart_from_group(snapshot, move_spec), replace(move_spec.demand, departure=departure)
+    decision = decide(apart, demand, list(_narrowing(apart, demand, move_spec)))
+    if decision.host and (notes := list(_notes(apart, move_spec, decision.host))):
+        decision.explanation["note"] = " ".join(notes)
+    return decision
 
 
 def destinations(snapshot: Snapshot, move_spec: MoveSpec) -> Mask:
-    """The other hosts that pass every rule, for a caller that ranks them itself and then names one."""
-    demand = replace(move_spec.demand, departure=_departure(move_spec))
-    return verdict(_apart_from_group(snapshot, move_spec), demand).passing
+    """The other hosts that it may go to, for a caller that ranks them itself and then names one."""
+    apart, demand = apart_from_group(snapshot, move_spec), arriving(move_spec)
+    return verdict(apart, demand, list(_narrowing(apart, demand, move_spec))).passing
+
+
+def arriving(move_spec: MoveSpec) -> Demand:
+    """What it asks of another host."""
+    return replace(move_spec.demand, departure=_departure(move_spec))
+
+
+def _narrowing(apart: Snapshot, demand: Demand, move_spec: MoveSpec) -> Iterator[Check]:
+    topology, listed = apart.topology, move_spec.listed_hosts
+    if move_spec.planned_hosts is not None:
+        planned = columns.among(topology, move_spec.planned_hosts)
+        yield Check("plan", planned, "not where the moves as a whole need this request")
+    elif listed is not None and demand.candidate_hosts is None:
+        on_list = Check("candidate_hosts", columns.among(topology, listed), "not among the request's candidate hosts")
+        # A list of one host only says where to start. Any other choice of hosts outranks a move that is not needed.
+        binding = move_spec.optional and move_spec.host in listed and len(listed) > 1
+        slots, budget = np.flatnonzero(verdict(apart, demand, [on_list]).passing).tolist(), Budget()
+        if binding or budget.attempt(lambda: any(layout(apart, demand, slot, budget) for slot in slots)):
+            yield on_list
+    if move_spec.optional and demand.group:
+        yield Check("soft_group", ~worsening(apart, move_spec), "worse for the soft rule of its group")
+
+
+def worsening(apart: Snapshot, move_spec: MoveSpec) -> Mask:
+    """The hosts on which a soft rule would hold less well than it does. `apart` comes from `apart_from_group`."""
+    strain = groups.strain(apart, move_spec.demand)
+    return strain > strain[apart.topology.slots[move_spec.host]]
+
+
+def _notes(apart: Snapshot, move_spec: MoveSpec, host: str) -> Iterator[str]:
+    if note := leaving_list(move_spec, host):
+        yield note
+    # Among several moves, one may part a group that the next brings together again.
+    alone = move_spec.planned_hosts is None and not move_spec.with_group
+    if alone and move_spec.demand.group and worsening(apart, move_spec)[apart.topology.slots[host]]:
+        yield weakens(apart.groups[move_spec.demand.group])
+
+
+def leaving_list(move_spec: MoveSpec, host: str) -> str | None:
+    if move_spec.listed_hosts is None or host in move_spec.listed_hosts:
+        return None
+    cause = "the move names another host" if move_spec.demand.candidate_hosts else "none of them can take it"
+    return f"It goes outside its candidate hosts, because {cause}."
+
+
+def weakens(group: Group) -> str:
+    return f"The {group.policy} rule of group {group.name} holds less well afterwards."
 
 
 def _departure(move_spec: MoveSpec) -> Departure:
@@ -63,12 +126,12 @@ def _decide_in_place(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
     return decision
 
 
-def _apart_from_group(snapshot: Snapshot, move_spec: MoveSpec) -> Snapshot:
+def apart_from_group(snapshot: Snapshot, move_spec: MoveSpec) -> Snapshot:
     """A guest is no neighbour of its own."""
     group = snapshot.groups.get(move_spec.demand.group or "")
     if group is None:
         return snapshot
-    all_leave = group.policy.removeprefix("soft-") == "affinity" and (move_spec.evacuate or move_spec.with_group)
+    all_leave = groups.is_affine(group) and (move_spec.evacuate or move_spec.with_group)
     apart, delta = snapshot.fork(), Delta()
     delta.add_member(group.id, move_spec.host, -snapshot.members[group.id][move_spec.host] if all_leave else -1)
     apart.apply(delta)

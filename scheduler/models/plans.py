@@ -41,6 +41,8 @@ class Plan(models.Model):
     status = models.CharField(max_length=16, choices=PlanStatus, default=PlanStatus.PLANNING, db_index=True)
     reason = models.TextField(null=True)
     blockers = models.JSONField(default=list)
+    leases = models.JSONField(default=list)
+    """What disabling a drain's hosts does to the leases on them."""
     gain = models.JSONField(null=True)
     seen = models.CharField(max_length=32, default="")
     """A digest of what a drain's hosts held when it was last planned."""

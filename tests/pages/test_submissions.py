@@ -48,7 +48,11 @@ def save(form, typed):
     if 'data-review="' not in form.html and "Review the impact" in form.text:
         form = form.submit(**typed)
     values = form.filled(**typed)
-    return values, *send(form.visitor, form.url, values)
+    response, messages = send(form.visitor, form.url, values)
+    if 'data-review="' in response.text and 'data-review="' not in form.html:
+        # A warning comes only once the form has been sent.
+        return save(form.submit(**typed), typed)
+    return values, response, messages
 
 
 def miss_the_first_look(patch):

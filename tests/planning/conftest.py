@@ -55,3 +55,13 @@ def put(admin, schedule):
 @pytest.fixture
 def where(admin):
     return lambda: {request["name"]: request["host"] for request in admin.all("requests/")}
+
+
+@pytest.fixture
+def ask(admin, work):
+    def run(kind, **question):
+        study = admin.post(f"studies/{kind}/", question, 202)
+        work()
+        return admin.get(f"studies/{study['id']}/")["answer"]
+
+    return run

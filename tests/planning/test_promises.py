@@ -1,22 +1,14 @@
 """On seeded random fleets, what was promised is what the scheduler then does."""
 
-from contextlib import contextmanager
 from random import Random
 
 import pytest
-from django.db import transaction
 
 from scheduler.engine.rules import groups
 from scheduler.queries.accounting import snapshots
+from tests.planning.rollback import undone
 
 SIZES = {"s": 1, "m": 2, "l": 4, "xl": 6}
-
-
-@contextmanager
-def undone():
-    with transaction.atomic():
-        yield
-        transaction.set_rollback(True)
 
 
 @pytest.fixture

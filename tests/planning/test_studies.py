@@ -19,16 +19,6 @@ def fleet(admin, put):
     put(a=[4], b=[3], c=[2])
 
 
-@pytest.fixture
-def ask(admin, work):
-    def run(kind, **question):
-        study = admin.post(f"studies/{kind}/", question, 202)
-        work()
-        return admin.get(f"studies/{study['id']}/")["answer"]
-
-    return run
-
-
 def test_losses_name_the_requests_with_nowhere_to_go(fleet, ask):
     racks = ask("losses", key="rack")["places"]
     assert [(each["place"], [r["name"] for r in each["homeless"]]) for each in racks] == [("r1", ["b0"]), ("r2", [])]

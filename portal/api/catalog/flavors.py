@@ -6,3 +6,4 @@ from scheduler.queries.catalog import flavors as queries
 class Flavors(Resource):
     queries, view = queries, queries.FlavorView
     actions_module, create_input, update_input = actions, actions.NewFlavor, actions.FlavorChange
+    has_impact = True

@@ -6,3 +6,4 @@ from scheduler.queries.catalog import images as queries
 class Images(Resource):
     queries, view = queries, queries.ImageView
     actions_module, create_input, update_input = actions, actions.NewImage, actions.ImageChange
+    has_impact = True

@@ -1,5 +1,3 @@
-from typing import Any
-
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -7,19 +5,15 @@ from rest_framework.response import Response
 from portal.api.kit.resources import Resource
 from portal.api.kit.shapes import shape
 from portal.api.kit.writing import Reply
-from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import aggregates as actions
 from scheduler.inputs import parse
 from scheduler.queries.fleet import aggregates as queries
-from scheduler.queries.fleet import impact
 
 
 class Aggregates(Resource):
     queries, view = queries, queries.AggregateView
     actions_module, create_input, update_input = actions, actions.NewAggregate, actions.AggregateChange
-
-    def written(self, tx: Write, row: Any) -> Any:
-        return self.show(row) | ({"impact": impact.between(tx.before, tx.snapshot)} if tx.dry_run else {})
+    has_impact = True
 
     @action(["post"], detail=True)
     @shape(queries.AggregateView, takes=actions.MembershipChange)

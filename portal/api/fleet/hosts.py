@@ -1,5 +1,3 @@
-from typing import Any
-
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,19 +14,24 @@ from scheduler.inputs import parse
 from scheduler.models import Provider
 from scheduler.queries.fleet import agents as agent_queries
 from scheduler.queries.fleet import hosts as queries
-from scheduler.queries.fleet import provider_trees
+from scheduler.queries.fleet import impact, provider_trees
 from scheduler.queries.moves import moves
 
 
 class Evacuated(TypedDict):
     moves: list[moves.MoveView]
-    left: list[dict[str, Any]]
-    """The `id`, `name` and `reason` of each request that stays."""
+    left: list[evacuations.Remark]
+    """Each request that stays, and why."""
+    notes: list[evacuations.Remark]
+    """Each request whose move gives something up, such as its candidate hosts."""
+    leases: list[impact.LeaseOutcome]
+    """Those that it relocates or degrades."""
 
 
 class Hosts(Resource):
     queries, view = queries, queries.HostView
     actions_module, create_input, update_input = actions, actions.NewHost, actions.HostChange
+    has_impact = True
 
     @action(["get", "delete"], detail=True)
     @shape(agent_queries.AgentView, method="GET")
@@ -55,9 +58,14 @@ class Hosts(Resource):
     def evacuate(self, request: Request, reference: str) -> Response:
         """Rebuild elsewhere every guest of a host that is off. `left` names those that stay, and why."""
         data = parse(evacuations.Evacuation, request.data)
+        self.actor.require_writable()
+        found = evacuations.search(self.actor, reference)
 
         def start(tx: Write, host: Provider) -> Reply:
-            outcome = evacuations.start(tx, host, data)
-            return Reply({"moves": moves.describe(self.actor, outcome.moves), "left": outcome.left})
+            outcome = evacuations.start(tx, host, data, found)
+            started = moves.describe(self.actor, outcome.moves)
+            tx.settle()
+            leases = impact.of_leases(tx.before, tx.snapshot)
+            return Reply(Evacuated(moves=started, left=outcome.left, notes=outcome.notes, leases=leases))
 
         return self.change(reference, start)

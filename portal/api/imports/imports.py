@@ -5,6 +5,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from portal.api.kit.dry_runs import WithImpact, with_impact
 from portal.api.kit.shapes import File, shape
 from portal.api.kit.writing import Reply, actor_of, write
 from scheduler.actions.imports import imports
@@ -25,14 +26,18 @@ def file_body(request: Request) -> bytes:
     return request._request.read(limits.MAX_BYTES + 1)
 
 
+class ImportResult(imports.ImportResult, WithImpact):
+    pass
+
+
 class Import(APIView):
-    @shape(imports.ImportResult, takes=File, parameters={"kind": Kind, "encoding": str})
+    @shape(ImportResult, takes=File, parameters={"kind": Kind, "encoding": str})
     def post(self, request: Request, kind: str) -> Response:
         """Create or update rows by name, from a file sent as the body. All rows are stored or none."""
         imports.require_allowed(actor_of(request), kind)
         body = file_body(request)
         file = read_file(kind, body, request.query_params.get("encoding"))
-        return write(request, lambda tx: Reply(imports.import_file(tx, file)), body=body)
+        return write(request, lambda tx: Reply({**imports.import_file(tx, file), **with_impact(tx)}), body=body)
 
 
 class Export(APIView):

@@ -9,12 +9,14 @@ from rest_framework.response import Response
 from rest_framework.viewsets import ViewSet
 
 from portal.api.kit import paging
+from portal.api.kit.dry_runs import with_impact
 from portal.api.kit.writing import Reply, actor_of, require_match, respond, write
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, parse
 from scheduler.queries import filters
+from scheduler.queries.fleet.impact import needs_a_look
 
 
 class Listed(ViewSet):
@@ -76,6 +78,8 @@ class Resource(Readable):
     update_input: type[Input]
     admins_only: bool = True
     """Lets a write be refused before its body is read. The action decides in the end."""
+    has_impact: bool = False
+    """Its writes can reach the rest of the fleet, so a dry run says how."""
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -83,7 +87,7 @@ class Resource(Readable):
             self.actor.require_admin("change these")
 
     def written(self, tx: Write, row: Any) -> Any:
-        return self.show(row)
+        return self.show(row) | (with_impact(tx) if self.has_impact else {})
 
     def create(self, request: Request) -> Response:
         data = parse(self.create_input, request.data)
@@ -96,4 +100,10 @@ class Resource(Readable):
         )
 
     def destroy(self, request: Request, reference: str) -> Response:
-        return self.change(reference, lambda tx, row: Reply(self.actions_module.delete(tx, row), 204))
+        def delete(tx: Write, row: Any) -> Reply:
+            self.actions_module.delete(tx, row)
+            foreseen = with_impact(tx) if self.has_impact else {}
+            # A 204 has no body, so a dry run that has something to warn of gives 200.
+            return Reply(foreseen) if foreseen and needs_a_look(foreseen["impact"]) else Reply(status=204)
+
+        return self.change(reference, delete)

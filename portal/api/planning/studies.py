@@ -7,9 +7,8 @@ from rest_framework.response import Response
 from portal.api.kit.resources import Readable
 from portal.api.kit.shapes import shape
 from portal.api.kit.writing import Reply, write
-from scheduler.actions.planning import studies, what_if
+from scheduler.actions.planning import losses, studies, what_if
 from scheduler.inputs import parse
-from scheduler.queries.planning import losses
 from scheduler.queries.planning import studies as study_queries
 from scheduler.queries.planning.studies import StudyView
 

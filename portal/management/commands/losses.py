@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management import CommandError
 
 from portal.management.answers import AnsweringCommand, chosen
+from scheduler.actions.planning import losses
 from scheduler.inputs import parse
-from scheduler.queries.planning import losses
 
 
 class Command(AnsweringCommand):
@@ -36,3 +36,4 @@ class Command(AnsweringCommand):
             ),
         )
         self.blockers("Nowhere to go", (each for loss in answer["places"] for each in loss["homeless"]))
+        self.leases(each for loss in answer["places"] for each in loss["leases"])

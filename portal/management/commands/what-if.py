@@ -54,4 +54,5 @@ class Command(AnsweringCommand):
         )
         self.table(["Added", "Count", "Placed today", "Placed after", "Why not more"], added)
         self.blockers("Nowhere to go", answer["homeless"])
+        self.leases(answer["leases"])
         self.blockers("No longer matches its host", answer["impact"]["mismatches"] if answer["impact"] else ())

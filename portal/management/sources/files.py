@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from portal.management.base import MoorageCommand
+from portal.management.sources import impact
 from scheduler.actions.accounting import ledger
 from scheduler.actions.imports import imports
 from scheduler.actors import COMMAND_LINE
@@ -43,6 +44,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
         with progress_bar() as bar, ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
             task = bar.add_task(f"{'Checking' if dry_run else 'Importing'} {kind}", total=len(file.records))
             result = imports.import_file(tx, file, lambda rows: bar.advance(task, rows))
+            result["notes"] += impact.warnings(tx) if dry_run else ()
     except BadFile as refusal:
         raise CommandError("\n".join(["Nothing was imported.", *map(str, refusal.problems)])) from None
     for note in result["notes"]:

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from portal.management.base import MoorageCommand
+from portal.management.sources import impact
 from portal.management.sources.files import read_bytes
 from scheduler.actions.accounting import ledger
 from scheduler.actions.imports import ironic
@@ -27,6 +28,7 @@ def run(command: MoorageCommand, options: dict[str, Any]) -> None:
         command.prepare_database()
         with ledger.write(COMMAND_LINE, dry_run=options["dry_run"]) as tx:
             result = ironic.sync(tx, listing, prune=options["prune"], complete=options["complete"])
+            result["notes"] += impact.warnings(tx) if options["dry_run"] else ()
     except Refusal as refusal:
         raise CommandError(f"Nothing was imported. {refusal.message}") from None
     for note in result["notes"]:

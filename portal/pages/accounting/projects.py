@@ -4,6 +4,7 @@ from uuid import UUID
 from django import forms
 from django.http import HttpResponse
 
+from portal.pages.fleet import impact
 from portal.pages.kit import (
     AmountsField,
     Column,
@@ -49,6 +50,7 @@ editor = Editor(
     actions.NewProject,
     actions.ProjectChange,
     deleting="Its groups, memberships and past requests go too. A project that still has requests cannot be deleted.",
+    warning=impact.warning,
 )
 
 LISTING = Listing(

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from portal.pages.fleet import hosts as host_pages
+from portal.pages.fleet import impact
 from portal.pages.kit import (
     AmountsField,
     Column,
@@ -60,6 +61,7 @@ editor = Editor(
     actions.NewFlavor,
     actions.FlavorChange,
     deleting="Existing requests keep their size and specs.",
+    warning=impact.warning,
 )
 
 

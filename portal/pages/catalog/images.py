@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from portal.pages.fleet import impact
 from portal.pages.kit import (
     Column,
     Editor,
@@ -43,6 +44,7 @@ editor = Editor(
     actions.NewImage,
     actions.ImageChange,
     deleting="An image that a request uses cannot be deleted.",
+    warning=impact.warning,
 )
 
 LISTING = Listing(

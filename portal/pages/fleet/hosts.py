@@ -56,6 +56,7 @@ editor = Editor(
     actions.NewHost,
     actions.HostChange,
     deleting="Its inventory, traits and children go too. A host that holds claims cannot be deleted.",
+    warning=impact.warning,
 )
 
 
@@ -125,7 +126,14 @@ LISTING = Listing(
         _membership("Add to aggregate", "add", "Added {}."),
         _membership("Remove from aggregate", "remove", "Removed {}."),
         Bulk("Enable", partial(set_enabled, enabled=True), "Enabled {}.", most=MOST_AT_ONCE),
-        Bulk("Disable", partial(set_enabled, enabled=False), "Disabled {}.", DisableForm, most=MOST_AT_ONCE),
+        Bulk(
+            "Disable",
+            partial(set_enabled, enabled=False),
+            "Disabled {}.",
+            DisableForm,
+            warning=impact.warning,
+            most=MOST_AT_ONCE,
+        ),
         editor.bulk_delete(),
     ],
     export=partial(exports.table, "hosts"),
@@ -191,7 +199,7 @@ def host_switch(request: PageRequest, id: UUID, enabled: bool) -> HttpResponse:
     shared["version"] = state, f"Meanwhile {name} was {state}, so nothing was done. Confirm again to go on."
     if enabled:
         return form_view(request, question="It takes new requests again, those that wait included.", **shared)
-    return form_view(request, DisableForm, question=DISABLING, **shared)
+    return form_view(request, DisableForm, question=DISABLING, warning=impact.warning, **shared)
 
 
 routes = [

@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
+from portal.pages.fleet import impact
 from portal.pages.kit import Done, PageForm, PageRequest, members, page, url
 from portal.pages.kit.digests import digest
 from portal.pages.kit.forms import Values
@@ -76,7 +77,8 @@ def _preview_or_import(request: PageRequest, values: Values, context: dict[str, 
         return Done(imports.summary(result), unchanged=imports.summary(result))
 
     def describe(tx: Write) -> str:
-        return digest(context["result"])
+        context["impact"] = impact.warning(tx) if tx.actor.sees_fleet else ""
+        return digest([context["result"], context["impact"]])
 
     # Without scripts the file cannot outlast a preview, so that button imports with no seal.
     seal = request.POST.get("confirm")

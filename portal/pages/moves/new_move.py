@@ -18,7 +18,7 @@ from scheduler.actors import Actor
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import parse
 from scheduler.models import Request
-from scheduler.queries.fleet import hosts
+from scheduler.queries.fleet import hosts, impact
 from scheduler.queries.moves import allowed_steps, movability, moves
 from scheduler.queries.workloads import requests
 
@@ -122,14 +122,20 @@ class EvacuationForm(PageForm):
 @page(admins)
 def host_evacuate(request: PageRequest, id: UUID) -> HttpResponse:
     name, outcomes = hosts.find(request.actor, str(id)).name, []
+    # The search may be long, so it comes before the write.
+    searching = request.method == "POST" and not request.only_opening
+    found = evacuations.search(request.actor, str(id)) if searching else None
 
     def save(tx: Write, values: Values) -> Done:
-        outcomes.append(evacuations.start(tx, hosts.find(tx.actor, str(id)), parse(evacuations.Evacuation, values)))
+        outcomes.append(
+            evacuations.start(tx, hosts.find(tx.actor, str(id)), parse(evacuations.Evacuation, values), found)
+        )
         started, left = len(outcomes[-1].moves), len(outcomes[-1].left)
         return Done(f"Evacuating {started:,} of the {started + left:,} on {name}.", url("moves", host=name))
 
     def review(tx: Write) -> str:
-        context = {"moves": moves.describe(tx.actor, outcomes[-1].moves), "left": outcomes[-1].left}
+        context: dict[str, Any] = {"moves": moves.describe(tx.actor, outcomes[-1].moves), "left": outcomes[-1].left}
+        context |= {"notes": outcomes[-1].notes, "leases": impact.of_leases(tx.before, tx.snapshot)}
         return render_to_string("moves/evacuation.html", context)
 
     return form_view(

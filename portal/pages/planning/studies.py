@@ -32,13 +32,13 @@ from portal.pages.kit.access import require
 from portal.pages.kit.forms import Values
 from portal.pages.planning.capacity import given, zone_choices
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.planning import losses, what_if
 from scheduler.actions.planning import studies as actions
-from scheduler.actions.planning import what_if
 from scheduler.actors import Actor
 from scheduler.engine.metadata import KNOWN_KEYS
 from scheduler.inputs import parse
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.planning import losses, studies
+from scheduler.queries.planning import studies
 
 PLACES_SHOWN = 50
 

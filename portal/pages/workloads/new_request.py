@@ -20,18 +20,17 @@ from scheduler.queries.accounting import projects
 PREFILLED = ("project", "flavor", "image", "group", "lease", "zone", "kind")
 
 
-def _one(values: Values, number: int = 1) -> NewRequest:
+def _question(values: Values) -> ForecastQuestion:
     fields = {name: value for name, value in values.items() if name not in ("name", "count", "atomic")}
-    if values["name"]:
-        fields["name"] = f"{values['name']}-{number}" if values["count"] > 1 else values["name"]
-    return parse(NewRequest, fields)
+    request = parse(NewRequest, fields | ({"name": values["name"]} if values["name"] else {}))
+    return ForecastQuestion(request=request, count=values["count"], atomic=values["atomic"])
 
 
 def _save(tx: Write, values: Values) -> Done:
-    if values["count"] == 1:
-        row = actions.create(tx, _one(values))
+    items = _question(values).copies()
+    if len(items) == 1:
+        row = actions.create(tx, items[0])
         return Done(f"Requested {row.name}.", url("request", row.id))
-    items = [_one(values, number) for number in range(1, values["count"] + 1)]
     rows = actions.create_all(tx, items, atomic=values["atomic"])
     return Done(f"Sent {len(rows):,} requests.", url("requests", project=values["project"], q=values["name"]))
 
@@ -43,8 +42,7 @@ def _preview(request: PageRequest, form: RequestForm) -> str:
     else:
         values = form.values()
         try:
-            intention = ForecastQuestion(request=_one(values), count=values["count"], atomic=values["atomic"])
-            context |= {**forecast(actor, intention), "values": values}
+            context |= {**forecast(actor, _question(values)), "values": values}
             context["size"] = {name: amount for name, amount in context["charge"].items() if name != "requests"}
         except Refusal as refusal:
             form.show(refusal)

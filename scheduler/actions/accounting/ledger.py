@@ -113,6 +113,11 @@ class Write:
         announced = {event["key"].rpartition("/")[2] for event in self._events}
         return announced | {str(entry["object_id"]) for entry in self._audit}
 
+    def deleted(self) -> set[str]:
+        """The ids and names of the objects that this write has deleted so far."""
+        gone = (entry for entry in self._audit if entry["after"] is None)
+        return {str(entry[column]) for entry in gone for column in ("object_id", "object_name")}
+
     def settle(self) -> None:
         """Run the hooks. A preview calls this before it reads what the write would leave."""
         for hook in before_commit:

@@ -68,6 +68,11 @@ def repair(tx: Write, lease_ids: Collection[str | UUID]) -> None:
             lease.save(update_fields=["mended_revision"])
 
 
+def untried() -> set[str]:
+    """The leases that are degraded with no search made yet, because a write had more than it may search for."""
+    return set(map(str, Lease.objects.filter(degraded=True, mended_revision=0).values_list("id", flat=True)))
+
+
 def _audited(tx: Write, slots: list[dict], reason: str | None) -> dict[str, object]:
     topology = tx.snapshot.topology
     hosts = {slot["host"] for slot in slots if not slot["short"]} & topology.slots.keys()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from uuid import UUID
 
 from scheduler import redaction
-from scheduler.actions.accounting import quotas
+from scheduler.actions.accounting import ledger, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads.admission import Admission, RequestChange
@@ -18,10 +18,10 @@ from scheduler.errors import Conflict, Forbidden
 from scheduler.inputs import Amounts, Input, Reference
 from scheduler.models import Move, MoveStatus, Provider, Request
 from scheduler.queries import lookup
-from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet import abilities
 from scheduler.queries.moves import allowed_steps, legs, movability
 from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.workloads import requests
 from scheduler.redaction import redacted
 
 
@@ -29,7 +29,7 @@ class NewMove(Input):
     """With nothing given, it is a migration to the best other host."""
 
     host: Reference | None = None
-    """For admins. Every rule still applies."""
+    """For admins. Every rule still applies, but it need not be among the request's candidate hosts."""
     flavor: Reference | None = None
     resources: Amounts = {}
     """Laid over the amounts that it has."""
@@ -40,6 +40,17 @@ class NewMove(Input):
 
 
 @dataclass(frozen=True)
+class Planned:
+    """What a caller knows that has weighed this move together with others."""
+
+    host: str | None = None
+    with_group: bool = False
+    """The rest of the request's affinity group leaves the host too."""
+    optional: bool = False
+    """The guest could as well stay, so the move is refused if it would worsen a soft rule."""
+
+
+@dataclass(frozen=True)
 class _Proposal:
     kind: Move.Kind
     resized: Request
@@ -47,10 +58,31 @@ class _Proposal:
     decision: Decision
 
 
-def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = False) -> Move:
-    """`with_group` is for a caller that will move the rest of the request's affinity group off the host too."""
+def start(tx: Write, request: Request, data: NewMove, planned: Planned | None = None) -> Move:
     tx.actor.require_member(request.project_id)
-    proposal = _propose(tx.actor, tx.snapshot, request, data, with_group)
+    return _begin(tx, request, data, _propose(tx.actor, tx.snapshot, request, data, planned or Planned()))
+
+
+def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
+    """The move, begun and rolled back. It does not fit if the quota or another guard would refuse it."""
+    proposal = None
+    try:
+        with ledger.write(actor, dry_run=True) as tx:
+            # The caller's row may be stale, and must not be changed.
+            request = requests.find(actor, str(request.id))
+            proposal = _propose(actor, tx.snapshot, request, data, Planned())
+            if proposal.decision.host:
+                _begin(tx, request, data, proposal)
+    except Conflict as refusal:
+        if proposal is None:
+            raise
+        refused = proposal.decision.explanation.copy()
+        refused.update({"fits": False, "host": None, "reason": refusal.message})
+        return _shown(actor, Decision(refused, refusal.message))
+    return _shown(actor, proposal.decision)
+
+
+def _begin(tx: Write, request: Request, data: NewMove, proposal: _Proposal) -> Move:
     decision, topology = proposal.decision, tx.snapshot.topology
     if decision.host is None:
         raise Conflict(str(_shown(tx.actor, decision)["reason"]), code="no_host_fits")
@@ -76,17 +108,12 @@ def start(tx: Write, request: Request, data: NewMove, *, with_group: bool = Fals
     return move
 
 
-def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
-    """What `start` would decide now. Stores nothing, takes no lock and leaves quota aside."""
-    return _shown(actor, _propose(actor, snapshots.current(), request, data).decision)
-
-
 @redacted
 def _shown(actor: Actor, decision: Decision) -> Explanation:
     return redaction.with_reason(decision.explanation, decision.tenant_reason)
 
 
-def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, with_group: bool = False) -> _Proposal:
+def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, planned: Planned) -> _Proposal:
     for field, doing in (("host", "name a host"), ("evacuate", "evacuate")):
         if getattr(data, field) and not actor.is_admin:
             raise Forbidden(f"Only an admin may {doing}.", field=field)
@@ -106,7 +133,11 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
         candidate_hosts=frozenset([str(named.id)]) if named else None,
         failed_hosts=move_spec.demand.failed_hosts | frozenset(map(str, failed)),
     )
-    move_spec = replace(move_spec, demand=demand, resize=resize, with_group=with_group)
+    move_spec = replace(
+        move_spec, demand=demand, resize=resize, with_group=planned.with_group, optional=planned.optional
+    )
+    if planned.host:
+        move_spec = replace(move_spec, planned_hosts=frozenset([planned.host]))
     decision = decide_move(recent_sizes.fork_with_recent_sizes(snapshot), move_spec)
     if (
         kind == Move.Kind.RESIZE

@@ -147,7 +147,9 @@ class FixFinder:
             listed = [
                 FixMove(request=s.guest.name, source=host, destination=provider(s.destination).name) for s in steps
             ]
-            yield Fix(kind="moves", summary=f"Move {names} off {host}.", host=host, change=None, moves=listed)
+            notes = (f"{step.guest.name}: {step.note}" for step in steps if step.note)
+            summary = " ".join([f"Move {names} off {host}.", *notes])
+            yield Fix(kind="moves", summary=summary, host=host, change=None, moves=listed)
 
     def room_making_steps(self) -> list[Step]:
         ways = rebalancing.ways_to_make_room(self.snapshot, demands.demand(self.request), self.occupancy.movable_on)

@@ -96,8 +96,8 @@ def _start(tx: Write, plan: Plan, unit: list[PlanStep]) -> None:
         if request is None or request.host_id != step.source_id:
             step.status, step.reason = PlanStep.Status.SKIPPED, f"It had left {step.source} already."
         else:
-            wanted = moves.NewMove(host=str(step.destination_id), auto_confirm=True)
-            step.status, step.move = MOVING, moves.start(tx, request, wanted, with_group=bool(step.together))
+            planned = moves.Planned(str(step.destination_id), bool(step.together), plans.is_optional(plan))
+            step.status, step.move = MOVING, moves.start(tx, request, moves.NewMove(auto_confirm=True), planned)
         step.save(update_fields=["status", "reason", "move"])
     plan.idle_replans = 0
     plans.change(tx, plan, plan.status)

@@ -1,6 +1,7 @@
 """What an admin does to a plan. `plan_runs` then starts its moves."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -10,15 +11,18 @@ from pydantic import Field
 from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import hosts
+from scheduler.actions.leases import lease_repair
 from scheduler.actions.planning.proposals import Proposal
 from scheduler.actors import SCHEDULER
 from scheduler.engine.planning import relocation
 from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
 from scheduler.models import Plan, PlanStatus, PlanStep, Provider, Request, Study
 from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
+from scheduler.queries.fleet import impact
 from scheduler.queries.moves import movability
 from scheduler.queries.planning import occupancy
 from scheduler.queries.planning.occupancy import Occupancy
@@ -82,6 +86,7 @@ def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
         proposal.gain["before"] = plan.gain["before"]
     plan.blockers, plan.gain, plan.seen = proposal.blockers, proposal.gain, proposal.seen
     if plan.status == PlanStatus.PLANNING:
+        plan.leases = proposal.leases
         reason = obstacle(plan) or (None if proposal.steps or plan.blockers else _NOTHING_TO_DO[plan.kind])
         change(tx, plan, PlanStatus.BLOCKED if obstacle(plan) else PlanStatus.READY, reason)
     elif obstacle(plan) and not plan.partial:
@@ -119,9 +124,13 @@ def apply(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
     data.copy_to(plan, "max_concurrent", "partial")
     if obstacle(plan) and not plan.partial:
         raise Conflict(f"{obstacle(plan)} Clear the blockers and plan again, or apply in part.", code="plan_blocked")
-    if cause := next(_why_stale(tx, plan), None):
+    open_fleet = tx.snapshot.fork()
+    _start_applying(tx, plan, before, "applied")
+    # The moves are replayed on the fleet that applying leaves, and a refusal undoes it.
+    lease_repair.repair_touched(tx)
+    if cause := next(_why_stale(tx, plan, open_fleet), None):
         raise Conflict(f"The plan is stale: {cause} Plan again.", code="plan_stale")
-    return _start_applying(tx, plan, before, "applied")
+    return plan
 
 
 def pause(tx: Write, plan: Plan) -> Plan:
@@ -144,11 +153,11 @@ def resume(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
 
 
 def cancel(tx: Write, plan: Plan) -> Plan:
-    """Moves that have started are kept. Hosts that the plan disabled are enabled again."""
+    """Moves that have started are kept. Hosts that only the plan has disabled are enabled again."""
     before = _begin(tx, plan, "cancel")
     Study.objects.filter(plan=plan).delete()
     plan.steps.filter(status=PlanStep.Status.PENDING).update(status=PlanStep.Status.SKIPPED)
-    ours = [host for host in _rows(plan.disabled_hosts) if host.disabled_reason == _disabled_reason(plan)]
+    ours = [host for host in _rows(plan.disabled_hosts) if _is_as_left(plan, host)]
     hosts.update_all(tx, [(host, hosts.HostChange(enabled=True)) for host in ours])
     change(tx, plan, PlanStatus.CANCELLED)
     tx.audit("plan", plan, before, _audited(plan), "cancelled")
@@ -195,12 +204,32 @@ def _disabled_reason(plan: Plan) -> str:
     return plan.name.strip()
 
 
+def is_disabled_by_drain(host: Provider) -> bool:
+    """Whether cancelling some drain would enable the host."""
+    under_way = Plan.objects.filter(status__in=UNDER_WAY).only("name", "disabled_hosts")
+    return any(str(host.id) in plan.disabled_hosts and _is_as_left(plan, host) for plan in under_way)
+
+
+def _is_as_left(plan: Plan, host: Provider) -> bool:
+    """Whoever else has disabled the host since has given it another reason."""
+    return host.disabled_by_admin and host.disabled_reason == _disabled_reason(plan)
+
+
+def is_optional(plan: Plan) -> bool:
+    """Whether its guests could as well stay where they are."""
+    return plan.kind != Plan.Kind.DRAIN
+
+
 def units(steps: Iterable[PlanStep]) -> Iterator[list[PlanStep]]:
     """The steps in the batches in which they start."""
     return (list(unit) for _, unit in groupby(steps, lambda step: step.together or step.position))
 
 
-def _why_stale(tx: Write, plan: Plan) -> Iterator[str]:
+def _why_stale(tx: Write, plan: Plan, open_fleet: Snapshot) -> Iterator[str]:
+    foreseen = {each["id"] for each in plan.leases if each["outcome"] == "degraded"} | lease_repair.untried()
+    for lease in impact.of_leases(open_fleet, tx.snapshot):
+        if lease["outcome"] == "degraded" and lease["id"] not in foreseen:
+            yield f"lease {lease['name']} would be degraded."
     steps = list(plan.steps.order_by("position"))
     covered = {str(step.request_id) for step in steps} | {each["id"] for each in plan.blockers}
     if arrived := occupancy.consumers_on(plan.question.get("hosts", ())) - covered:
@@ -210,8 +239,9 @@ def _why_stale(tx: Write, plan: Plan) -> Iterator[str]:
     steps = steps[:MAX_STEPS_REPLAYED]
     rows = Request.objects.select_related(*demands.RELATED, "host").exclude(host=None)
     placed = rows.in_bulk([step.request_id for step in steps])
-    by_id = dict(zip(placed, movability.move_specs(list(placed.values())), strict=True))
-    trial = relocation.altered(Occupancy(tx.snapshot).snapshot, in_service(tx, plan), relocation.disabled)
+    move_specs = (replace(each, optional=is_optional(plan)) for each in movability.move_specs(list(placed.values())))
+    by_id = dict(zip(placed, move_specs, strict=True))
+    trial = Occupancy(tx.snapshot).snapshot
     # A request that has been deleted since only leaves more room.
     for unit in units(step for step in steps if step.request_id in placed):
         for step in unit:

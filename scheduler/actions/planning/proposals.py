@@ -8,10 +8,10 @@ from uuid import UUID
 
 from pydantic import Field
 
-from scheduler.actions.planning import fixes
+from scheduler.actions.planning import fixes, previews
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine import columns
-from scheduler.engine.planning import rebalancing, relocation
+from scheduler.engine.planning import emptying, rebalancing, relocation
 from scheduler.engine.planning.relocation import Guest, Step
 from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.errors import Invalid
@@ -20,6 +20,7 @@ from scheduler.models import Aggregate, Plan, PlanStep, Provider
 from scheduler.models.requests import PENDING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.fleet.impact import LeaseOutcome
 from scheduler.queries.planning import occupancy
 from scheduler.queries.planning.occupancy import Blocker, Occupancy
 from scheduler.queries.planning.plans import Gain
@@ -55,6 +56,7 @@ class Proposal:
     blockers: list[Blocker] = field(default_factory=list)
     gain: Gain | None = None
     seen: str = ""
+    leases: list[LeaseOutcome] = field(default_factory=list)
 
 
 def draft(actor: Actor, data: NewPlan) -> Plan:
@@ -107,9 +109,11 @@ def propose(plan: Plan) -> Resumable[Proposal]:
 
 
 def _drain(host_ids: list[str], made: list[PlanStep]) -> Resumable[Proposal]:
-    seen, fleet = occupancy.digest(host_ids), Occupancy()
+    seen = occupancy.digest(host_ids)
+    closed = yield from stage(previews.with_hosts(snapshots.current(), host_ids, relocation.disabled), 0, 0.1)
+    fleet = Occupancy(closed.snapshot)
     host_ids = [each for each in host_ids if each in fleet.snapshot.topology.slots]
-    occupants = yield from stage(fleet.of(host_ids), 0, 0.2)
+    occupants = yield from stage(fleet.of(host_ids), 0.1, 0.2)
     failures = defaultdict(list)
     for step in made:
         if step.status == PlanStep.Status.FAILED:
@@ -120,10 +124,9 @@ def _drain(host_ids: list[str], made: list[PlanStep]) -> Resumable[Proposal]:
             blockers.append(fleet.blocker(guest, f"Its move failed {MAX_FAILURES} times."))
         else:
             guests.append(_avoiding(guest, failures[guest.id]))
-    closed = relocation.altered(fleet.snapshot, host_ids, relocation.disabled)
-    moved = yield from stage(relocation.relocate(closed, guests), 0.2, 1)
+    moved = yield from stage(emptying.search(fleet.snapshot, guests), 0.2, 1)
     blockers += [fleet.blocker(guest, reason) for guest, reason in moved.stuck]
-    return Proposal(_rows(fleet, moved.steps), blockers, seen=seen)
+    return Proposal(_rows(fleet, moved.steps), blockers, seen=seen, leases=closed.leases)
 
 
 def _avoiding(guest: Guest, host_ids: list[str]) -> Guest:
@@ -162,6 +165,7 @@ def _rows(fleet: Occupancy, steps: Sequence[Step]) -> list[PlanStep]:
             destination=provider(step.destination).name,
             together=UUID(step.together) if step.together else None,
             gain=step.gain and round(step.gain, 4),
+            reason=step.note,
         )
         for step in steps
     ]

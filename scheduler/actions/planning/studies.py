@@ -18,14 +18,13 @@ from django.utils import timezone
 from scheduler import events
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.planning import plans, proposals, what_if
+from scheduler.actions.planning import losses, plans, proposals, what_if
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine.planning.resumable import Resumable
 from scheduler.errors import Conflict, Forbidden, Refusal, Unavailable
 from scheduler.inputs import parse
 from scheduler.models import PlanStatus, Study
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.planning import losses
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

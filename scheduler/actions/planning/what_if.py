@@ -11,11 +11,12 @@ from typing_extensions import TypedDict
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
 from scheduler.actions.fleet.hosts import Inventories
+from scheduler.actions.planning import previews
 from scheduler.actions.scheduling import passes
 from scheduler.engine import columns, records
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Demand
-from scheduler.engine.planning import relocation
+from scheduler.engine.planning import emptying, relocation
 from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.engine.records import BUSY, Delta
 from scheduler.engine.snapshot import Snapshot
@@ -95,6 +96,8 @@ class Comparison(TypedDict):
     homeless_count: int
     homeless: list[Blocker]
     """The first consumers of removed hosts that would have nowhere to go."""
+    leases: list[impact.LeaseOutcome]
+    """Those that the changes would relocate or degrade."""
     impact: impact.Impact | None
     """Of the change of metadata."""
     revision: int
@@ -106,7 +109,8 @@ class Scenario:
     def __init__(self, question: WhatIfQuestion) -> None:
         self.occupancy, self.question = Occupancy(), question
         self.edited = self.occupancy.snapshot.fork()
-        self.edited.apply(Delta(aggregates=dict(map(self._edited_aggregate, question.metadata))))
+        self.growth = Delta(aggregates=dict(map(self._edited_aggregate, question.metadata)))
+        self.edited.apply(self.growth)
         self.grown, new = self.edited.fork(), dict[str, records.Provider | None]()
         for added in question.add_hosts:
             tree = self._template(added)
@@ -115,6 +119,7 @@ class Scenario:
             for _ in range(added.count):
                 new |= _copy(tree, f"new-host-{len(new) + 1}")
         self.grown.apply(Delta(providers=new))
+        self.growth.providers = new
         topology = self.grown.topology
         touched = np.flatnonzero(columns.hosts(topology) & (topology.touched_at > self._version))
         for host in map(topology.at, touched.tolist()):
@@ -163,18 +168,25 @@ class Scenario:
             raise Invalid(f"Flavor {added.flavor} has no amounts.", field="add_requests.flavor")
         return demand
 
+    def _changes(self, fleet: Snapshot) -> Delta:
+        removed = (fleet.topology.provider(each) for each in self.removed if each in fleet.topology.slots)
+        providers = self.growth.providers | {host.id: relocation.down(host) for host in removed}
+        return Delta(providers=providers, aggregates=dict(self.growth.aggregates))
+
     def compare(self) -> Resumable[Comparison]:
         today, waiting = self.occupancy.snapshot, queue.pending_count()
         before = yield from stage(_side(today, waiting, []), 0, 0.1)
         placed_today = yield from stage(self._add_requests(today.fork()), 0.1, 0.3)
-        occupants = yield from stage(self.occupancy.of(self.removed, lost=True), 0.3, 0.35)
-        shrunk = relocation.altered(self.grown, self.removed, relocation.down)
-        moved = yield from stage(relocation.relocate(shrunk, occupants.guests), 0.35, 0.6)
+        changed = yield from stage(previews.with_change(today, self._changes), 0.3, 0.33)
+        fleet = Occupancy(changed.snapshot)
+        occupants = yield from stage(fleet.of(self.removed, lost=True), 0.33, 0.35)
+        evacuated = yield from stage(emptying.search(fleet.snapshot, occupants.guests), 0.35, 0.55)
+        moved = yield from stage(emptying.in_stages(evacuated), 0.55, 0.6)
         future = moved.snapshot.fork()
         admitted = yield from stage(passes.preview(future, MAX_QUEUE), 0.6, 0.7)
         placed = yield from stage(self._add_requests(future), 0.7, 0.9)
         after = yield from stage(_side(future, waiting - len(admitted), self.removed), 0.9, 1)
-        homeless = [self.occupancy.blocker(guest, reason) for guest, reason in moved.stuck]
+        homeless = [fleet.blocker(guest, reason) for guest, reason in moved.stuck]
         homeless += [each for each in occupants.blockers if not each["temporary"]]
         return Comparison(
             before=before,
@@ -188,6 +200,7 @@ class Scenario:
             displaced=len(moved.steps),
             homeless_count=len(homeless),
             homeless=homeless[:MAX_LISTED],
+            leases=changed.leases,
             impact=impact.between(today, self.edited) if self.question.metadata else None,
             revision=today.revision,
         )

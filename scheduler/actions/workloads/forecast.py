@@ -1,4 +1,4 @@
-"""What would become of some equal requests if they were sent now. Stores nothing and takes no lock."""
+"""What would become of some equal requests if they were sent now. They are sent, and rolled back."""
 
 from typing import Annotated
 
@@ -6,6 +6,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from scheduler import redaction
+from scheduler.actions.accounting import ledger
+from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import Admission, NewRequest
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
@@ -14,7 +16,9 @@ from scheduler.engine.decide import Decision, decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.snapshot import Snapshot
-from scheduler.inputs import Amount, Input
+from scheduler.errors import Conflict
+from scheduler.inputs import Amount, Input, parse
+from scheduler.models import Request
 from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands
@@ -24,7 +28,14 @@ from scheduler.redaction import Private, redacted
 class ForecastQuestion(Input):
     request: NewRequest
     count: Annotated[Amount, Field(ge=1, le=MAX_BULK)] = 1
+    """Above 1, a name stands for NAME-1, NAME-2 and so on."""
     atomic: bool = False
+
+    def copies(self) -> list[NewRequest]:
+        if self.count == 1 or not self.request.name:
+            return [self.request] * self.count
+        names = (parse(NewRequest, {"name": f"{self.request.name}-{n}"}).name for n in range(1, self.count + 1))
+        return [self.request.model_copy(update={"name": name}) for name in names]
 
 
 class Forecast(TypedDict):
@@ -40,20 +51,29 @@ class Forecast(TypedDict):
 @redacted
 def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
     snapshot, count = recent_sizes.fork_with_recent_sizes(snapshots.current()), data.count
-    request = Admission(actor, snapshot).new(data.request)
-    demand = demands.demand(request)
+    rows = list(map(Admission(actor, snapshot).new, data.copies()))
+    demand, problem = demands.demand(rows[0]), _quota_problem(actor, rows)
     if data.atomic and count > 1:
         names = [f"number {number}" for number in range(1, count + 1)]
         decision = decide_together(snapshot, [demand] * count, names)[0]
         fitting = count if decision.host else 0
     else:
         decision, fitting = _one_by_one(snapshot.fork(), demand, count)
-    each = quotas.of_request(request)
-    charge = quotas.total(quotas.added({}, each, count))
-    refusal = quotas.refusal(request.project, quotas.added(request.project.use, each, count))
-    problem = refusal.message if refusal else None
+    charge = quotas.total(quotas.added({}, quotas.of_request(rows[0]), count))
     explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
     return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)
+
+
+def _quota_problem(actor: Actor, rows: list[Request]) -> str | None:
+    """Any other refusal is the forecast's too."""
+    try:
+        with ledger.write(actor, dry_run=True) as tx:
+            requests.enqueue(tx, rows)
+    except Conflict as refusal:
+        if refusal.code != "quota_exceeded":
+            raise
+        return refusal.message
+    return None
 
 
 def _one_by_one(trial: Snapshot, demand: Demand, count: int) -> tuple[Decision, int]:

@@ -45,9 +45,7 @@ class NewRequests(Input):
 
 def create(tx: Write, data: NewRequest) -> Request:
     request = _admit(Admission(tx.actor, tx.snapshot, tx.now), data)
-    if _clash([request]) is not None:
-        raise _name_taken(request)
-    _enqueue(tx, [request])
+    enqueue(tx, [request])
     return request
 
 
@@ -60,9 +58,7 @@ def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) 
         except Refusal as refusal:
             raise refusal.within(f"requests.{index}") from None
         requests[-1].batch = batch
-    if (clash := _clash(requests)) is not None:
-        raise _name_taken(requests[clash]).within(f"requests.{clash}")
-    _enqueue(tx, requests)
+    enqueue(tx, requests, listed_under="requests")
     return requests
 
 
@@ -93,7 +89,11 @@ def _name_taken(request: Request) -> Conflict:
     return Conflict(message, code="name_taken", field="name")
 
 
-def _enqueue(tx: Write, requests: Sequence[Request]) -> None:
+def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> None:
+    """For rows that `Admission` has built."""
+    if (clash := _clash(requests)) is not None:
+        refusal = _name_taken(requests[clash])
+        raise refusal.within(f"{listed_under}.{clash}") if listed_under else refusal
     for request in requests:
         statuses.announce(tx, request, events.REQUEST_CREATED)
         request.sequence = request.revision

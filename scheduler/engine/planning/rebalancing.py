@@ -1,12 +1,13 @@
 """Chooses a few moves that even out load, that empty hosts, or that make room for one demand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.engine import columns, moves, trees
+from scheduler.engine import columns, moves
+from scheduler.engine.budget import Budget
 from scheduler.engine.decide import fixed_verdict, layout, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
@@ -31,6 +32,10 @@ class Rebalance:
     steps: list[Step]
     before: float
     after: float
+
+
+def _optional(guests: Sequence[Guest]) -> list[Guest]:
+    return [replace(guest, move_spec=replace(guest.move_spec, optional=True)) for guest in guests]
 
 
 def _serving(snapshot: Snapshot, within: Mask) -> Mask:
@@ -85,7 +90,7 @@ def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableO
         options = []
         for slot in sources:
             guests = [each for each in movable_on(snapshot.topology.at(slot).id) if each.id not in moved]
-            if option := _best_move(snapshot, loads, scope, guests):
+            if option := _best_move(snapshot, loads, scope, _optional(guests)):
                 options.append(option)
             else:
                 fruitless[slot] = True
@@ -101,7 +106,8 @@ def _best_move(
     snapshot: Snapshot, loads: _Loads, scope: Mask, guests: list[Guest]
 ) -> tuple[Snapshot, _Loads, Step] | None:
     options: list[tuple[float, Guest, Mask, NDArray[np.float64]]] = []
-    distinct = [(guest, loads.relief(guest)) for guest in {guest.move_spec.demand: guest for guest in guests}.values()]
+    kinds = {(guest.move_spec.demand, guest.move_spec.listed_hosts): guest for guest in guests}
+    distinct = [(guest, loads.relief(guest)) for guest in kinds.values()]
     for guest, relief in sorted(distinct, key=lambda pair: -pair[1][scope].max()):
         if len(options) < SIZES_COMPARED and (allowed := scope & (relief > 0)).any():
             allowed &= moves.destinations(snapshot, guest.move_spec)
@@ -137,7 +143,7 @@ def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: Movab
             continue
         open_hosts[slot] = False
         trial, made = snapshot, []
-        for guest in sorted(movable_on(host_id), key=lambda guest: guest.size, reverse=True):
+        for guest in sorted(_optional(movable_on(host_id)), key=lambda guest: guest.size, reverse=True):
             if not (one := relocation.move_to_first(trial, guest, relocation.tightest_first(trial, guest, open_hosts))):
                 break
             trial = one[0]
@@ -160,13 +166,13 @@ def ways_to_make_room(snapshot: Snapshot, demand: Demand, movable_on: MovableOn)
         allowed = allowed & columns.any_in_reach(snapshot.topology, largest >= amount)
     room = relocation.copies_that_fit(seen_by(snapshot, demand), demand.specs.query.totals())
     nearest = list(relocation.best_first(snapshot, allowed, np.minimum(room, 1).sum(axis=0)))[:HOSTS_TRIED_FOR_ROOM]
-    ways = (_clear(snapshot, demand, host_id, list(movable_on(host_id))) for host_id in nearest)
+    ways = (_clear(snapshot, demand, host_id, _optional(movable_on(host_id))) for host_id in nearest)
     return sorted(filter(None, ways), key=len)
 
 
 def _clear(snapshot: Snapshot, demand: Demand, host_id: str, guests: list[Guest]) -> list[Step] | None:
     slot, steps = snapshot.topology.slots[host_id], list[Step]()
-    while not (verdict(snapshot, demand).passing[slot] and layout(snapshot, demand, slot, trees.Budget())):
+    while not (verdict(snapshot, demand).passing[slot] and layout(snapshot, demand, slot, Budget())):
         if len(steps) == MAX_MOVES_FOR_ROOM:
             return None
         for guest in _most_helpful(snapshot, demand, slot, guests):
@@ -174,7 +180,7 @@ def _clear(snapshot: Snapshot, demand: Demand, host_id: str, guests: list[Guest]
             moved, [decision] = relocation.carry_out(snapshot, [guest.move_spec])
             if decision.host:
                 snapshot = moved
-                steps.append(Step(guest, decision.host))
+                steps.append(Step(guest, decision.host, note=decision.explanation.get("note")))
                 break
         else:
             return None

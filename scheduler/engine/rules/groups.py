@@ -1,5 +1,6 @@
 """Affinity and anti-affinity. A group's scope cuts the fleet into places: hosts, or the values of a metadata key."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -101,6 +102,13 @@ def strain(snapshot: Snapshot, demand: Demand) -> Counts:
         return np.zeros(snapshot.topology.size, np.int64)
     near = neighbours(snapshot, group)
     return sum(snapshot.members.get(group.id, {}).values()) - near if is_affine(group) else near
+
+
+def total_strain(snapshot: Snapshot, group: Group) -> int:
+    """The pairs of its present members for which a soft group's rule does not hold."""
+    counts = members_by_host(snapshot, group)
+    together = int(counts @ (neighbours(snapshot, group) - 1)) // 2
+    return math.comb(int(counts.sum()), 2) - together if is_affine(group) else together
 
 
 def breach(snapshot: Snapshot, group: Group) -> str | None:

@@ -43,6 +43,7 @@ def _move_spec(request: Request, allocation: Allocation, evacuate: bool) -> Move
         allocation,
         live=request.status != Status.STOPPED,
         evacuate=evacuate,
+        listed_hosts=frozenset(request.candidate_hosts) if request.candidate_hosts else None,
     )
 
 

@@ -21,6 +21,7 @@ from scheduler.queries.scheduling import recent_sizes
 from scheduler.queries.workloads import demands
 
 HOSTS_AT_ONCE = 20
+JUST_ARRIVED = "It arrived just now."
 
 
 class Blocker(TypedDict):
@@ -54,7 +55,7 @@ class Occupancy:
         return self._movable[host_id]
 
     def of(self, host_ids: Sequence[str], *, lost: bool = False) -> Resumable[Occupants]:
-        """With `lost`, every request counts as one to be built anew, whatever would keep it from migrating."""
+        """With `lost` the hosts count as off, and their guests are to be evacuated."""
         found = Occupants()
         for index, some in enumerate(chunked(host_ids, HOSTS_AT_ONCE)):
             more = self._read(some, lost)
@@ -74,7 +75,7 @@ class Occupancy:
             rows = rows.exclude(status=Status.REQUESTED_DELETE) if lost else rows
             requests = list(rows.prefetch_related("host"))
             moving, found = movability.move_specs(requests, evacuate=lost), Occupants(blockers=self._others(host_ids))
-            reasons = [None if lost else movability.why_not(request) for request in requests]
+            reasons = [_why_no_evacuation(each) if lost else movability.why_not(each) for each in requests]
         members: Counter[tuple[str, str]] = Counter()
         for request, move_spec, reason in zip(requests, moving, reasons, strict=True):
             guest, group = Guest(str(request.id), request.name, request.project.name, move_spec), move_spec.demand.group
@@ -83,8 +84,8 @@ class Occupancy:
                 members[group, move_spec.host] += 1
                 known &= members[group, move_spec.host] <= self.snapshot.members.get(group, {}).get(move_spec.host, 0)
             if reason or not known:
-                passing = not reason or is_in_transit(request)
-                found.blockers.append(self.blocker(guest, reason or "It arrived just now.", temporary=passing))
+                passing = not reason or (bool(request.move_id) if lost else is_in_transit(request))
+                found.blockers.append(self.blocker(guest, reason or JUST_ARRIVED, temporary=passing))
             else:
                 found.guests.append(guest)
         return found
@@ -120,6 +121,11 @@ def _requests_of(move_ids: Sequence[UUID]) -> list[tuple[UUID, str]]:
 def called(blocker: Blocker) -> str:
     """A Placement client's consumer has an id and no name."""
     return f"Placement consumer {blocker['id'][:8]}" if blocker["kind"] == Consumer.Kind.EXTERNAL else blocker["name"]
+
+
+def _why_no_evacuation(request: Request) -> str | None:
+    reason = movability.why_not(request, "evacuate")
+    return None if reason == movability.STILL_UP else reason
 
 
 def is_in_transit(request: Request) -> bool:

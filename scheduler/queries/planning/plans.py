@@ -12,6 +12,7 @@ from scheduler.models import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.plans import ENDED, PROPOSED
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters
+from scheduler.queries.fleet.impact import LeaseOutcome
 from scheduler.queries.planning.occupancy import Blocker
 
 OPEN_IN = {
@@ -41,6 +42,7 @@ class StepView(TypedDict):
     """How far this move lowers the plan's measure."""
     status: str
     reason: str | None
+    """Why it failed or was skipped, or else what it gives up, such as the request's candidate hosts."""
     move: UUID | None
 
 
@@ -56,6 +58,8 @@ class PlanView(TypedDict):
     moves: dict[str, int]
     """The `total`, and how many are `pending`, `moving`, `done`, `failed` and `skipped`."""
     blockers: list[Blocker]
+    leases: list[LeaseOutcome]
+    """What applying a drain does to the leases that have slots on its hosts."""
     gain: Gain | None
     max_concurrent: int
     partial: bool
@@ -95,6 +99,7 @@ def describe(actor: Actor, plans: Sequence[Plan]) -> list[PlanView]:
             planning=planning.get(plan.id),
             moves={key: counts[plan.id][key] for key in ("total", *map(str.lower, PlanStep.Status.values))},
             blockers=plan.blockers,
+            leases=plan.leases,
             gain=plan.gain,
             max_concurrent=plan.max_concurrent,
             partial=plan.partial,

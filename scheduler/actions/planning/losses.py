@@ -5,15 +5,18 @@ from collections import defaultdict
 import numpy as np
 from typing_extensions import TypedDict
 
+from scheduler.actions.planning import previews
+from scheduler.actions.planning.previews import ChangedFleet
 from scheduler.engine import columns
-from scheduler.engine.planning import relocation
+from scheduler.engine.planning import emptying, relocation
 from scheduler.engine.planning.resumable import Resumable, stage
 from scheduler.engine.rules import groups
 from scheduler.engine.topology import Topology
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name
 from scheduler.models import Consumer
-from scheduler.queries.planning.occupancy import Blocker, Occupancy
+from scheduler.queries.fleet.impact import LeaseOutcome
+from scheduler.queries.planning.occupancy import JUST_ARRIVED, Blocker, Occupancy
 
 MAX_LISTED_PER_PLACE = 100
 MAX_LISTED = 5000
@@ -31,9 +34,12 @@ class Loss(TypedDict):
     hosts: int
     requests: int
     absorbed: bool
+    """An evacuation would leave no request behind, and no lease would be degraded."""
     homeless_count: int
     homeless: list[Blocker]
-    """The first requests that would have nowhere to go."""
+    """The first requests that an evacuation would leave. A later one could take those that are `temporary`."""
+    leases: list[LeaseOutcome]
+    """The first of those with slots there, the degraded ones first."""
     outside_consumers: int
     """Lost too, but their own services must place them again."""
 
@@ -75,11 +81,11 @@ def study(question: LossQuestion) -> Resumable[Losses]:
         losses.append(
             (yield from stage(_lose(occupancy, place, host_ids), index / len(found), (index + 1) / len(found)))
         )
-    losses.sort(key=lambda loss: (-loss["homeless_count"], loss["place"]))
+    losses.sort(key=lambda loss: (loss["absorbed"], -loss["homeless_count"], loss["place"]))
     room = MAX_LISTED
     for loss in losses:
-        loss["homeless"] = loss["homeless"][:room]
-        room -= len(loss["homeless"])
+        loss["homeless"], loss["leases"] = loss["homeless"][:room], loss["leases"][:room]
+        room = max(room - len(loss["homeless"]) - len(loss["leases"]), 0)
     absorbed = sum(loss["absorbed"] for loss in losses)
     return Losses(
         key=question.key,
@@ -90,17 +96,26 @@ def study(question: LossQuestion) -> Resumable[Losses]:
     )
 
 
-def _lose(occupancy: Occupancy, place: str, host_ids: list[str]) -> Resumable[Loss]:
-    occupants = yield from stage(occupancy.of(host_ids, lost=True), 0, 0.2)
-    # A move never stays on its own host, so for one host the fleet's cached masks can be kept.
-    left = relocation.altered(occupancy.snapshot, host_ids if len(host_ids) > 1 else [], relocation.down)
-    stuck = (yield from stage(relocation.relocate(left, occupants.guests), 0.2, 1)).stuck
+def _lose(today: Occupancy, place: str, host_ids: list[str]) -> Resumable[Loss]:
+    topology, leases_on = today.snapshot.topology, today.snapshot.calendar.leases_on
+    if len(host_ids) > 1 or any(topology.at(slot).id in leases_on for slot in topology.tree(host_ids[0])):
+        changed = yield from stage(previews.with_hosts(today.snapshot, host_ids, relocation.down), 0, 0.1)
+        fleet = Occupancy(changed.snapshot)
+    else:
+        # A move never stays on its own host, so for one host the fleet's cached masks can be kept.
+        changed, fleet = ChangedFleet(today.snapshot, []), today
+    occupants = yield from stage(fleet.of(host_ids, lost=True), 0.1, 0.2)
+    evacuated = yield from stage(emptying.search(fleet.snapshot, occupants.guests), 0.2, 0.9)
+    later = (yield from stage(emptying.in_stages(evacuated), 0.9, 1)).destinations if evacuated.stuck else {}
+    unmovable = [each for each in occupants.blockers if each["kind"] == "request" and each["reason"] != JUST_ARRIVED]
+    homeless = unmovable + [fleet.blocker(guest, why, temporary=guest.id in later) for guest, why in evacuated.stuck]
     return Loss(
         place=place,
         hosts=len(host_ids),
-        requests=len(occupants.guests),
-        absorbed=not stuck,
-        homeless_count=len(stuck),
-        homeless=[occupancy.blocker(guest, reason) for guest, reason in stuck[:MAX_LISTED_PER_PLACE]],
+        requests=len(occupants.guests) + len(unmovable),
+        absorbed=not homeless and not changed.degrades_leases,
+        homeless_count=len(homeless),
+        homeless=sorted(homeless, key=lambda each: each["temporary"])[:MAX_LISTED_PER_PLACE],
+        leases=sorted(changed.leases, key=lambda each: each["outcome"] != "degraded")[:MAX_LISTED_PER_PLACE],
         outside_consumers=sum(each["kind"] == Consumer.Kind.EXTERNAL for each in occupants.blockers),
     )
