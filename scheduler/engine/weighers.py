@@ -129,7 +129,8 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
                 parts[name][packs] = shares
                 parts[name] *= multipliers if isinstance(multipliers, float) else multipliers[slots]
     if (group := snapshot.groups.get(demand.group or "")) and _weigher_of(group) in parts:
-        parts[_weigher_of(group)] -= _soft_rule_penalty(snapshot, demand, group, slots, sum(parts.values()))
+        scores = np.sum(list(parts.values()), axis=0)
+        parts[_weigher_of(group)] -= _soft_rule_penalty(snapshot, demand, group, slots, scores)
     return parts
 
 

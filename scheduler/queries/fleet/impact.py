@@ -136,8 +136,8 @@ def _mismatches(old: Topology, new: Topology, hosts: list[int]) -> list[Mismatch
     for some in chunked(new.at(slot).id for slot in hosts):
         reached |= placed.filter(host_id__in=some).in_bulk()
     # Isolating an image bears on its guests wherever they run.
-    for some in chunked(_existing(Image, _isolated(new) - _isolated(old)).values()):
-        reached |= placed.filter(image_id__in=some).in_bulk()
+    for images in chunked(_existing(Image, _isolated(new) - _isolated(old)).values()):
+        reached |= placed.filter(image_id__in=images).in_bulk()
     found = []
     for request in sorted(reached.values(), key=lambda request: request.sequence):
         if (slot := old.slots.get(str(request.host_id))) is None:
