@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from scheduler.files.values import UNITS
+from scheduler.request_options import BY_NAME as OPTIONS
 
 KINDS = ("hosts", "aggregates", "flavors", "requests")
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
@@ -18,7 +19,7 @@ FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
-    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "lease", "wait", "expires_at"),
+    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "lease", *OPTIONS, "expires_at"),
 }
 GROUPS = {
     "hosts": (*CLASS_GROUPS, "facts"),

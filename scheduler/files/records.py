@@ -20,6 +20,8 @@ from scheduler.files.columns import (
 from scheduler.files.reading import read_table
 from scheduler.files.table import BadFile, Problem, Row, Table, shorten
 from scheduler.files.values import BadValue
+from scheduler.request_options import BY_NAME as OPTIONS
+from scheduler.request_options import Option
 
 _NUMERIC_METADATA = ("_allocation_ratio", "_weight_multiplier")
 _DECIMAL_COMMA = re.compile(r"(-?[0-9]+),([0-9]+)")
@@ -161,6 +163,8 @@ class _Reader:
             raise BadValue(f"{shorten(key)}: {error}") from None
 
     def _value(self, column: Column, cell: object) -> object:
+        if self.kind == "requests" and column.field in OPTIONS:
+            return self._option(OPTIONS[column.field], cell)
         match column.field:
             case "resources":
                 return self._amount(column, cell)
@@ -181,7 +185,7 @@ class _Reader:
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":
                 return self._amount(column, cell)
-            case "enabled" | "opted_in" | "wait" | "public" | "deleted" | "disabled":
+            case "enabled" | "opted_in" | "public" | "deleted" | "disabled":
                 return values.boolean(cell)
             case "kind":
                 return values.keyword(cell)
@@ -192,6 +196,17 @@ class _Reader:
             case "extra_specs":
                 return _with_decimal_point(_COMPARISON_WITH_COMMA, values.text(cell))
         return values.text(cell)
+
+    def _option(self, option: Option, cell: object) -> object:
+        if option.kind is list:
+            return values.names(cell)
+        if values.is_blank(cell):
+            return None
+        if option.kind is int:
+            return values.whole_number(cell, self.decimal_mark)
+        return (
+            values.boolean(cell) if option.kind is bool else (values.keyword if option.choices else values.text)(cell)
+        )
 
     def _amount(self, column: Column, cell: object) -> int:
         unit = values.CLASS_UNITS.get(column.key, "")

@@ -171,3 +171,9 @@ def _number(value: str, decimal_mark: str | None) -> tuple[Decimal, str]:
             if parts := _DIGITS[mark].fullmatch(digits):
                 return Decimal(f"0{re.sub('[^0-9]', '', parts[1])}.{parts[2] or 0}{exponent}"), unit
     raise BadValue(f'"{shorten(value)}" is not a number.')
+
+
+def whole_number(cell: object, decimal_mark: str | None) -> int:
+    """It may be negative, which an amount may not."""
+    sign, digits = (-1, written[1:]) if (written := text(cell)).startswith(("-", "\u2212")) else (1, written)
+    return sign * amount(digits, unit="", bare_unit="", decimal_mark=decimal_mark, round_up=True)

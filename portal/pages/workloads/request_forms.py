@@ -7,7 +7,9 @@ from django import forms
 
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, badges, choices
 from portal.pages.kit.forms import Values
+from portal.pages.workloads import option_fields
 from portal.pages.workloads.boot_fields import BootFields
+from scheduler import request_options
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.db.names import Natural
@@ -64,8 +66,8 @@ class RequestForm(BootFields, SizedForm):
         "expires_at",
         "extra_specs",
         "candidate_hosts",
-        "wait",
         "atomic",
+        *request_options.BY_NAME,
     )
 
     name = forms.CharField(required=False, help_text="Made up if left empty. Several get -1, -2 and so on.")
@@ -89,11 +91,11 @@ class RequestForm(BootFields, SizedForm):
         rows=1,
         help_text="Names, with commas between them. A later move leaves this list only if nothing on it fits.",
     )
-    wait = forms.BooleanField(label="Wait in the queue if nothing fits now", required=False, initial=True)
     atomic = forms.BooleanField(label="Place all of them together, or none until all fit", required=False)
 
     def adapt(self, actor: Actor) -> None:
         super().adapt(actor)
+        self.fields |= option_fields.fields()
         self.offer("project", projects := choices.writable_projects(actor))
         self.offer("image", [("", "None"), *choices.names(images.visible(actor))])
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
@@ -147,7 +149,7 @@ class RequestForm(BootFields, SizedForm):
 
 
 class RequestEditForm(PageForm):
-    advanced = ("resources",)
+    advanced = ("resources", *(each.name for each in request_options.ALL if not each.editable_once_placed))
 
     name = forms.CharField()
     group = _optional()
@@ -165,6 +167,7 @@ class RequestEditForm(PageForm):
     def adapt(self, actor: Actor) -> None:
         own = groups.visible(actor).filter(project__name=self.initial["project"])
         self.offer("group", [("", "None"), *choices.names(own)])
+        self.fields |= option_fields.fields(placed=self.initial["status"] not in PENDING)
         if self.initial["status"] not in PENDING:
             del self.fields["flavor"], self.fields["zone"], self.fields["resources"]
             return

@@ -33,8 +33,9 @@ from portal.pages.kit import (
 from portal.pages.kit.editors import import_buttons
 from portal.pages.kit.forms import Values
 from portal.pages.moves import new_move
-from portal.pages.workloads import guests, new_request
+from portal.pages.workloads import guests, new_request, option_fields
 from portal.pages.workloads.request_forms import ForceForm, ReportForm, RequestEditForm
+from scheduler import request_options
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import reports
 from scheduler.actions.workloads import requests as actions
@@ -76,6 +77,7 @@ LISTING = Listing(
         Filter("project", "Project", choices.project_names),
         Filter("flavor", "Flavor", choices.flavor_names),
         Filter("kind", "Kind", Request.Kind.choices),
+        *(Filter(each.name, each.label) for each in request_options.ALL if each.kind is list),
         Filter("host", "Host", suggest="host", who=fleet_viewers),
     ],
     bulk=[Bulk("Delete", _delete_all, "Deleting {}.", ForceForm, DELETING, danger=True, who=members)],
@@ -135,6 +137,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "live": f"request/{id} {HOST_STATES}",
         "item": item,
         "row": row,
+        "options": option_fields.facts(item),
         "guest": guests.panel(actor, row),
         "explanation": explanation,
         "timeline": [

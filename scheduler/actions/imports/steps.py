@@ -6,6 +6,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from scheduler import request_options
 from scheduler.errors import Refusal
 from scheduler.files import BadFile, ParsedFile, Problem, Record, limits
 from scheduler.files.columns import header_for
@@ -13,7 +14,13 @@ from scheduler.files.values import normalized
 from scheduler.queries.imports.exports import INVENTORY_DEFAULTS, Fields
 
 # These always have a value, so an empty cell leaves them as they are.
-_NEVER_EMPTY = {"kind", "enabled", "opted_in", "wait", "project"}
+_NEVER_EMPTY = {
+    "kind",
+    "enabled",
+    "opted_in",
+    "project",
+    *(each.name for each in request_options.ALL if each.default is not None),
+}
 _INVENTORY_PATH = re.compile(r"inventory\.([^.]+)(?:\.(\w+))?")
 
 

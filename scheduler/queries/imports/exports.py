@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from scheduler import request_options
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.engine import records
@@ -26,7 +27,7 @@ _RARE_FIELDS = {
     "opted_in": False,
     "image": None,
     "lease": None,
-    "wait": True,
+    **{option.name: option.default for option in request_options.ALL},
     "expires_at": None,
 }
 
@@ -86,7 +87,7 @@ def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
             "group": row.group.name if row.group else None,
             "image": row.image.name if row.image else None,
             "lease": row.lease.name if row.lease else None,
-            "wait": row.wait,
+            **request_options.values_of(row),
             "expires_at": row.expires_at.isoformat() if row.expires_at else None,
             "resources": _given(row.own_resources),
             "extra_specs": _given(row.extra_specs),
