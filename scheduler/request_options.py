@@ -7,7 +7,9 @@ and the queue's shapes all come from a line here. A new one needs only a migrati
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
+
+from scheduler.inputs import Name
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,14 @@ class Option:
     default: Any = None
 
 
+Tags = Annotated[list[Name], Field(max_length=50), AfterValidator(lambda tags: list(dict.fromkeys(tags)))]
+
+
 class RequestOptions:
     wait: Annotated[bool, Option("Wait in the queue if nothing fits now")] = True
+    tags: Annotated[
+        Tags, Option("Tags", "Your own labels, to filter by.", affects_placement=False, editable_once_placed=True)
+    ] = []
 
 
 def _bare(hint: Any) -> Any:
