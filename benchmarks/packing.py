@@ -8,13 +8,14 @@ tasks that have arrived so far.
 
 import argparse
 import csv
+import itertools
 import math
 import random
 import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scheduler.engine import columns, size_mix, specs
 from scheduler.engine.decide import decide, take
@@ -25,6 +26,7 @@ from tests.parts import shared_data
 
 GPU = "CUSTOM_GPU_MILLI"
 DEMAND = 1.3
+PART_OF_A_GPU, SEVERAL_GPUS = range(1, 1000), range(2000, 8001)
 POLICIES = {
     "best-fit": {"placement_policy": "pack", "fragmentation_weight_multiplier": "0"},
     "pack": {"placement_policy": "pack"},
@@ -58,6 +60,29 @@ def openb(name: str) -> Workload:
     return Workload(hosts, [task(size(p), int(p["num_gpu"]), int(p["gpu_milli"]), p["gpu_spec"]) for p in pods], GPU)
 
 
+def gpu_wanted(demand: Demand) -> int:
+    return demand.specs.query.totals().get(GPU, 0)
+
+
+def without_gpu(share: float, rng: random.Random) -> Workload:
+    """`default`, with its tasks that want no GPU drawn anew until they are this share of all tasks."""
+    workload = openb("default")
+    plain = [each for each in workload.tasks if not gpu_wanted(each)]
+    others = [each for each in workload.tasks if gpu_wanted(each)]
+    return replace(workload, tasks=others + rng.choices(plain, k=round(len(others) * share / (1 - share))))
+
+
+def with_gpu_share(share: float, amounts: range, rng: random.Random) -> Workload:
+    """`default`, with its GPU tasks drawn anew so that those that want such amounts make this share of GPU demand."""
+    workload = openb("default")
+    plain = [each for each in workload.tasks if not gpu_wanted(each)]
+    others = [each for each in workload.tasks if gpu_wanted(each)]
+    chosen = [gpu_wanted(each) in amounts for each in others]
+    present = sum(map(gpu_wanted, itertools.compress(others, chosen))) / sum(map(gpu_wanted, others))
+    weights = [share / present if is_chosen else (1 - share) / (1 - present) for is_chosen in chosen]
+    return replace(workload, tasks=plain + rng.choices(others, weights, k=len(others)))
+
+
 def machines(rng: random.Random) -> Workload:
     """Generated: VMs of three memory-to-CPU ratios on hosts of three."""
     models = [{"VCPU": cpus, "MEMORY_MB": gb * 1024} for cpus, gb in [(96, 256), (64, 256), (64, 512)]]
@@ -79,6 +104,12 @@ def slices(rng: random.Random) -> Workload:
 WORKLOADS: dict[str, Callable[[random.Random], Workload]] = {
     "default": lambda rng: openb("default"),
     "gpuspec33": lambda rng: openb("gpuspec33"),
+    "cpu050": lambda rng: without_gpu(0.05, rng),
+    "cpu200": lambda rng: without_gpu(0.2, rng),
+    "cpu250": lambda rng: without_gpu(0.25, rng),
+    "gpushare60": lambda rng: with_gpu_share(0.6, PART_OF_A_GPU, rng),
+    "gpushare100": lambda rng: with_gpu_share(1, PART_OF_A_GPU, rng),
+    "multigpu40": lambda rng: with_gpu_share(0.4, SEVERAL_GPUS, rng),
     "machines": machines,
     "slices": slices,
 }
@@ -96,16 +127,26 @@ def fleet(workload: Workload, policy: str) -> Snapshot:
     return snapshot
 
 
-def allocated_share(workload: Workload, policy: str, rng: random.Random) -> float:
+def arrivals(workload: Workload, capacity: int, rng: random.Random) -> list[Demand]:
+    """The tasks in random order, with some added or left out so that they want 130% of the capacity."""
+
     def wants(demand: Demand) -> int:
         return demand.specs.query.totals().get(workload.measured, 0)
 
-    snapshot, tasks = fleet(workload, policy), list(workload.tasks)
-    capacity, wanted = int(columns.capacity(snapshot.topology, workload.measured).sum()), sum(map(wants, tasks))
+    tasks, wanted = list(workload.tasks), sum(map(wants, workload.tasks))
+    while wanted > DEMAND * capacity:
+        wanted -= wants(tasks.pop(rng.randrange(len(tasks))))
     while wanted < DEMAND * capacity:
         tasks.append(rng.choice(workload.tasks))
         wanted += wants(tasks[-1])
     rng.shuffle(tasks)
+    return tasks
+
+
+def allocated_share(workload: Workload, policy: str, rng: random.Random) -> float:
+    snapshot = fleet(workload, policy)
+    capacity = int(columns.capacity(snapshot.topology, workload.measured).sum())
+    tasks = arrivals(workload, capacity, rng)
     renew_at = 1
     for arrived, demand in enumerate(tasks, 1):
         if arrived >= renew_at:
@@ -127,7 +168,7 @@ def main() -> None:
             started, sources = time.process_time(), [random.Random(seed) for seed in range(options.seeds)]
             shares = [allocated_share(WORKLOADS[name](rng), policy, rng) for rng in sources]
             each, seconds = " ".join(f"{share:.2f}" for share in shares), (time.process_time() - started) / len(shares)
-            print(f"{name:10} {policy:9} {statistics.mean(shares):.2f}%  ({each}; {seconds:.0f} s a run)", flush=True)
+            print(f"{name:11} {policy:9} {statistics.mean(shares):.2f}%  ({each}; {seconds:.0f} s a run)", flush=True)
 
 
 if __name__ == "__main__":
