@@ -3,14 +3,18 @@
 A host's free room is worth what a request drawn from the mix could use of it. That is the mean of two measures: all
 the room in pieces large enough for the request, if it fits at all, and the room that as many copies as fit would
 fill. The first is that of fragmentation gradient descent (Weng et al., USENIX ATC 2023). The second also sees
-remainders that come only later. Classes are priced by how soon the mix would exhaust them.
+remainders that come only later. Neither sees which sizes complete each other on a shared device, so the worth of its
+gaps in a best cutting plan is added. Classes are priced by how soon the mix would exhaust them, and devices higher.
 """
+
+from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scheduler.engine import columns
+from scheduler.engine import columns, cutting_stock
 from scheduler.engine.demand import Demand
+from scheduler.engine.metadata import RATIOS
 from scheduler.engine.rules import FIXED_RULES
 from scheduler.engine.size_mix import MIN_REQUESTS, SizeMix
 from scheduler.engine.snapshot import Snapshot
@@ -25,6 +29,12 @@ MAX_DEVICES = 32
 """Of one class on one host. Those past it are left out of the score, not out of placement."""
 SCARCITY_POWER = 16
 """Steep: room in a class that will never run out is worth next to nothing."""
+DEVICE_PREMIUM = 20
+"""A host with devices is there for them. Its CPU and memory count mostly through the devices that they keep usable."""
+SURPLUS_POWER = 8
+"""The premium fades for devices that will outlast CPU or memory, and is gone if a third will be left over."""
+CUTTING_WEIGHT = 8
+"""A piece cut from the wrong gap is a sure loss, where the other measures estimate one."""
 MAX_REMEMBERED = 200_000
 HOSTS_AT_ONCE = 1024
 
@@ -72,6 +82,28 @@ def _open_to(topology: Topology, demand: Demand) -> Mask:
     return topology.memo(("open_to", demand), compute)
 
 
+def _worth_of_stock(pressure: dict[str, float]) -> dict[str, float]:
+    """What all of each class is worth, from the share of it that the mix wants."""
+    on_basics = max((each for name, each in pressure.items() if name in RATIOS), default=0)
+    on_devices = max((each for name, each in pressure.items() if name not in RATIOS), default=0)
+    premium = DEVICE_PREMIUM * (on_devices / max(on_basics, on_devices)) ** SURPLUS_POWER if on_devices else 0
+    worth = {}
+    for name, each in pressure.items():
+        scale, highest = (1, on_basics) if name in RATIOS else (premium, on_devices)
+        worth[name] = scale * (each / highest) ** SCARCITY_POWER
+    return worth
+
+
+def _gap_worth(topology: Topology, mix: SizeMix, resource_class: str) -> cutting_stock.GapWorth | None:
+    if resource_class in RATIOS:
+        return None
+    wanted: Counter[int] = Counter()
+    for shape, count in mix.counts.items():
+        for size in _pieces(shape, resource_class):
+            wanted[size] += count
+    return cutting_stock.gap_worth(wanted, columns.capacity(topology, resource_class))
+
+
 def _digest(rows: Counts) -> Counts:
     """One number for each row. A clash could only spoil a score."""
     return rows @ np.cumprod(np.full(rows.shape[1], 0x2545F4914F6CDD1D, np.int64))
@@ -90,6 +122,7 @@ class _WasteEstimator:
             return
         sizes = np.array([sum(price * each.get(name, 0) for name, price in prices.items()) for each in totals])
         self.typical_size = float(sizes @ counts / counts.sum())
+        self.gap_worths = [_gap_worth(topology, mix, name) for name in self.classes]
         weights = _thinned(counts, sizes)
         kept = np.flatnonzero(weights)
         shapes = [shapes[index] for index in kept]
@@ -116,7 +149,8 @@ class _WasteEstimator:
                 stock[name] = float(capacity.sum(dtype=np.float64))
         pressure = {name: wanted[name] / amount for name, amount in stock.items()}
         scarcest = sorted(pressure, key=lambda name: -pressure[name])[:MAX_CLASSES]
-        return {name: (pressure[name] / pressure[scarcest[0]]) ** SCARCITY_POWER / stock[name] for name in scarcest}
+        worth = _worth_of_stock({name: pressure[name] for name in scarcest})
+        return {name: worth[name] / stock[name] for name in scarcest}
 
     @staticmethod
     def _needs(shapes: list[Demand], resource_class: str) -> tuple[Values, Slots, Values]:
@@ -165,7 +199,11 @@ class _WasteEstimator:
             wanted = sizes[which] > 0
             copies = np.minimum(copies, np.where(wanted, np.floor(pieces.sum(axis=1)[:, which] / count), np.inf))
             usable += (table[:, :, None] * (pieces > 0)).sum(axis=1)[:, which] * (wanted * price)
-        return ((usable * (copies > 0) + copies * self.sizes) * self.weights).sum(axis=1) / 2
+        worth: Values = ((usable * (copies > 0) + copies * self.sizes) * self.weights).sum(axis=1) / 2
+        for table, gap_worth, price in zip(free, self.gap_worths, self.prices, strict=True):
+            if gap_worth:
+                worth += CUTTING_WEIGHT * price * gap_worth.of(table).sum(axis=1)
+        return worth
 
 
 def _after(free: Counts, pieces: list[int]) -> Counts:
