@@ -25,8 +25,11 @@ def test_a_generated_client_lists_creates_edits_imports_and_reads_errors(generat
     (tmp_path / "config.yaml").write_text("post_hooks: []")
     options = ["--path=schema.json", "--config=config.yaml", "--meta=none", "--output-path=moorage_client"]
     run = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "env": embedded.env}
-    made = subprocess.run([generator / "bin/openapi-python-client", "generate", "--fail-on-warning", *options], **run)
+    made = subprocess.run([generator / "bin/openapi-python-client", "generate", *options], **run)
     assert made.returncode == 0, made.stdout
+    # It warns of each type of file but application/octet-stream.
+    assert made.stdout.count("WARNING") == made.stdout.count("Unsupported content type"), made.stdout
+    assert "Unable to" not in made.stdout, made.stdout
 
     script = (HERE / "use_generated_client.py").read_text()
     used = subprocess.run([generator / "bin/python", "-c", script, embedded.url, embedded.token], **run)

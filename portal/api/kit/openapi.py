@@ -75,13 +75,10 @@ class Operations(AutoSchema):
 
     def _content(self, type: Any, mode: JsonSchemaMode) -> dict[str, Any]:
         if type is File:
-            # An import goes by the content, whatever its type. Client generators know files by this type alone.
-            media = ["application/octet-stream"]
-            if mode == "serialization":
-                media += (each.partition(";")[0] for each in CONTENT_TYPES.values())
-            return {
-                each: {"schema": {} if "json" in each else {"type": "string", "format": "binary"}} for each in media
-            }
+            # Client generators know files by the first of these types alone. An import goes by the content.
+            media = ["application/octet-stream", *(each.partition(";")[0] for each in CONTENT_TYPES.values())]
+            content = {each: {"schema": {"type": "string", "format": "binary"}} for each in media}
+            return content | {"application/json": {"schema": {}}} if mode == "serialization" else content
         return {"application/json": {"schema": self._schema(type, mode)}}
 
     def _responses(self, shape: Shape | None) -> dict[str, Any]:
