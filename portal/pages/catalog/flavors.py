@@ -41,7 +41,7 @@ SPEC_HELP = {
     "trait:": "With a trait's name after the colon. Takes 'required' or 'forbidden'.",
     "resources:": "With a resource class after the colon: sets its amount. 0 removes it.",
     specs.GROUP_POLICY: "'isolate' puts each suffixed group of resources on its own provider. The default is 'none'.",
-    "hw:": "Passed to the host, with no effect on placement.",
+    "hw:": "Passed to the host. A few also ask for what they do in Nova, as hw:cpu_policy=dedicated asks for PCPU.",
 }
 OPERATORS = "A value must match exactly, or start with an operator and a space: >= 8, s!= old, <or> a <or> b."
 EMPTY_SIZE = dict.fromkeys(badges.COMMON_CLASSES, "")
