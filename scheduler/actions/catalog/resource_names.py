@@ -14,7 +14,7 @@ CUSTOM = "CUSTOM_"
 STANDARD_TRAITS = frozenset(os_traits.get_traits())
 STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
 # Nova turns these into claims. Parsing lets them pass, so that rows stored with one still load.
-_DEVICE_SPECS = frozenset(["pci_passthrough:alias", "accel:device_profile", "hw:pmem"])
+_DEVICE_SPECS = frozenset(["pci_passthrough:alias", "accel:device_profile"])
 
 
 def in_order(names: Collection[str]) -> list[str]:
