@@ -34,7 +34,7 @@ class MoveSpec:
     planned_hosts: frozenset[str] | None = None
     """Set by a search that has weighed this move together with others."""
     optional: bool = False
-    """The guest could as well stay, so the move may not worsen a soft rule."""
+    """The guest could as well stay, so the move may not worsen a soft rule or leave a lease's whole hosts."""
 
 
 def decide_move(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
@@ -76,6 +76,10 @@ def _narrowing(apart: Snapshot, demand: Demand, move_spec: MoveSpec) -> Iterator
         slots, budget = np.flatnonzero(verdict(apart, demand, [on_list]).passing).tolist(), Budget()
         if binding or budget.attempt(lambda: any(layout(apart, demand, slot, budget) for slot in slots)):
             yield on_list
+    if move_spec.optional and (booking := apart.calendar.bookings.get(demand.lease or "")) and booking.whole:
+        # Elsewhere it would count against its project's quota a second time.
+        leased = columns.among(topology, frozenset(slot.host for slot in booking.slots))
+        yield Check("lease", leased, f"not reserved by lease {booking.name}")
     if move_spec.optional and demand.group:
         yield Check("soft_group", ~worsening(apart, move_spec), "worse for the soft rule of its group")
 

@@ -1,6 +1,8 @@
 """What a dry run, a review and an import's preview say that a change does to the rest of the fleet."""
 
 import io
+import json
+from uuid import UUID
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -106,11 +108,30 @@ def test_deleting_or_disabling_a_host_shows_what_becomes_of_its_leases(admin, as
     assert not warned.saved and "would be relocated, and then be on c" in warned.text
 
 
-def test_an_import_shows_its_impact(admin, as_admin, tenant, tmp_path):
+def test_an_import_shows_its_impact(admin, as_admin, tenant, tmp_path, monkeypatch):
     assert admin.post(f"import/hosts/{DRY}", LOW_RATIO, 200)["impact"]["over_capacity"] == ["a"]
     assert "impact" not in tenant.post(f"import/requests/{DRY}", b"name,vcpus\nr,1\n", 200)
     page = as_admin.post("/import/", {"kind": "hosts", "file": SimpleUploadedFile("hosts.csv", LOW_RATIO)})
     assert "Over capacity afterwards: a" in page.text
     (path := tmp_path / "hosts.csv").write_bytes(LOW_RATIO)
+    monkeypatch.setattr("portal.management.base.MoorageCommand.prepare_database", lambda self: None)
     call_command("import", "hosts", str(path), "--dry-run", stdout=(out := io.StringIO()), stderr=out)
     assert "Over capacity afterwards: a." in out.getvalue()
+
+
+def test_an_ironic_import_that_degrades_a_lease_asks_first(admin, as_admin):
+    def listing(**fields):
+        node = {"uuid": str(UUID(int=1)), "name": "m", "provision_state": "available", "resource_class": "gold"}
+        return json.dumps([node | fields]).encode()
+
+    admin.post("import/ironic/", listing(), 200)
+    size = {"kind": "baremetal", "resources": {"CUSTOM_GOLD": 1}}
+    admin.post("leases/", {"name": "metal", "start": at(10), "end": at(12), **size})
+    broken = listing(maintenance=True)
+    assert [each["outcome"] for each in admin.post(f"import/ironic/{DRY}", broken, 200)["impact"]["leases"]] == [
+        "degraded"
+    ]
+    warned = as_admin.get("/machines/import/").submit(file=SimpleUploadedFile("nodes.json", broken))
+    assert not warned.saved and "Lease metal (admin) would be degraded" in warned.text
+    assert warned.submit(file=SimpleUploadedFile("nodes.json", broken)).saved
+    assert admin.get("leases/metal/")["degraded"]

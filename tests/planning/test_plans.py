@@ -7,6 +7,7 @@ from portal.api.planning import plans as routes
 from scheduler.actions.accounting import claims, ledger
 from scheduler.actors import SCHEDULER
 from scheduler.models import Consumer
+from tests.leases.clock import Clock, at
 from tests.parts import eventually, stop
 
 
@@ -188,3 +189,13 @@ def test_emptying_hosts_spends_moves_only_where_it_frees_one(admin, hosts, put, 
 )
 def test_a_bad_plan_names_its_field(admin, hosts, body, field):
     assert list(admin.post("plans/", body, 400)["errors"]) == [field]
+
+
+def test_a_rebalance_leaves_guests_on_the_whole_hosts_of_their_lease(admin, put):
+    admin.host("a", 8)
+    with Clock():
+        admin.post("leases/", {"name": "all-of-a", "start": at(8), "end": at(20), "whole_hosts": True})
+        put({"lease": "all-of-a"}, a=[3, 3])
+        admin.host("b", 8)
+        assert admin.get("hosts/a/")["used"]["VCPU"] == 6
+        assert admin.post("plans/", {"kind": "rebalance"})["moves"]["total"] == 0

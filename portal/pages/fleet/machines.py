@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.urls import path
 from django.utils.html import format_html
 
+from portal.pages.fleet import impact
 from portal.pages.kit import (
     Bulk,
     Button,
@@ -115,7 +116,9 @@ LISTING = Listing(
         Filter("aggregate", "Aggregate", suggest="aggregate"),
     ],
     bulk=[
-        Bulk("Start maintenance", _maintenance(True), "Took {} out of the pool.", MaintenanceForm),
+        Bulk(
+            "Start maintenance", _maintenance(True), "Took {} out of the pool.", MaintenanceForm, warning=impact.warning
+        ),
         Bulk("End maintenance", _maintenance(False), "Ended maintenance on {}."),
         Bulk("Wipe", _wipe_all, "Asked for a wipe of {}.", question=WIPING, danger=True),
     ],
@@ -194,12 +197,21 @@ def machine_clean(request: PageRequest, id: UUID) -> HttpResponse:
 @page(admins)
 def machine_import(request: PageRequest) -> HttpResponse:
     def save(tx: Write, values: Values) -> Done:
+        values["file"].seek(0)  # A warning saves twice: once to find it, and once to show it.
         listing = ironic.read(values["file"].read(limits.MAX_BYTES + 1))
         result = ironic.sync(tx, listing, prune=values["prune"], complete=values["complete"])
         summary = " ".join([ironic.summary(result), *result["notes"][:5]])
         return Done(summary, unchanged=summary)
 
-    return form_view(request, NodesForm, title="Import from Ironic", submit="Import", save=save, back=url("machines"))
+    return form_view(
+        request,
+        NodesForm,
+        title="Import from Ironic",
+        submit="Import",
+        warning=impact.warning,
+        save=save,
+        back=url("machines"),
+    )
 
 
 routes = [
