@@ -44,7 +44,9 @@ def teach_sqlite(connection: Any, **signal: Any) -> None:
 
 def search(rows: QuerySet, column: str, text: str) -> QuerySet:
     """Ignores case. SQLite, and PostgreSQL in the C locale, do that for ASCII alone, so other letters are spelt out."""
-    if text.isascii() or len(text) > LONGEST_NAME:
+    if len(text) > LONGEST_NAME:
+        return rows.none()  # SQLite fails on a very long pattern.
+    if text.isascii():
         return rows.filter(**{f"{column}__icontains": text})
     return rows.filter(**{f"{column}__regex": "".join(map(_any_case, unicodedata.normalize("NFC", text)))})
 

@@ -140,3 +140,8 @@ def test_every_edit_is_in_the_audit_log_with_before_and_after(admin):
         ("admin", "deleted"),
     ]
     assert (edited["before"]["enabled"], edited["after"]["disabled_reason"]) == (True, "fan")
+
+
+def test_a_search_longer_than_any_name_finds_nothing(admin):
+    admin.host("x" * 255)
+    assert [len(admin.all(f"hosts/?q={'x' * length}")) for length in (255, 70_000)] == [1, 0]
