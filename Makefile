@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # Packages are compiled as they are first imported, and the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test quick lint
+.PHONY: run test quick soak lint
 
 run: $(VENV)/installed
 	$(BIN)/moorage up --demo $(ARGS)
@@ -17,6 +17,17 @@ test: $(VENV)/installed-libvirt lint
 
 quick: $(VENV)/installed
 	$(PYTEST) --quick -q -rfE $(ARGS)
+
+# The generated tests, for SCALE times as long and on a fresh seed.
+SCALE ?= 10
+ifndef SEED
+soak: SEED := $(shell od -An -N3 -tu4 /dev/urandom | tr -d ' ')
+endif
+soak: export MOORAGE_TEST_SEED = $(SEED)
+soak: export MOORAGE_TEST_SCALE = $(SCALE)
+soak: $(VENV)/installed
+	@echo "Seed $(SEED). To replay: make soak SEED=$(SEED) SCALE=$(SCALE)"
+	$(PYTEST) -m "soak or hypothesis" $(ARGS) || { echo "To replay: make soak SEED=$(SEED) SCALE=$(SCALE)"; exit 1; }
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 import pytest
 from django.conf import settings
-from hypothesis import HealthCheck
+from hypothesis import HealthCheck, core
 from hypothesis import settings as hypothesis_settings
 from hypothesis.internal.conjecture import providers
 
@@ -8,9 +8,10 @@ from tests import parts
 from tests.clients import Api
 from tests.installation import Installation
 from tests.pages.visitor import Visitor
+from tests.seeds import SEED
 
 hypothesis_settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=not SEED, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
 # Hypothesis also draws on the constants of whichever of our modules are loaded, so that one seed would give other
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     parts.servers_allowed = not config.getoption("quick")
+    core.global_force_seed = SEED or core.global_force_seed
 
 
 def pytest_runtest_setup(item):

@@ -8,7 +8,7 @@ from scheduler.engine import moves as engine
 from scheduler.models import Consumer, Request
 from scheduler.queries.accounting import invariants, snapshots
 from scheduler.queries.moves import movability
-from tests.accounting.machine import contents
+from tests.accounting.model.checks import contents
 from tests.moves.calls import cpus, read, report, start, step
 
 
