@@ -1,11 +1,16 @@
-"""Schemathesis against the schema, and generated tables against the importers. Each call is undone.
+"""Generated calls to every route, and generated tables for the importers. Each call is undone.
 
-MOORAGE_TEST_EXAMPLES sets how many calls of each kind a route gets. MOORAGE_TEST_DATABASE=postgresql is stricter.
+Schemathesis makes whole calls from the schema, few of which get past validation. `variations.py` changes a field or two
+of a call that works, and so reaches the actions. MOORAGE_TEST_DATABASE=postgresql is stricter.
 """
 
-import os
+import json
+import random
+import re
+from collections import Counter
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from functools import cache
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 import requests
@@ -21,9 +26,13 @@ from schemathesis import GenerationMode
 from scheduler.files import FORMATS, KINDS, write_table
 from scheduler.files.columns import FIELDS
 from scheduler.queries.accounting import invariants, snapshots
-from tests.access.world import build
+from tests.access import table
+from tests.access.world import PASSWORD, build
+from tests.api.variations import Variations
+from tests.seeds import SCALE, SEED
 
-EXAMPLES = int(os.environ.get("MOORAGE_TEST_EXAMPLES", "2"))
+pytestmark = [pytest.mark.soak, pytest.mark.timeout(600 * SCALE)]
+WHOLE_CALLS_PER_ROUTE, CALLS_PER_FIELD, TABLES_PER_KIND = 3 * SCALE, 10 * SCALE, 40 * SCALE
 
 
 @pytest.fixture
@@ -31,6 +40,7 @@ def world(admin, schedule):
     if connection.vendor == "postgresql":
         # The test is one long transaction, which idles while input is generated.
         connection.cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    admin.patch("users/admin/", {"password": PASSWORD})
     return build(admin, schedule)
 
 
@@ -51,27 +61,86 @@ def _send(case, token):
     return client.generic(call.method, f"{url.path}?{url.query}", call.body or b"", kind, headers=dict(call.headers))
 
 
-def _fault(document, case, response):
+@cache
+def _document():
+    return Client().get("/api/v1/schema/").json()
+
+
+def _fault(method, route, response):
     if response.status_code >= 500:
-        return repr(response.exc_info and response.exc_info[1])
-    documented = document["paths"][case.path][case.method.lower()]["responses"]
+        return repr(response.exc_info[1] if response.exc_info else response.content)
+    documented = _document()["paths"][route][method.lower()]["responses"]
     described = documented.get(str(response.status_code)) or documented.get(f"{response.status_code // 100}XX")
     if described is None:
         return f"the status {response.status_code} is not in the schema"
-    if response.content and "export" not in case.path:
-        schema = described["content"][response["Content-Type"]]["schema"] | {"components": document["components"]}
+    if response.content and "export" not in route:
+        schema = described["content"][response["Content-Type"]]["schema"] | {"components": _document()["components"]}
         return next((error.message[:200] for error in Draft202012Validator(schema).iter_errors(response.json())), None)
     return None
 
 
+def _working_calls(world):
+    """The access table has one for each route: its method, its route in the schema, path, body and callers."""
+    routes = sorted(_document()["paths"], key=lambda route: route.count("{"))
+    seen = set()
+    for line, entry in table.REST.items():
+        (method, path), (callers, body) = line.split(), entry if isinstance(entry, tuple) else (entry, None)
+        path = "/api/v1/" + path.format(**world.ids)
+        route = next(
+            (each for each in routes if re.fullmatch(re.sub(r"{\w+}", "[^/]+", each), urlsplit(path).path)), None
+        )
+        if route and (method, urlsplit(path).path) not in seen:
+            seen.add((method, urlsplit(path).path))
+            yield method, route, path, body, [role for role in ("admin", "member", "agent") if role in callers]
+
+
+@pytest.mark.slow
+def test_a_working_call_with_a_field_changed_is_carried_out_or_refused_whole(world, schedule, caplog):
+    faults, statuses, revision = {}, Counter(), snapshots.head().revision
+
+    def try_call(method, route, url, body, role, thoroughly):
+        client = Client(raise_request_exception=False, headers={"Authorization": f"Bearer {world.tokens[role]}"})
+        content = "" if body is None else json.dumps(body)
+        response = client.generic(method, url, content, "application/json")
+        changed = snapshots.head().revision != revision
+        statuses["written" if changed else response.status_code] += 1
+        if fault := _fault(method, route, response):
+            return fault
+        if changed and (response.status_code >= 400 or method == "GET" or "dry_run=true" in url):
+            return "it changed something"
+        if leaked := role == "member" and world.leaks(role, response.content.decode(errors="replace"), url + content):
+            return f"it shows a tenant {leaked}"
+        if changed and thoroughly:
+            # What was accepted must not break the scheduler, the audit or a list.
+            caplog.clear()
+            schedule()
+            client.get("/".join(url.split("/")[:4]) + "/")
+            return next((record.message for record in caplog.records if record.levelname == "ERROR"), None)
+        return None
+
+    for method, route, path, working, callers in _working_calls(world):
+        # A route has its own sequence, so that a new route changes no other's calls.
+        chance = random.Random(f"{SEED} {method} {route}")
+        variations = Variations(_document(), _document()["paths"][route][method.lower()], world, chance)
+        for query, body in variations.of(working, CALLS_PER_FIELD):
+            url = f"{path}{'&' if '?' in path else '?'}{urlencode(query, doseq=True, errors='surrogatepass')}"
+            role = chance.choice([*callers[:1] * 2, *callers] or ["agent"])
+            with undone():
+                if fault := try_call(method, route, url, body, role, thoroughly=chance.random() < 0.15):
+                    faults.setdefault((method, route, fault), (role, query, body))
+    assert faults == {}, "\n".join(f"{key}: {sent!r:.500}" for key, sent in faults.items())
+    # Calls that all stopped at validation would show nothing about the actions.
+    assert min(statuses[outcome] for outcome in ("written", 200, 400)) > statuses.total() / 10 and statuses[409]
+
+
+@pytest.mark.slow
 def test_no_generated_call_fails_and_every_reply_matches_the_schema(world):
-    document = Client().get("/api/v1/schema/").json()
     faults, statuses = {}, set()
 
     def try_route(operation, mode):
         noun = operation.path.split("/")[3].removesuffix("s").replace("-", "_")
 
-        @settings(max_examples=EXAMPLES, phases=[Phase.generate])
+        @settings(max_examples=WHOLE_CALLS_PER_ROUTE, phases=[Phase.generate])
         @given(case=operation.as_strategy(generation_mode=mode), stray=st.integers(0, 9))
         def call(case, stray):
             # Most calls get a real object, or they would end at 404.
@@ -82,12 +151,12 @@ def test_no_generated_call_fails_and_every_reply_matches_the_schema(world):
             with undone():
                 response = _send(case, world.tokens["admin"])
             statuses.add(response.status_code)
-            if fault := _fault(document, case, response):
+            if fault := _fault(case.method, case.path, response):
                 faults.setdefault((operation.label, fault), (case.path_parameters, case.query, case.body))
 
         call()
 
-    for result in schemathesis.openapi.from_dict(document).get_all_operations():
+    for result in schemathesis.openapi.from_dict(_document()).get_all_operations():
         for mode in GenerationMode:
             try:
                 try_route(result.ok(), mode)
@@ -121,7 +190,7 @@ names = st.sampled_from(["new", "other", "zzfleet-1", "zzfleet-aggregate", "smal
 def test_a_generated_table_is_imported_whole_or_refused_whole(admin, world, kind):
     before, statuses = snapshots.head().revision, set()
 
-    @settings(max_examples=EXAMPLES * 15)
+    @settings(max_examples=TABLES_PER_KIND)
     @given(data=st.data(), format=st.sampled_from([each for each in FORMATS if each != "xlsx"]))
     def call(data, format):
         columns = data.draw(st.lists(st.sampled_from([*FIELDS[kind][1:], *KEYED]), max_size=3, unique=True))
