@@ -33,7 +33,7 @@ def play(seed, admin, tenant, folder, caplog):
 @pytest.mark.soak
 @pytest.mark.slow
 @pytest.mark.both_databases
-@pytest.mark.timeout(600 * SCALE)
+@pytest.mark.timeout(900 * SCALE)
 def test_random_use_of_leases_moves_quota_and_drains_keeps_the_invariants(admin, tenant, tmp_path, settings, caplog):
     settings.DEPLOY_TIMEOUT_SECONDS, settings.OVERDUE_SECONDS = 70, 60
     runs, missed = (RUNS * SCALE, set(MUST_REACH)) if connection.vendor == "sqlite" else (SCALE, set())

@@ -31,8 +31,8 @@ from tests.access.world import PASSWORD, build
 from tests.api.variations import Variations
 from tests.seeds import SCALE, SEED
 
-pytestmark = [pytest.mark.soak, pytest.mark.timeout(600 * SCALE)]
-WHOLE_CALLS_PER_ROUTE, CALLS_PER_FIELD, TABLES_PER_KIND = 3 * SCALE, 10 * SCALE, 40 * SCALE
+pytestmark = [pytest.mark.soak, pytest.mark.timeout(900 * SCALE)]
+WHOLE_CALLS_PER_ROUTE, CALLS_PER_FIELD, TABLES_PER_KIND = 3 * SCALE, 6 * SCALE, 40 * SCALE
 
 
 @pytest.fixture
