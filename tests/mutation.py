@@ -55,6 +55,9 @@ class Probes:
         try:
             other = getattr(operator, mutated)(left, right)
         except TypeError:
+            self.differed.add(mutant)
+            if mutant == self.active:
+                raise
             return result
         same = np.array_equal(result, other) if isinstance(result, np.ndarray) else result == other
         return result if same else self.choose(mutant, result, other)
@@ -153,7 +156,7 @@ def add_probes(path, probes):
 def pytest_addoption(parser):
     parser.addoption("--mutate", action="append", default=[], metavar="GLOB")
     parser.addoption("--mutants", type=Path, help="an earlier run's output, of which to try only the survivors")
-    parser.addoption("--tests-per-mutant", type=int, default=25)
+    parser.addoption("--tests-per-mutant", type=int, help="quicker, but some survivors will not be real")
 
 
 def passes(item):

@@ -164,3 +164,14 @@ def test_a_hard_group_keeps_off_hosts_that_lack_its_key():
 def test_whether_present_members_would_break_a_new_rule(members, policy, limit, breach):
     snapshot = put(racks(Group("g", "g", "soft-affinity")), *members, group="g")
     assert groups.breach(snapshot, Group("g", "g", policy, "rack", limit)) == breach
+
+
+def test_hosts_in_no_zone_share_the_default_one():
+    apart = Group("g", "g", "anti-affinity", "availability_zone")
+    snapshot = fleet(host("a"), host("b"), host("east", "east"), groups=[apart], east={"availability_zone": "east"})
+    assert refused(put(snapshot, "a", group="g"), group="g") == {"a": "group", "b": "group"}
+    assert refused(snapshot, zone="default") == {"east": "zone"}
+
+
+def test_a_lease_that_is_over_gives_no_host():
+    assert refused(fleet(host("a")), lease="gone") == {"a": "lease"}

@@ -16,6 +16,7 @@ def host(admin):
 def test_a_window_must_have_a_length_and_end_in_the_future_within_ten_years(admin, book):
     for start, end, cause in [(10, 10, "after start"), (7, 8, "in the past"), (9, 9.1 + TEN_YEARS, "ten years")]:
         assert cause in book("bad", start, end, expect=400)["detail"]
+    assert "in the past" in book("bad", 8, 8, expect=400)["detail"]
     book("longest", 9, 9 + TEN_YEARS)
     assert "needs an end" in admin.patch("leases/longest/", {"end": None}, 400)["detail"]
     assert "after start" in admin.patch("leases/longest/", {"end": at(8.5)}, 400)["detail"]
@@ -88,3 +89,27 @@ def test_a_request_must_expire_after_now(admin):
     assert "expires_at" in admin.request("r", expires_at=at(8), expect=400)["errors"]
     admin.request("r", expires_at=at(8 + MINUTE))
     assert admin.patch("requests/r/", {"expires_at": None})["expires_at"] is None
+
+
+def test_a_request_that_its_lease_has_shrunk_below_or_ended_under_can_still_be_renamed(admin, book, clock):
+    lease = book("l", 9, 10, cpus=2, count=2)
+    admin.request("large", 4, lease="l")
+    admin.patch("leases/l/", {"count": 1})
+    admin.patch("requests/large/", {"name": "renamed"})
+    admin.request("small", 1, lease="l")
+    clock.hours = 10
+    admin.patch("requests/small/", {"name": "late", "lease": lease["id"]})
+
+
+def test_a_degraded_lease_gives_its_sound_part_and_says_why_not_the_rest(admin, book, place):
+    admin.host("other", 16)
+    book("l", 8, 12, cpus=16, count=2)
+    admin.patch("hosts/other/", {"inventory": {"VCPU": 8}})
+    assert place("first", lease="l", resources={})["host"] == "h"
+    assert "degraded" in place("second", 4, lease="l")["reason"]
+
+
+def test_null_takes_back_a_zone_and_named_hosts(admin):
+    admin.request("r", zone="default", candidate_hosts=["h"])
+    edited = admin.patch("requests/r/", {"zone": None, "candidate_hosts": None})
+    assert (edited["zone"], edited["candidate_hosts"]) == (None, None)

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 TODAY = Path(__file__).parents[2]
 # One of each kind, so that a part of interface.py which finds nothing is noticed.
 SAMPLES = {
@@ -31,6 +33,7 @@ def interface_of(source, data_folder):
     return set(listed.stdout.splitlines())
 
 
+@pytest.mark.slow
 def test_nothing_that_the_release_offered_has_gone(released_source, tmp_path):
     released = interface_of(released_source, tmp_path)
     assert SAMPLES - released == set()
