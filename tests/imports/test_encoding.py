@@ -25,7 +25,7 @@ def test_one_accent_anywhere_is_read_right_and_a_guess_is_named(encoding, guess)
         assert [guess in note for note in notes] == [True] if guess else notes == []
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
+@settings(max_examples=500)
 @given(st.text(st.characters(exclude_categories=["Cc", "Cs"]), max_size=12))
 def test_valid_utf_8_is_never_taken_for_anything_else(name):
     notes = []

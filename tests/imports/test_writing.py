@@ -40,7 +40,8 @@ def test_a_cell_too_long_for_a_workbook_is_refused_not_cut():
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=60, derandomize=True, deadline=None)
+@pytest.mark.slow
+@settings(max_examples=60)
 @example(name="#N/A", value="#N/A", hosts=["#REF!"])
 @example(name="a", value="#DIV/0!", hosts=["1\n1", "a\t\\b"])
 @given(name=labels, value=labels, hosts=st.lists(labels, max_size=3, unique=True))
@@ -50,7 +51,7 @@ def test_what_is_written_reads_back_the_same(format, name, value, hosts):
     assert record.fields == {"name": name, "metadata": {"tag": value}, "hosts": hosts}
 
 
-@settings(max_examples=600, derandomize=True, deadline=None)
+@settings(max_examples=600)
 @given(
     kind=st.sampled_from(KINDS),
     form=st.sampled_from(sorted(SAME)),
