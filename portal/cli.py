@@ -27,6 +27,7 @@ Usage: moorage [--env-file FILE] COMMAND [options]
   audit        Check the ledger's invariants
   backup       Write everything to one file, while the server runs
   restore      Load a backup, into SQLite or PostgreSQL
+  review       Show and settle what is held after a restore or a jump of the clock
 
 --env-file reads settings from a file such as /etc/moorage.env.
 `moorage changepassword USER` sets a lost password.

@@ -50,6 +50,15 @@ class WipeData(Named):
     wipe: int
 
 
+class UnknownGuestData(Named):
+    host: str
+
+
+class ReviewData(Identified):
+    cause: str
+    reason: str
+
+
 class PlanStatusData(Named):
     status: str
     reason: str | None
@@ -107,12 +116,22 @@ LEASE_RESTORED = _declare("lease", "restored", LeaseData, "All of its room can b
 
 HOST_ENROLLED = _declare("host", "enrolled", Named, "An agent took it on")
 HOST_REVOKED = _declare("host", "revoked", Named, "Its agent's credential was revoked")
+HOST_SYNC = _declare("host", "sync", Named, "Its agent has reported for a review, or has work that a review held")
 HOST_CLAIMED = _declare("host", "claimed", Named, "A Placement client's claims on it changed")
 HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe")
 HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")
 HOST_WITHHELD = _declare("host", "withheld", WipeData, "The provisioning tool does not offer the machine")
 HOST_READY = _declare("host", "ready", WipeData, "The machine is on offer")
 POOL_CLAIMED = _declare("provider", "claimed", Named, "A Placement client's claims on a shared pool changed")
+
+UNKNOWN_GUEST_FOUND = _declare("unknown_guest", "found", UnknownGuestData, "A host has it, and the ledger does not")
+UNKNOWN_GUEST_UPDATED = _declare("unknown_guest", "updated", UnknownGuestData, "Its state or its size changed")
+UNKNOWN_GUEST_REMOVING = _declare("unknown_guest", "removing", UnknownGuestData, "Its host was asked to delete it")
+UNKNOWN_GUEST_GONE = _declare("unknown_guest", "gone", UnknownGuestData, "It was adopted, or its host has it no more")
+
+REVIEW_OPENED = _declare("review", "opened", ReviewData, "A rollback or a jump of the clock was noticed")
+REVIEW_UPDATED = _declare("review", "updated", ReviewData, "A held order was let through or dropped")
+REVIEW_FINISHED = _declare("review", "finished", ReviewData, "An admin finished it")
 
 PLAN_STATUS = _declare("plan", "status", PlanStatusData, "Its status or one of its steps changed")
 PLAN_PLANNING = _declare("plan", "planning", ProgressData, "A worker is working out its steps")

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from celery import Task, shared_task
 
-from scheduler.actions.accounting import retention
+from scheduler.actions.accounting import clock_jumps, retention
 from scheduler.actions.fleet import heartbeats
 from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
@@ -42,6 +42,7 @@ def schedule_pending(task: Task) -> None:
 
 @shared_task
 def keep_time() -> None:
+    clock_jumps.watch()
     heartbeats.update_states()
     deadlines.time_out_deploys()
     move_reports.time_out_unstarted()

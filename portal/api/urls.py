@@ -1,10 +1,10 @@
 from django.urls import path, re_path
 from rest_framework.routers import SimpleRouter
 
-from portal.api.accounting import audit, claims, events, overview, projects
+from portal.api.accounting import audit, claims, events, overview, projects, reviews
 from portal.api.accounts import passwords, ssh_keys, tokens, users
 from portal.api.catalog import flavors, images
-from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, metadata_use, zones
+from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, metadata_use, unknown_guests, zones
 from portal.api.imports import imports, ironic
 from portal.api.kit import openapi, problems
 from portal.api.leases import leases
@@ -38,6 +38,7 @@ for prefix, routes in {
 }.items():
     router.register(prefix, routes, basename=prefix)
 
+_UNKNOWN = "hosts/<str:host>/unknown-guests/"
 urlpatterns = [
     *router.urls,
     path("explain/", requests.Explain.as_view(), name="explain"),
@@ -45,6 +46,14 @@ urlpatterns = [
     path("overview/", overview.Overview.as_view(), name="overview"),
     path("overview/loads/", overview.Loads.as_view(), name="loads"),
     path("overview/activity/", overview.Activity.as_view(), name="activity"),
+    path("review/", reviews.Review.as_view(), name="review"),
+    path("review/reattach/", reviews.Reattach.as_view(), name="review-reattach"),
+    path("review/finish/", reviews.Finish.as_view(), name="review-finish"),
+    path("review/orders/<str:kind>/<str:id>/proceed/", reviews.Proceed.as_view(), name="review-proceed"),
+    path("review/orders/<str:kind>/<str:id>/drop/", reviews.Drop.as_view(), name="review-drop"),
+    path(_UNKNOWN, unknown_guests.UnknownGuests.as_view(), name="unknown-guests"),
+    path(f"{_UNKNOWN}<str:guest>/", unknown_guests.OneUnknownGuest.as_view(), name="unknown-guest"),
+    path(f"{_UNKNOWN}<str:guest>/adopt/", unknown_guests.Adoption.as_view(), name="unknown-guest-adopt"),
     path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),

@@ -61,14 +61,14 @@ def restore(file: Path, *, replace: bool) -> tuple[Header, int]:
         raise Conflict("The backup is from an older Moorage than this database. Restore it into an empty one.")
     schema.migrate_up_to(header.migrations)
     try:
-        rows = _load(file, _tables())
+        rows = _load(file, header, _tables())
     except (IntegrityError, DataError, ValidationError, LookupError) as error:
         raise Invalid(f"The database refused the backup's rows, so nothing was restored: {error}") from None
     schema.migrate()
     return header, rows
 
 
-def _load(file: Path, models: dict[str, Any]) -> int:
+def _load(file: Path, header: Header, models: dict[str, Any]) -> int:
     rows = 0
     ledgers = models.pop(_LEDGER).objects
     with tables.long_transaction():
@@ -82,5 +82,5 @@ def _load(file: Path, models: dict[str, Any]) -> int:
                 else:
                     tables.insert_as_given(models[page.table], page.columns, page.rows)
                 rows += len(page.rows)
-        restores.begin_new_history(ledger, reached)
+        restores.begin_new_history(ledger, reached, header.made_at)
     return rows

@@ -42,6 +42,7 @@ ENTRIES = [
     Entry("Access", "API tokens", "tokens", "key", key="t"),
     Entry("Access", "SSH keys", "ssh-keys", "terminal-2", key="s"),
     Entry("Tools", "Import", "import", "upload", members),
+    Entry("Tools", "Restore review", "review", "refresh", fleet_viewers),
     Entry("Tools", "Audit log", "audit", "history", fleet_viewers, "l"),
     Entry("Tools", "API reference", "api-docs", "api"),
 ]

@@ -1,8 +1,8 @@
 from portal.pages import api_docs, search
-from portal.pages.accounting import audit, claims, overview, projects
+from portal.pages.accounting import audit, claims, overview, projects, reviews
 from portal.pages.accounts import login, ssh_keys, tokens, users
 from portal.pages.catalog import flavors, images
-from portal.pages.fleet import agents, aggregates, hosts, machines, metadata_use
+from portal.pages.fleet import agents, aggregates, hosts, machines, metadata_use, unknown_guests
 from portal.pages.imports import imports
 from portal.pages.leases import leases
 from portal.pages.moves import moves
@@ -24,6 +24,8 @@ urlpatterns = [
     *aggregates.routes,
     *metadata_use.routes,
     *claims.routes,
+    *reviews.routes,
+    *unknown_guests.routes,
     *capacity.routes,
     *plans.routes,
     *studies.routes,

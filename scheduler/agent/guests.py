@@ -3,12 +3,13 @@
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
 from scheduler.agent.drivers.base import Driver, DriverError, GuestState, Undecided
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport
-from scheduler.agent.state import Record, RecordStore, boot_id
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport, Milestone, Work
+from scheduler.agent.state import Record, RecordStore, boot_id, save
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,9 @@ class Guests:
         self.records = RecordStore(folder / "guests", Record, durable)
         self.drivers = drivers
         self._by_kind: dict[str, Driver] = {}
+        self._milestone_file, self._milestone = folder / "milestone.json", None
+        with suppress(FileNotFoundError, ValueError):
+            self._milestone = Milestone.model_validate_json(self._milestone_file.read_bytes())
 
     def describe(self) -> HostReport:
         """All the drivers draw on one machine, so their reports overlap rather than add up."""
@@ -51,8 +55,18 @@ class Guests:
         return seen, unknown
 
     def holdings(self) -> Holdings:
-        records = self.records.all().items()
-        return Holdings(guests=[Holding(id=guest, attempt=held.attempt, move=held.move) for guest, held in records])
+        records = self.records.all()
+        seen, unknown_kinds = self.observe()
+        guests = [_holding(guest, held, seen.get(guest), held.kind in unknown_kinds) for guest, held in records.items()]
+        return Holdings(guests=guests, unrecorded=list(seen.keys() - records.keys()), last_seen=self._milestone)
+
+    def remember(self, work: Work) -> None:
+        """Call it before acting on the work, so that a ledger which loses that work is found out."""
+        if work.milestone != self._milestone and work.milestone:
+            self._milestone = work.milestone
+            # A full disk must not keep the agent from deleting guests.
+            with suppress(OSError):
+                save(self._milestone_file, work.milestone, self.records.durable)
 
     def note(self, guest: UUID, **changes: object) -> None:
         record = self.records.get(guest)
@@ -63,6 +77,11 @@ class Guests:
         """Clear what an earlier attempt or stay left, and record that a new guest is on its way."""
         driver, leg = self.driver(assignment.kind), assignment.leg
         record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="building")
+        record.name, record.project, record.planned_resources = (
+            assignment.name,
+            assignment.project,
+            assignment.resources,
+        )
         if leg:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
@@ -101,8 +120,21 @@ class Guests:
         kind = record.kind if record else kind
         if record or kind in self._by_kind:
             self.driver(str(kind)).delete(guest)
+        elif kind is None:
+            for driver in self.drivers:
+                driver.delete(guest)
         self.records.remove(guest)
 
     def console(self, assignment: Assignment) -> str:
         text = self.driver(assignment.kind).console(assignment.id).decode(errors="replace")
         return _TERMINAL_CODES.sub("", text)[-CONSOLE_CHARACTERS:]
+
+
+def _holding(guest: UUID, record: Record, seen: GuestState | None, undecided: bool) -> Holding:
+    whole = seen and record.phase != "building"
+    state = None if undecided else "incomplete" if not whole else "running" if seen and seen.running else "stopped"
+    told = {"name": record.name or None, "project": record.project or None, "kind": record.kind, "state": state}
+    size = {name: amount for name, amount in (record.resources or record.planned_resources).items() if amount}
+    return Holding.model_validate(
+        told | {"id": guest, "attempt": record.attempt, "move": record.move, "resources": size}
+    )

@@ -131,9 +131,10 @@ class HostLoop:
     def _fetch(self) -> Work:
         holdings = self.guests.holdings()
         work = self.client.sync(holdings)
+        self.guests.remember(work)
         strangers = {held.id for held in holdings.guests} - {item.id for item in work.assignments} - set(work.stale)
         for guest in strangers - self._strangers:
-            log.warning("%s: the server has no record of guest %s being here. Leaving it as it is.", self.name, guest)
+            log.warning("%s: the server is in doubt about guest %s. Leaving it as it is.", self.name, guest)
         self._strangers = strangers
         return work
 

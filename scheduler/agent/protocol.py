@@ -5,7 +5,7 @@ import unicodedata
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, Field, IPvAnyAddress, StringConstraints
+from pydantic import AwareDatetime, BaseModel, Field, IPvAnyAddress, StringConstraints
 
 CONSOLE_CHARACTERS = 64 * 1024
 REASON_CHARACTERS = 1000
@@ -118,6 +118,7 @@ class Assignment(BaseModel):
 
     id: UUID
     name: str
+    project: str = ""
     kind: str = "vm"
     status: str
     attempt: int
@@ -130,6 +131,8 @@ class Assignment(BaseModel):
     address: str | None = None
     power: Power | None = None
     leg: Leg | None = None
+    may_restart: bool = True
+    """False while another host may be running the guest. One that stopped with its host then stays off."""
 
     @property
     def hostname(self) -> str:
@@ -139,21 +142,42 @@ class Assignment(BaseModel):
 
 
 class Holding(BaseModel):
-    """A guest that the agent has, with the move that brought it, if any."""
+    """A guest that the agent has, with the move that brought it, if any. Older agents send no more than that."""
 
     id: UUID
     attempt: Count
     move: UUID | None = None
+    name: Label | None = None
+    project: Label | None = None
+    kind: Kind | None = None
+    resources: dict[Label, Annotated[Count, Field(ge=1)]] = Field(default={}, max_length=256)
+    state: Literal["running", "stopped", "incomplete"] | None = None
+    """An incomplete guest is half built, has not arrived, or has left. None when the driver cannot tell."""
+
+
+class Milestone(BaseModel):
+    """A point in the ledger's history. An agent hands back the latest, and a ledger that lacks it was rolled back."""
+
+    revision: int = Field(ge=0, lt=2**63)
+    time: AwareDatetime | None = None
 
 
 class Holdings(BaseModel):
     guests: list[Holding] = Field(default=[], max_length=10_000)
+    unrecorded: list[UUID] = Field(default=[], max_length=10_000)
+    """Guests that carry the agent's mark, but of which it has lost the record."""
+    last_seen: Milestone | None = None
+
+    def by_id(self) -> dict[UUID, Holding]:
+        """An unrecorded guest has the attempt 0."""
+        return {id: Holding(id=id, attempt=0) for id in self.unrecorded} | {each.id: each for each in self.guests}
 
 
 class Work(BaseModel):
-    """`stale` names the guests to remove. One that the server does not know, as after a restore, is in neither list."""
+    """`stale` names the guests to remove. One that the server is in doubt about is in neither list."""
 
     revision: int
+    milestone: Milestone | None = None
     assignments: list[Assignment]
     stale: list[UUID] = []
 

@@ -49,12 +49,14 @@ class GuestReconciler:
         if assignment.status == "ERROR":
             return None
         if not seen.running and assignment.status == "RUNNING" and record.running_in not in ("", boot_id()):
-            return self.restart
+            return self.restart if assignment.may_restart else None
         noted = boot_id() if seen.running else ""
         if seen.running != (assignment.status == "RUNNING") or record.running_in != noted:
             return self.report_power
         if record.resources != assignment.resources:
             return self.match_size
+        if (record.name, record.project) != (assignment.name, assignment.project):
+            return partial(self.guests.note, assignment.id, name=assignment.name, project=assignment.project)
         return None
 
     def deploy(self) -> None:
@@ -78,8 +80,10 @@ class GuestReconciler:
         self.client.report_status(self.assignment, "ERROR", GONE, for_tenant=True)
 
     def take_back(self) -> None:
-        """The guest carries our mark, but its record was lost."""
+        """The guest carries our mark, but its record was lost, or the move that brought it was."""
         assignment = self.assignment
+        if self.record and self.record.phase == "expected":
+            self.guests.driver(assignment.kind).settle(assignment.id)
         record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="ready", resources=assignment.resources)
         self.guests.records.put(assignment.id, record)
 

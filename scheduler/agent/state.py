@@ -39,6 +39,10 @@ class Record(BaseModel):
     attempt: int
     phase: Literal["building", "expected", "ready"]
     resources: dict[str, int] = {}
+    # These three let the server tell what the guest is, should its ledger have lost the request.
+    name: str = ""
+    project: str = ""
+    planned_resources: dict[str, int] = {}
     move: UUID | None = None
     leg: int = 0
     handover: dict[str, str] | None = None

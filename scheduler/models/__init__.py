@@ -11,7 +11,9 @@ from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
+from scheduler.models.reviews import ClockReading, FreshOrder, Order
 from scheduler.models.scheduling import SchedulerState
+from scheduler.models.unknown_guests import UnknownGuest
 
 __all__ = [
     "Agent",
@@ -20,12 +22,14 @@ __all__ = [
     "AuditEntry",
     "Change",
     "Claim",
+    "ClockReading",
     "ConsoleLog",
     "Consumer",
     "Decision",
     "EtcdKey",
     "Event",
     "Flavor",
+    "FreshOrder",
     "Group",
     "Guest",
     "IdempotentReply",
@@ -38,6 +42,7 @@ __all__ = [
     "Machine",
     "Move",
     "MoveStatus",
+    "Order",
     "Plan",
     "PlanStatus",
     "PlanStep",
@@ -50,4 +55,5 @@ __all__ = [
     "Status",
     "Study",
     "Trait",
+    "UnknownGuest",
 ]

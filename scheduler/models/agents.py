@@ -27,6 +27,10 @@ class Agent(models.Model):
     """Its latest HostReport, which tells what it reported from what an admin added."""
     inherited = models.JSONField(default=dict)
     """Request id → attempt, for guests that something else started before the host had an agent."""
+    compared_revision = models.BigIntegerField(default=0)
+    """The ledger's `doubted_revision`, once the agent has said what it runs since then."""
+    missing = models.JSONField(default=list)
+    """The ids of the requests whose guests it did not have at that time, and has not reported since."""
 
 
 class Guest(models.Model):
@@ -38,6 +42,8 @@ class Guest(models.Model):
     """Set until the host has done it or failed to."""
     power_serial = models.IntegerField(default=0)
     power_error = models.TextField(null=True)
+    adopted_move = models.UUIDField(null=True)
+    """The move that its host says brought it, if it was adopted there. The ledger may have no such move."""
 
 
 class ConsoleLog(models.Model):

@@ -15,6 +15,7 @@ class Consumer(Plain):
         MOVE = "move"
         LEASE = "lease"
         EXTERNAL = "external"
+        UNKNOWN = "unknown", "Unknown guest"
 
     id = models.UUIDField(primary_key=True)
     kind = models.CharField(max_length=16, choices=Kind)

@@ -18,6 +18,10 @@ class Ledger(models.Model):
     """Events up to here are gone, so a reader that is further behind must list again."""
     decision_times = models.JSONField(default=dict)
     """Decisions counted by the bucket of their seconds in the queue, and the `sum` of those. For metrics."""
+    doubted_revision = models.BigIntegerField(default=0)
+    """Where its history began anew, at the latest restore or rollback."""
+    review = models.JSONField(default=dict)
+    """The open Review, or empty."""
 
 
 class Change(models.Model):

@@ -84,6 +84,13 @@ REST = {
     "GET leases/{lease}/explanation/": PROJECT,
     "GET leases/timeline/": KNOWN,
     "GET leases/timeline/?by=host": FLEET,
+    "GET review/": FLEET,
+    "POST review/finish/": (ADMIN, {}),
+    "POST review/reattach/": ADMIN,
+    **{f"POST review/orders/lease_end/{{lease}}/{step}/": ADMIN for step in ("proceed", "drop")},
+    "GET hosts/{managed_host}/unknown-guests/": FLEET,
+    "POST hosts/{managed_host}/unknown-guests/{unknown_guest}/adopt/": (ADMIN, {"project": "zzshop"}),
+    "DELETE hosts/{managed_host}/unknown-guests/{unknown_guest}/": ADMIN,
     "GET machines/": FLEET,
     "GET machines/{machine}/": FLEET,
     "POST machines/{machine}/report/": (HOST_SIDE, {"status": "succeeded", "wipe": 0}),
@@ -204,6 +211,12 @@ PAGES = {
     "/metadata/": FLEET,
     "/claims/": FLEET,
     "/audit/": FLEET,
+    "/review/": FLEET,
+    **{f"/review/{path}/": ADMIN for path in ("finish", "reattach")},
+    **{f"/review/orders/lease_end/{{lease}}/{step}/": ADMIN for step in ("proceed", "drop")},
+    **{
+        f"/hosts/{{managed_host}}/unknown-guests/{{unknown_guest}}/{to}/": ADMIN for to in ("adopt", "remove", "forget")
+    },
     # Agents
     "/join-tokens/": ADMIN,
     "/join-tokens/new/": ADMIN,

@@ -17,6 +17,8 @@ from websockets.sync.client import connect
 
 from portal.live import routing
 from portal.placement.routes import ROUTES
+from scheduler.actions.accounting import ledger, reviews
+from scheduler.actors import SCHEDULER
 from scheduler.models import AuditEntry
 from scheduler.queries.accounting import snapshots
 from tests.access import table
@@ -58,7 +60,10 @@ def test_the_table_knows_every_route_and_socket():
 @pytest.fixture
 def world(admin, schedule):
     admin.patch("users/admin/", {"password": PASSWORD})
-    return build(admin, schedule)
+    world = build(admin, schedule)
+    with ledger.write(SCHEDULER) as tx:
+        reviews.open_review(tx, "clock", "The clock jumped.")
+    return world
 
 
 class Trial:

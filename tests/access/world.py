@@ -12,6 +12,7 @@ AGENT_CREDENTIAL = "moorage_host_" + "a" * 43
 # Each host's vCPUs and memory, so that no capacity, free amount or total can turn up by chance.
 HOST_SIZE = 731_170
 FLEET_FIGURE = r"(?<![\w.-])(731,?1|1,?462,?3|2,?193,?[45])\d\d(?!\w)"
+UNKNOWN_GUEST = "11111111-0000-4000-8000-000000000000"
 AGENT_REPORT = {"inventory": {"DISK_GB": {"total": 100}}, "abilities": {"vm": {"driver": "none", "actions": []}}}
 TOMORROW = (datetime.now(UTC) + timedelta(days=1)).replace(microsecond=0).isoformat()
 USERS = {
@@ -78,6 +79,10 @@ def _add_fleet(admin, world):
         "agent/enrol/", {"name": "zzfleet-3", "credential": AGENT_CREDENTIAL, "report": AGENT_REPORT}, 200
     )
     world.keep("managed_host", {"id": welcome["host"], "name": welcome["name"]})
+    stranger = {"id": UNKNOWN_GUEST, "attempt": 1, "name": "stranger", "resources": {"DISK_GB": 1}}
+    holdings = {"guests": [stranger], "last_seen": {"revision": 0}}
+    admin.post("agent/sync/", holdings, 200, {"Authorization": f"Bearer {AGENT_CREDENTIAL}"})
+    world.ids["unknown_guest"] = UNKNOWN_GUEST
     machine = {"name": "zzfleet-machine", "kind": "baremetal", "inventory": {"CUSTOM_GOLD": 1}}
     world.keep("machine", admin.post("hosts/", machine))
     metadata = {"availability_zone": "east", "rack": "zzfleet-rack"}

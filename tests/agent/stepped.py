@@ -12,7 +12,7 @@ from scheduler.agent.client import Client, Server
 from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
 from scheduler.agent.guests import Guests
 from scheduler.agent.host import Intervals
-from scheduler.agent.protocol import HostReport, Supply
+from scheduler.agent.protocol import Holdings, HostReport, Supply
 from scheduler.agent.reconcile import GuestReconciler
 from scheduler.agent.runner import Agents, HostPlan
 from scheduler.agent.state import load_identity
@@ -42,9 +42,12 @@ def report(cpus=4, **fields):
 
 
 class SteppedAgent:
+    """With `is_old` it tells only ids and attempts, and heeds no newer field, like the first release's agent."""
+
     def __init__(self, name, folder, token, reported, peers, adopt=False):
         self.plan, self.token, self.reported = HostPlan(name, folder, list, False, adopt), token, reported
         self.server, self.simulation = InProcess(), Simulation(hosts=peers)
+        self.is_old = False
 
     def start(self):
         """Also a restart: everything is read from the folder again."""
@@ -57,7 +60,13 @@ class SteppedAgent:
         return self
 
     def steps(self):
-        work, (seen, _) = self.client.sync(self.guests.holdings()), self.guests.observe()
+        holdings = self.guests.holdings()
+        if self.is_old:
+            holdings = Holdings(guests=[each.model_dump(include={"id", "attempt", "move"}) for each in holdings.guests])
+        work, (seen, _) = self.client.sync(holdings), self.guests.observe()
+        self.guests.remember(work)
+        for each in work.assignments if self.is_old else ():
+            each.may_restart = True
         cases = [GuestReconciler(each, seen.get(each.id), self.guests, self.client) for each in work.assignments]
         removals = [lambda guest=guest: self.guests.remove(guest) for guest in work.stale]
         return [*removals, *filter(None, (case.next_step() for case in cases))]

@@ -31,7 +31,7 @@ BUDGETS = {
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 13,
     "/groups/{groups}/": 13,
-    "/requests/{requests}/": 13,
+    "/requests/{requests}/": 14,
     "/leases/": 10,
     "/leases/timeline/": 11,
     "/leases/{leases}/": 16,

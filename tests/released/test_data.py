@@ -143,4 +143,5 @@ def test_a_released_backup_is_restored_whole_and_its_work_carries_on(site, befor
     site.serve("web")
     assert_whole(site, before)
     assert_work_carries_on(site)
+    assert {"delete", "start", "move", "plan"} <= site.api.get("review/")["held_counts"].keys()
     site.succeed("audit")

@@ -10,13 +10,12 @@ from portal.accounts import identity
 from portal.api.kit.access import BearerToken
 from portal.api.kit.writing import actor_of, flag
 from scheduler.actions.accounting import ledger
-from scheduler.actions.fleet import agents, heartbeats
+from scheduler.actions.fleet import agents, heartbeats, syncs
 from scheduler.actions.workloads import guests
 from scheduler.agent import protocol
 from scheduler.errors import Forbidden, Invalid
 from scheduler.inputs import parse
 from scheduler.models import Provider
-from scheduler.queries.fleet import assignments
 
 
 class AgentCalls(ViewSet):
@@ -57,7 +56,7 @@ class AgentCalls(ViewSet):
 
     @action(["post"], detail=False)
     def sync(self, request: Request) -> Response:
-        work = assignments.work(agents.own_host_id(actor_of(request)), parse(protocol.Holdings, request.data))
+        work = syncs.sync(actor_of(request), parse(protocol.Holdings, request.data))
         return Response(work.model_dump(mode="json"))
 
     @action(["post"], detail=False, url_path="guests/(?P<reference>[^/]+)")

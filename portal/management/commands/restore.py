@@ -36,5 +36,6 @@ class Command(MoorageCommand):
         except OSError as error:
             raise CommandError(f"Cannot read {options['file']}: {error.strerror}.") from None
         self.stdout.write(f"Restored {rows:,} rows, as they were at {header.made_at}.")
+        self.say("Old orders and expiry times are held until an admin has reviewed them: see `moorage review`.")
         if breaches := invariants.breaches():
             raise CommandError(f"The restored data has {len(breaches):,} breaches. `moorage audit` lists them.")

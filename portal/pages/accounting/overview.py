@@ -17,8 +17,10 @@ PROJECTS_SHOWN = 12
 CLASSES_IN_TABLES = 4
 BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
-# Kind → tone, the noun counted, what is wrong, and the filter that lists them.
-CONCERNS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
+# Kind → tone, the noun counted, what is wrong, and the filter that lists them. With none, the review does.
+CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
+    "review": ("red", "review", "open, which holds back old orders", None),
+    "unknown_guest": ("red", "guest", "that the ledger does not know", None),
     "stalled": ("red", "request", "held up, because no worker is scheduling", {"status": ["REQUESTED_NEW", "WAITING"]}),
     "down": ("red", "host", "down", {"state": "down"}),
     "over_capacity": ("red", "host", "over capacity", {"over_capacity": "true"}),
@@ -89,7 +91,7 @@ def _fleet(request: PageRequest) -> dict[str, Any]:
 def _concern(concern: overview.Concern) -> dict[str, Any]:
     tone, noun, problem, filters = CONCERNS[concern["kind"]]
     text = f"{badges.counted(concern['count'], noun)} {problem}"
-    return {**concern, "tone": tone, "text": text, "url": url(f"{noun}s", **filters)}
+    return {**concern, "tone": tone, "text": text, "url": url(f"{noun}s", **filters) if filters else url("review")}
 
 
 def _charts(series: activity.Activity) -> list[dict[str, str]]:

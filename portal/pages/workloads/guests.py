@@ -52,7 +52,7 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
 def _notice(row: Request) -> str | None:
     if row.status == Status.REQUESTED_DELETE and abilities.is_inherited(row):
         return f"The guest is older than its host's agent, which touches only its own. {guests.UNTIL_REPORTED}"
-    return guests.notice(row)
+    return None
 
 
 def _key_name(key: str) -> str:

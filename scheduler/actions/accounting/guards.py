@@ -1,6 +1,8 @@
 """Invariants that every write must keep, whichever action made it. They run last, on the state it would leave."""
 
 from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import numpy as np
 from django.db.models import Q
@@ -14,28 +16,40 @@ from scheduler.errors import Conflict
 from scheduler.models import Consumer, Inventory, Request
 
 
+@dataclass
+class _Overused:
+    providers: set[str] = field(default_factory=set)
+
+
+def accept_overuse(tx: Write, provider_ids: Collection[str]) -> None:
+    """For claims that record what a host runs already. Refusing them would only hide that it is over capacity."""
+    tx.notes(_Overused).providers.update(provider_ids)
+
+
 def check_fleet(tx: Write) -> None:
     if tx.delta:
-        check(tx.before, tx.snapshot, tx.delta)
+        check(tx.before, tx.snapshot, tx.delta, tx.notes(_Overused).providers)
 
 
-def check(before: Snapshot, after: Snapshot, delta: Delta) -> None:
+def check(before: Snapshot, after: Snapshot, delta: Delta, overused: Collection[str] = ()) -> None:
     if after.topology is not before.topology:
         touched = [
             slot for slot in after.topology.touched_since(before.topology.version) if after.topology.providers[slot]
         ]
         _check_zones(before, after, touched)
         _check_shrunk_inventories(after, touched)
-    _check_capacity(after, delta)
+    if overused:
+        _check_shrunk_inventories(after, [after.topology.slots[provider_id] for provider_id in overused])
+    _check_capacity(after, delta, overused)
 
 
-def _check_capacity(after: Snapshot, delta: Delta) -> None:
+def _check_capacity(after: Snapshot, delta: Delta, overused: Collection[str]) -> None:
     for resource_class, differences in delta.used.items():
         if resource_class in (GUESTS, BUSY):
             continue
         free = after.unclaimed(resource_class)
         for provider_id, added in differences.items():
-            if added > 0 and (left := int(free[after.topology.slots[provider_id]])) < 0:
+            if added > 0 and provider_id not in overused and (left := int(free[after.topology.slots[provider_id]])) < 0:
                 name = after.topology.provider(provider_id).name
                 wanted, had = units.amount(resource_class, added), units.amount(resource_class, max(left + added, 0))
                 raise Conflict(

@@ -7,10 +7,11 @@ from django.conf import settings
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
-from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting import clock_jumps, ledger
 from scheduler.actors import SCHEDULER
 from scheduler.models import AuditEntry, Change, Event, IdempotentReply, JoinToken, Lease, Plan, Request, Status, Study
 from scheduler.models.plans import UNDER_WAY
+from scheduler.queries.accounting import snapshots
 
 CHANGES_KEPT = 10_000
 STUDIES_KEPT = timedelta(days=7)
@@ -22,7 +23,9 @@ WRITES_PER_TABLE = 50
 
 
 def prune() -> None:
-    for stale in _stale(timezone.now()):
+    now = timezone.now()
+    clock_jumps.watch()
+    for stale in _stale(now):
         for _ in range(WRITES_PER_TABLE):
             if _remove_some(stale) < ROWS_PER_WRITE:
                 break
@@ -30,10 +33,12 @@ def prune() -> None:
 
 def _stale(now: datetime) -> Iterator[QuerySet]:
     before = {name: now - timedelta(days=days) for name, days in settings.RETENTION_DAYS.items()}
-    yield _leading(Event.objects.all(), before["events"])
-    yield _leading(AuditEntry.objects.all(), before["audit"])
     spare = Change.objects.order_by("-revision").values_list("revision", flat=True)[CHANGES_KEPT : CHANGES_KEPT + 1]
     yield Change.objects.filter(revision__lte=max(spare, default=0)).order_by("revision")
+    if snapshots.head().review:
+        return  # The rest goes by the clock, which may be wrong.
+    yield _leading(Event.objects.all(), before["events"])
+    yield _leading(AuditEntry.objects.all(), before["audit"])
     yield JoinToken.objects.filter(expires_at__lt=before["events"])
     yield Study.objects.filter(plan=None, created_at__lt=now - STUDIES_KEPT)
     yield Plan.objects.exclude(status__in=UNDER_WAY).filter(status_at__lt=before["requests"])

@@ -1,5 +1,6 @@
 """A host gains an agent, hears from it what it has, and loses it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from uuid import UUID
 
@@ -93,11 +94,11 @@ def report_host(actor: Actor, report: HostReport) -> Provider:
     """Takes the lock only if something has changed."""
     if not report.abilities:
         raise Invalid("An agent needs at least one driver.", field="abilities")
-    agent = _own(actor)
+    agent = own(actor)
     if agent.report == _stored(report) and agent.host.state == Provider.State.UP:
         return agent.host
     with ledger.write(actor) as tx:
-        agent = _own(actor)
+        agent = own(actor)
         with providers.editing(tx, agent.host) as edit:
             _take_report(edit, agent, report)
         agent.heard_at = tx.now
@@ -111,11 +112,17 @@ def own_host_id(actor: Actor) -> UUID:
     return actor.host_id
 
 
-def _own(actor: Actor) -> Agent:
+def own(actor: Actor) -> Agent:
     agent = Agent.objects.select_related("host").exclude(digest=None).filter(host_id=own_host_id(actor)).first()
     if agent is None:
         raise NotFound("The host has been deleted, or its credential revoked.")
     return agent
+
+
+def ask_to_sync(tx: Write, host_ids: Iterable[UUID]) -> None:
+    for host_id in host_ids:
+        name = tx.snapshot.topology.provider(str(host_id)).name
+        tx.emit(events.HOST_SYNC, events.Named(id=host_id, name=name), host_id=host_id)
 
 
 def _take_report(edit: providers.Edit, agent: Agent, report: HostReport) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from scheduler import events
+from scheduler.actions.accounting import reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import providers
 from scheduler.db import rows
 from scheduler.engine import machines
 from scheduler.errors import Conflict
-from scheduler.models import Claim, Machine, Provider
+from scheduler.models import Claim, Machine, Order, Provider
 
 Holder = tuple[str, UUID]
 """A provider and a consumer with a claim on it."""
@@ -62,6 +63,7 @@ def set_state(
         machine = known.setdefault(host.id, Machine(host=host))
         if state == Provider.State.CLEANING:
             machine.wipe, machine.wipe_asked_at = machine.wipe + 1, tx.now if announce else None
+            reviews.note_fresh(tx, Order.WIPE, host.id)
         elif state == Provider.State.CLEAN_FAILED:
             machine.wipe += host.id not in wiping
         else:

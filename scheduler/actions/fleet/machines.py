@@ -15,7 +15,8 @@ from scheduler.engine.decide import decide
 from scheduler.engine.records import DISABLED_TRAIT, Delta
 from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Amounts, Input, Line, LongText, Name, Pairs, Reference, Time
-from scheduler.models import Decision, Machine, Provider, Request, Status
+from scheduler.models import Decision, Machine, Order, Provider, Request, Status
+from scheduler.queries.accounting import reviews
 from scheduler.queries.fleet import machines
 from scheduler.queries.workloads import demands
 
@@ -64,7 +65,7 @@ def ask_for_wipe(tx: Write, host: Provider) -> None:
     """To try again after a failure, or to bring a withheld machine into the pool."""
     tx.actor.require_admin_or_service("ask for a wipe")
     _require_unowned(host)
-    if host.state != CLEANING:
+    if host.state != CLEANING or reviews.is_held(tx.ledger, Order.WIPE, host):
         machine_ownership.set_state(tx, [host], CLEANING)
 
 

@@ -17,7 +17,7 @@ class LeaseNotes:
     to_recheck: set[str] = field(default_factory=set)
     """Beside those on the providers that the write changes."""
     time_passed: bool = False
-    """Set by the write that starts leases and notes overdue claims. It records facts, which cannot be refused."""
+    """Set by a write that records facts, which cannot be refused: leases that start, and guests that stay."""
 
 
 def recheck(tx: Write, leases: QuerySet[Lease]) -> None:

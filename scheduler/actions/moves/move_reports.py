@@ -9,7 +9,8 @@ from scheduler.actions.moves import move_records, move_steps
 from scheduler.actors import SCHEDULER
 from scheduler.agent.protocol import LegReport
 from scheduler.errors import Conflict, Invalid
-from scheduler.models import Move, MoveStatus
+from scheduler.models import Move, MoveStatus, Order
+from scheduler.queries.accounting import reviews, snapshots
 from scheduler.queries.moves import legs, moves
 
 _STEPS_BY_ROLE = {
@@ -45,6 +46,8 @@ def report(tx: Write, move: Move, data: LegReport) -> Move:
 def _objection(tx: Write, move: Move, data: LegReport) -> str | None:
     if move.status != MoveStatus.MOVING:
         return f"The move is {move.status}."
+    if legs.is_held(tx.ledger, move):
+        return "The ledger was restored while the move was under way, so it waits for an admin's review."
     if data.number != move.leg:
         return f"The report is for leg {data.number}, and the move is on leg {move.leg}."
     if not move.by_agents:
@@ -90,4 +93,7 @@ def time_out_unstarted() -> None:
 def _overdue() -> list[Move]:
     waiting = moves.rows().filter(status=MoveStatus.MOVING, by_agents=True, handover__isnull=True)
     start = waiting.exists() and heartbeats.listened_since(settings.DEPLOY_TIMEOUT_SECONDS)
-    return list(filter(legs.is_unstarted, waiting.filter(status_at__lt=start))) if start else []
+    if not start:
+        return []
+    late = waiting.filter(status_at__lt=start).exclude(reviews.held(snapshots.head(), Order.MOVE))
+    return list(filter(legs.is_unstarted, late))

@@ -1,10 +1,11 @@
 """A move's changes of status. Callers have checked who is asking, and that the step may follow."""
 
 from scheduler import events
+from scheduler.actions.accounting import reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records
 from scheduler.actions.workloads import statuses
-from scheduler.models import Move, MoveStatus, Status
+from scheduler.models import Move, MoveStatus, Order, Status
 from scheduler.models.requests import STARTING
 
 
@@ -33,6 +34,7 @@ def arrive(tx: Write, move: Move, *, confirmed: bool = False) -> None:
 
 def turn_back(tx: Write, move: Move, reason: str | None = None, tenant_reason: str | None = None) -> None:
     move.leg, move.handover, move.status_at = move.leg + 1, None, tx.now
+    reviews.note_fresh(tx, Order.MOVE, move.id)
     change(tx, move, MoveStatus.MOVING, reason, tenant_reason)
 
 

@@ -11,8 +11,9 @@ from scheduler.actions.moves import moves
 from scheduler.actions.planning import plans
 from scheduler.actors import SCHEDULER
 from scheduler.errors import Conflict, Invalid
-from scheduler.models import MoveStatus, Plan, PlanStatus, PlanStep, Request
+from scheduler.models import MoveStatus, Order, Plan, PlanStatus, PlanStep, Request
 from scheduler.models.moves import OPEN
+from scheduler.queries.accounting import reviews, snapshots
 from scheduler.queries.planning import occupancy
 from scheduler.queries.workloads import demands
 
@@ -35,7 +36,8 @@ def advance() -> None:
 
 
 def _running() -> QuerySet[Plan]:
-    return Plan.objects.filter(status=PlanStatus.APPLYING, study=None).order_by("sequence")
+    applying = Plan.objects.filter(status=PlanStatus.APPLYING, study=None)
+    return applying.exclude(reviews.held(snapshots.head(), Order.PLAN)).order_by("sequence")
 
 
 def _record(tx: Write, ended: QuerySet[PlanStep]) -> None:

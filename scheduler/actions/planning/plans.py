@@ -9,6 +9,7 @@ from django.db.models import Max
 from pydantic import Field
 
 from scheduler import events
+from scheduler.actions.accounting import reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import hosts
 from scheduler.actions.leases import lease_repair
@@ -19,7 +20,7 @@ from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
-from scheduler.models import Plan, PlanStatus, PlanStep, Provider, Request, Study
+from scheduler.models import Order, Plan, PlanStatus, PlanStep, Provider, Request, Study
 from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
 from scheduler.queries.fleet import impact
@@ -184,6 +185,7 @@ def _start_applying(tx: Write, plan: Plan, before: dict[str, Any], verb: str) ->
     disable = hosts.HostChange(enabled=False, disabled_reason=_disabled_reason(plan))
     hosts.update_all(tx, [(host, disable) for host in _rows(closing)])
     plan.disabled_hosts = sorted({*plan.disabled_hosts, *closing})
+    reviews.note_fresh(tx, Order.PLAN, plan.id)
     change(tx, plan, PlanStatus.APPLYING)
     tx.audit("plan", plan, before, _audited(plan), verb)
     return plan

@@ -1,9 +1,11 @@
 """Power actions, and what a host reports of a guest beside its status."""
 
+import secrets
+
 from django.utils import timezone
 
 from scheduler import events
-from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting import ledger, reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents
 from scheduler.actions.workloads import statuses
@@ -12,8 +14,10 @@ from scheduler.agent.protocol import GuestReport, PowerAction
 from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
-from scheduler.models import ConsoleLog, Guest, Request
+from scheduler.models import ConsoleLog, Guest, Order, Request
 from scheduler.queries import lookup
+from scheduler.queries.accounting.reviews import is_held
+from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.workloads import guests
 
 
@@ -26,7 +30,11 @@ def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
     tx.actor.require_member(request.project_id)
     if reason := guests.why_no_power(request, data.action):
         raise Conflict(reason, code="power_refused", field="action")
+    if data.action != "stop" and unknown_guests.has_copy(request):
+        raise Conflict(unknown_guests.HAS_COPY, code="power_refused", field="action")
     guest, _ = Guest.objects.get_or_create(request=request)
+    if is_held(tx.ledger, Order.POWER, request):
+        guest.power_action = None
     if guest.power_action == data.action:
         return request
     if guest.power_action:
@@ -34,10 +42,17 @@ def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
             f"{request.name} is still waiting to {guest.power_action}.", code="power_pending", field="action"
         )
     guest.power_action, guest.power_error = data.action, None
-    guest.power_serial += 1
+    # A host skips the serial that it did last, and a restored ledger has forgotten which that was.
+    guest.power_serial = secrets.randbelow(2**31) if tx.ledger.doubted_revision else guest.power_serial + 1
+    reviews.note_fresh(tx, Order.POWER, request.id)
     tx.audit("request", request, {"power": None}, {"power": data.action}, "switched power of")
     _store(tx, request, guest, events.REQUEST_POWER)
     return request
+
+
+def drop_power_action(tx: Write, request: Request) -> None:
+    request.guest.power_action = None
+    _store(tx, request, request.guest, events.REQUEST_GUEST)
 
 
 def report(actor: Actor, reference: str, data: GuestReport) -> None:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from pydantic import Field
 
 from scheduler import events, request_options
-from scheduler.actions.accounting import claims, quotas
+from scheduler.actions.accounting import claims, quotas, reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads import boot, releases, statuses
@@ -20,9 +20,10 @@ from scheduler.engine.explanation import Explanation
 from scheduler.engine.rules import groups
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import Input
-from scheduler.models import Consumer, Request, Status
+from scheduler.models import Consumer, Order, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.moves import legs
 from scheduler.queries.workloads import demands
 from scheduler.queries.workloads.requests import explain_now
@@ -117,6 +118,8 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
         _regroup(tx, request)
     if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
         claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.expires_at)
+    if before["expires_at"] != after["expires_at"]:
+        reviews.note_fresh(tx, Order.EXPIRY, request.id)
     tx.audit("request", request, before, after)
     if request.status == Status.WAITING and asked != _asked_of_the_scheduler(request):
         statuses.change(tx, request, Status.REQUESTED_NEW)
@@ -159,13 +162,15 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
     if force:
         tx.actor.require_admin("force a delete")
     before = request.status
-    if before == Status.DELETED or (before == Status.REQUESTED_DELETE and not force):
+    is_repeat = before == Status.REQUESTED_DELETE and not force and not is_held(tx.ledger, Order.DELETE, request)
+    if before == Status.DELETED or is_repeat:
         return request
     if force or not request.host_id:
         releases.release(tx, request, Status.DELETED, reason)
     else:
-        # A leg that has started must run to its end.
-        if (move := move_records.open_move(request)) and legs.is_unstarted(move):
+        reviews.note_fresh(tx, Order.DELETE, request.id)
+        # A leg that has started must run to its end, unless a review keeps it from going on.
+        if (move := move_records.open_move(request)) and (legs.is_unstarted(move) or legs.is_held(tx.ledger, move)):
             move_steps.fail_leg(tx, move, "the request is being deleted.")
         # The claim stays until the host reports DELETED, and `reports.report` releases it.
         statuses.change(tx, request, Status.REQUESTED_DELETE, reason)

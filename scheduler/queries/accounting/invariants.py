@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q, Sum
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status
+from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status, UnknownGuest
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import quotas, snapshots
@@ -73,6 +73,9 @@ def claims_follow_their_owners(snapshot: Snapshot) -> Iterator[str]:
     owner = Request.objects.filter(id=OuterRef("pk"), host_id=OuterRef("host_id"))
     for consumer in Consumer.objects.filter(kind=Consumer.Kind.REQUEST).exclude(Exists(owner)):
         yield f"Consumer {consumer.id} holds claims for a request that is not on that host."
+    unknown = Consumer.objects.filter(kind=Consumer.Kind.UNKNOWN).exclude(id__in=UnknownGuest.objects.values("id"))
+    for consumer in unknown:
+        yield f"Consumer {consumer.id} holds claims for an unknown guest that is not listed."
     empty = Request.objects.filter(host=None).exclude(status__in=[*PENDING, Status.ERROR, Status.DELETED])
     holding = Request.objects.exclude(host=None)
     for request in empty.union(holding.exclude(Exists(Consumer.objects.filter(id=OuterRef("pk"))))):

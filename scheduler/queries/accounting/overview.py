@@ -12,10 +12,10 @@ from scheduler.engine import columns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
-from scheduler.models import Move, Provider, Request, Status
+from scheduler.models import Move, Provider, Request, Status, UnknownGuest
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
-from scheduler.queries.accounting import snapshots, usage
+from scheduler.queries.accounting import reviews, snapshots, usage
 from scheduler.queries.accounting.usage import Totals
 from scheduler.queries.scheduling import liveness
 
@@ -31,7 +31,8 @@ class NamedTotals(Totals):
 
 class Concern(TypedDict):
     kind: str
-    """stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded, clean_failed or error."""
+    """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
+    clean_failed or error."""
     count: int
     examples: list[str]
 
@@ -94,7 +95,15 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
     no_agent_at_it = ~Q(host__state=Provider.State.UP) | Q(status_at__lt=timezone.now() - LONG_WAIT)
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
+    review, unknown = reviews.of(snapshots.head()), UnknownGuest.objects.order_by("found_at", "guest_id")
+    unknown_count = unknown.count()
     concerns = [
+        Concern(kind="review", count=int(bool(review)), examples=[review.reason] if review else []),
+        Concern(
+            kind="unknown_guest",
+            count=unknown_count,
+            examples=[row.name for row in unknown[: min(unknown_count, EXAMPLES)]],
+        ),
         of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),

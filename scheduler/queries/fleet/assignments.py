@@ -1,33 +1,81 @@
-"""The work of one host, as its agent sees it."""
+"""The work of one host, as its agent sees it. An agent leaves alone any guest of which it is told nothing."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from scheduler.agent import protocol
 from scheduler.agent.protocol import Assignment, Holding, Holdings, Work
-from scheduler.db.chunks import chunked
-from scheduler.models import Agent, Ledger, Request, Status
-from scheduler.queries.accounting import snapshots
+from scheduler.models import Agent, Ledger, Move, Order, Request, Status, UnknownGuest
+from scheduler.models.requests import STARTING
+from scheduler.queries.accounting import reviews
+from scheduler.queries.fleet import comparison
+from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
 from scheduler.queries.workloads import demands
 
 
-@snapshots.consistent_read()
-def work(host_id: UUID, holdings: Holdings) -> Work:
-    # Read first: whatever changes during the rest has a later revision, so the agent is woken for it.
-    revision = Ledger.objects.values_list("revision", flat=True).first() or 0
-    held = {holding.id for holding in holdings.guests}
-    inherited = Agent.objects.filter(host_id=host_id).values_list("inherited", flat=True).first() or {}
-    moving, assignments = legs.for_host(host_id), []
-    for request in Request.objects.filter(Q(host_id=host_id) | Q(id__in=moving)).select_related("image", "guest"):
+@dataclass
+class _Doubts:
+    """Each set has the ids of requests."""
+
+    unknown_here: set[UUID]
+    with_copy: set[UUID]
+    """Some host has it as an unknown guest."""
+    held: dict[Order, set[UUID]] = field(default_factory=dict)
+
+    def holds(self, kind: Order, request: Request) -> bool:
+        return request.id in self.held.get(kind, ())
+
+
+def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison) -> Work:
+    """Call it in the same consistent read that gave its arguments."""
+    held, moving = holdings.by_id(), legs.for_host(agent.host_id)
+    rows, assignments = Request.objects.filter(Q(host_id=agent.host_id) | Q(id__in=moving)), []
+    doubts = _doubts(ledger, rows, compared)
+    for request in rows.select_related("image", "guest", "project"):
         leg, size = moving.get(request.id, (None, request.resources))
-        if leg or request.id in held or inherited.get(str(request.id)) != request.attempt:
-            assignments.append(_assignment(request).model_copy(update={"leg": leg, "resources": size}))
-    assigned = {assignment.id for assignment in assignments}
-    strays = [holding for holding in holdings.guests if holding.id not in assigned]
-    return Work(revision=revision, assignments=assignments, stale=_stale(host_id, strays))
+        if leg or request.id in held or agent.inherited.get(str(request.id)) != request.attempt:
+            assignment = _assignment(request).model_copy(update={"leg": leg, "resources": size})
+            if safe := _as_far_as_safe(assignment, request, held.get(request.id), doubts):
+                assignments.append(safe)
+    milestone = comparison.milestone(ledger)
+    return Work(revision=ledger.revision, milestone=milestone, assignments=assignments, stale=compared.stale)
+
+
+def _doubts(ledger: Ledger, requests: QuerySet[Request], compared: Comparison) -> _Doubts:
+    copies = UnknownGuest.objects.filter(guest_id__in=requests.values("id")).values_list("guest_id", flat=True)
+    doubts = _Doubts({row.guest_id for row in compared.unknown}, set(copies))
+    if ledger.review:
+        for kind in (Order.DELETE, Order.START, Order.POWER):
+            doubts.held[kind] = set(requests.filter(reviews.held(ledger, kind)).values_list("id", flat=True))
+        moves = Move.objects.filter(reviews.held(ledger, Order.MOVE), legs.UNDER_WAY, id__in=requests.values("move_id"))
+        doubts.held[Order.MOVE] = set(moves.values_list("request_id", flat=True))
+    return doubts
+
+
+def _as_far_as_safe(
+    assignment: Assignment, request: Request, holding: Holding | None, doubts: _Doubts
+) -> Assignment | None:
+    """Leaves out whatever could destroy a guest, or start a second copy, on evidence that is in doubt."""
+    if doubts.holds(Order.MOVE, request) or request.id in doubts.unknown_here:
+        return None
+    if doubts.holds(Order.POWER, request):
+        assignment.power = None
+    if assignment.leg:
+        return None if assignment.leg.role == "rebuild" and request.id in doubts.with_copy else assignment
+    if request.status == Status.REQUESTED_DELETE:
+        return None if doubts.holds(Order.DELETE, request) else assignment
+    if request.id in doubts.with_copy and assignment.power and assignment.power.action != "stop":
+        assignment.power = None
+    if request.id not in doubts.with_copy and not doubts.holds(Order.START, request):
+        return assignment
+    assignment.may_restart = False
+    # An agent that tells a guest's state also heeds `may_restart`.
+    if holding is None or not (holding.state in ("running", "stopped") or assignment.power):
+        return None
+    return None if request.status in STARTING and holding.attempt != request.attempt else assignment
 
 
 def _assignment(request: Request) -> Assignment:
@@ -35,6 +83,7 @@ def _assignment(request: Request) -> Assignment:
     assignment = Assignment(
         id=request.id,
         name=request.name,
+        project=request.project.name,
         kind=request.kind,
         status=request.status,
         attempt=request.attempt,
@@ -50,22 +99,3 @@ def _assignment(request: Request) -> Assignment:
     if guest and guest.power_action:
         assignment.power = protocol.Power(action=guest.power_action, serial=guest.power_serial)
     return assignment
-
-
-def _stale(host_id: UUID, strays: Sequence[Holding]) -> list[UUID]:
-    """Removing a guest destroys data, so the ledger must show why it left. After a restore it may not know."""
-    stale = []
-    for some in chunked(strays):
-        known = Request.objects.only("status", "attempt", "host_id").in_bulk([holding.id for holding in some])
-        moved = legs.left_behind(host_id, some)
-        for holding in some:
-            request = known.get(holding.id)
-            if request is None or request.host_id == host_id or request.attempt < holding.attempt:
-                continue
-            if request.attempt > holding.attempt or _has_ended(request) or holding.id in moved:
-                stale.append(holding.id)
-    return stale
-
-
-def _has_ended(request: Request) -> bool:
-    return request.host_id is None and request.status in (Status.ERROR, Status.DELETED)

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import django_filters
 import numpy as np
-from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
@@ -18,14 +18,15 @@ from scheduler.engine import columns
 from scheduler.engine.decide import verdict
 from scheduler.engine.machines import BAREMETAL, NOT_READY
 from scheduler.engine.records import DISABLED_TRAIT
-from scheduler.models import Claim, Machine, Provider, ProviderTrait, Request
+from scheduler.models import Claim, Ledger, Machine, Order, Provider, ProviderTrait, Request
 from scheduler.queries import lookup
-from scheduler.queries.accounting import records, snapshots
+from scheduler.queries.accounting import records, reviews, snapshots
 from scheduler.queries.catalog import flavors
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
 from scheduler.queries.workloads import demands
 
 MAX_FLAVORS_TRIED = 20
+WIPE_IS_HELD = "Its wipe was ordered before a restore, and waits for an admin's review."
 STATES = ("available", "in_use", *NOT_READY, "maintenance", "leased")
 
 
@@ -64,10 +65,15 @@ class Filters(NamedFilters):
 def visible(actor: Actor) -> QuerySet[Provider]:
     actor.require_fleet_view()
     off = Exists(ProviderTrait.objects.filter(provider=OuterRef("pk"), name=DISABLED_TRAIT))
-    bookings = snapshots.current().calendar.bookings.values()
+    snapshot = snapshots.current()
+    bookings = snapshot.calendar.bookings.values()
     leased = [slot.host for each in bookings if each.active and each.whole for slot in each.slots if not slot.short]
+    any_cleaning = snapshot.topology.where("cleaning".__eq__, columns.attribute, "state").any()
+    held_wipe = Q(state="cleaning") & reviews.held(snapshots.head() if any_cleaning else Ledger(), Order.WIPE)
     standing = Case(
         When(Exists(Claim.objects.filter(provider__root_id=OuterRef("pk"))), then=Value("in_use")),
+        # A tool that lists the machines to wipe must not find one that may have been given out since a backup.
+        When(held_wipe, then=Value("withheld")),
         When(state__in=list(NOT_READY), then="state"),
         When(off, then=Value("maintenance")),
         When(among(leased), then=Value("leased")),
@@ -103,13 +109,14 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
         request, project = requests.get(consumer, (None, project))
         booked = (calendar.bookings[id] for id in calendar.leases_on.get(record.id, ()))
         lease = min(booked, key=lambda booking: booking.start, default=None)
+        is_held = (host.state, vars(host)["standing"]) == (Provider.State.CLEANING, "withheld")
         return MachineView(
             id=host.id,
             name=host.name,
             state=vars(host)["standing"],
             maintenance=DISABLED_TRAIT in record.traits,
             maintenance_reason=host.disabled_reason,
-            reason=machine.reason,
+            reason=WIPE_IS_HELD if is_held else machine.reason,
             resources={name: each.capacity for name, each in sorted(record.inventories.items())},
             traits=sorted(record.traits - {DISABLED_TRAIT}),
             consumer=consumer,
@@ -118,7 +125,7 @@ def describe(actor: Actor, hosts: Sequence[Provider]) -> list[MachineView]:
             lease=lease.name if lease else None,
             lease_start=records.time_of(lease.start) if lease else None,
             wipe=machine.wipe,
-            wipe_asked_at=machine.wipe_asked_at,
+            wipe_asked_at=None if is_held else machine.wipe_asked_at,
             ironic_node=machine.ironic_node,
         )
 

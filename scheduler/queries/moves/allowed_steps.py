@@ -8,6 +8,7 @@ from scheduler.errors import Conflict, Refusal
 from scheduler.models import Move, MoveStatus, Provider, Status
 from scheduler.models.moves import OPEN
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.moves import legs
 
 _REPEATS = {"confirm": MoveStatus.CONFIRMED, "revert": MoveStatus.REVERTED}
@@ -58,6 +59,8 @@ def _why_no_revert(move: Move) -> str | None:
         return None if can else "The hosts are at work on it. It can be reverted once the guest has arrived."
     if move.request.status == Status.REQUESTED_DELETE:
         return f"{move.request.name} is being deleted."
+    if unknown_guests.has_copy(move.request):
+        return unknown_guests.HAS_COPY
     if _silent_workers(move):
         return "A host that it needs is down."
     topology = snapshots.current().topology

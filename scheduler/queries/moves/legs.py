@@ -3,12 +3,18 @@
 from collections.abc import Collection
 from uuid import UUID
 
+from django.db.models import Q
+
 from scheduler.agent.protocol import Holding, Leg, Role
-from scheduler.models import Move, MoveStatus, Status
+from scheduler.db.chunks import chunked
+from scheduler.models import Guest, Ledger, Move, MoveStatus, Order, Status
 from scheduler.models.moves import OPEN
+from scheduler.queries.accounting import reviews
 from scheduler.queries.moves import moves
 
 DISK = "DISK_GB"
+UNDER_WAY = Q(status=MoveStatus.MOVING, by_agents=True)
+"""The moves that agents are at work on."""
 
 
 def role_of(move: Move, host_id: UUID | None) -> Role | None:
@@ -29,6 +35,10 @@ def role_of(move: Move, host_id: UUID | None) -> Role | None:
 def is_unstarted(move: Move) -> bool:
     """Whether the leg can be called off. Until the receiver's handover is stored, the sender does nothing."""
     return role_of(move, move.there_id) == "receive" and move.handover is None
+
+
+def is_held(ledger: Ledger, move: Move) -> bool:
+    return move.status == MoveStatus.MOVING and move.by_agents and reviews.is_held(ledger, Order.MOVE, move)
 
 
 def was_sent(move: Move) -> bool:
@@ -66,9 +76,15 @@ def _size(move: Move, role: Role | None) -> dict[str, int]:
 
 def left_behind(host_id: UUID, strays: Collection[Holding]) -> set[UUID]:
     """The guests whose leaving this host the ledger can account for. A move that it never saw means a restore."""
-    known = Move.objects.filter(moves.touching(host_id), request_id__in=[holding.id for holding in strays])
+    return {guest for some in chunked(strays) for guest in _left_behind(host_id, some)}
+
+
+def _left_behind(host_id: UUID, strays: Collection[Holding]) -> set[UUID]:
+    ids = [holding.id for holding in strays]
+    known = Move.objects.filter(moves.touching(host_id), request_id__in=ids)
     # If the guest is missing where an abandoned move left it, this copy may be the only one.
     known = known.exclude(status=MoveStatus.FAILED, request__status=Status.ERROR)
     requests = dict(known.values_list("id", "request_id"))
     moved = set(requests.values())
-    return {each.id for each in strays if (each.move in requests if each.move else each.id in moved)}
+    adopted = {None, *Guest.objects.filter(request_id__in=ids).values_list("adopted_move", flat=True)}
+    return {each.id for each in strays if (each.id in moved if each.move in adopted else each.move in requests)}

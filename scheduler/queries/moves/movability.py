@@ -11,7 +11,7 @@ from scheduler.engine.records import Allocation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Provider, Request, Status
 from scheduler.models.requests import STARTING
-from scheduler.queries.fleet import abilities
+from scheduler.queries.fleet import abilities, unknown_guests
 from scheduler.queries.workloads import demands
 
 STILL_UP = "The host is up, so an evacuated guest would run twice. Migrate instead, or turn the host off."
@@ -58,6 +58,8 @@ def why_not(request: Request, kind: str = "migrate") -> str | None:
         return f"{request.name} draws from a lease, so it keeps its size. Make a new request in the lease instead."
     if request.move_id:
         return f"{request.name} has a move that is not finished. Confirm or revert that first."
+    if kind == "evacuate" and unknown_guests.has_copy(request):
+        return unknown_guests.HAS_COPY
     if kind == "evacuate":
         return STILL_UP if host.state == Provider.State.UP else None
     if host.state == Provider.State.UNMANAGED:

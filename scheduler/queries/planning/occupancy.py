@@ -107,6 +107,8 @@ class Occupancy:
                 kind=kind,
                 reason="A move that is not finished holds room here."
                 if kind == Consumer.Kind.MOVE
+                else "It is an unknown guest, which an admin must adopt or remove."
+                if kind == Consumer.Kind.UNKNOWN
                 else "It belongs to another service, which must move it.",
                 temporary=kind == Consumer.Kind.MOVE,
             )

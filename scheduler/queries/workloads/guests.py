@@ -1,19 +1,24 @@
 """What the owner of a request can learn about its guest, and do to it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, get_args
+from uuid import UUID
 
 from typing_extensions import TypedDict
 
 from scheduler import redaction
 from scheduler.actors import ADMIN, MEMBER, SERVICE, Actor
 from scheduler.agent.protocol import PowerAction
+from scheduler.db.chunks import chunked
 from scheduler.errors import Forbidden
-from scheduler.models import ConsoleLog, Guest, MoveStatus, Provider, Request, Status
-from scheduler.queries.fleet import abilities
+from scheduler.models import ConsoleLog, Guest, MoveStatus, Order, Provider, Request, Status, UnknownGuest
+from scheduler.queries.accounting import held_orders, snapshots
+from scheduler.queries.fleet import abilities, unknown_guests
 from scheduler.redaction import Private, redacted
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
+WAITS_FOR_REVIEW = "The ledger was restored after this was ordered, so its host waits until an admin has reviewed it."
 POWERED = (Status.RUNNING, Status.STOPPED)
 UNTIL_REPORTED = "It keeps its room and quota until an admin, or the tool that runs the host, says that it is gone."
 
@@ -60,6 +65,21 @@ def notice(request: Request) -> str | None:
     if deleting and request.host and request.host.state == Provider.State.UNMANAGED:
         return f"Its host has no agent, so Moorage cannot remove the guest. {UNTIL_REPORTED}"
     return None
+
+
+def doubts(requests: Sequence[Request]) -> dict[UUID, str]:
+    """Notices for those whose hosts are kept from acting, after a restore."""
+    ids = [request.id for request in requests if request.host and request.host.state == Provider.State.UP]
+    if not ids:
+        return {}
+    head, found = snapshots.head(), {}
+    for some in chunked(ids):
+        for kind in (Order.DELETE, Order.START) if head.review else ():
+            waiting = held_orders.rows(head, kind).filter(id__in=some).values_list("id", flat=True)
+            found |= dict.fromkeys(waiting, WAITS_FOR_REVIEW)
+        copies = UnknownGuest.objects.filter(guest_id__in=some).values_list("guest_id", flat=True)
+        found |= dict.fromkeys(copies, unknown_guests.HAS_COPY)
+    return found
 
 
 def why_no_power(request: Request, action: str) -> str | None:

@@ -156,6 +156,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     claims = _claims(requests)
     named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
+    doubts = guests.doubts(requests)
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(
@@ -184,7 +185,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             status=request.status,
             host=request.host.name if request.host else None,
             host_down=guests.is_on_a_down_host(request),
-            notice=guests.notice(request),
+            notice=doubts.get(request.id) or guests.notice(request),
             attempt=request.attempt,
             claims=claims[request.id],
             move=request.move_id,

@@ -1,0 +1,153 @@
+"""An unknown guest becomes a request's, where it is and as it is. Nothing is done to the guest."""
+
+from itertools import islice
+from uuid import UUID
+
+from scheduler.actions.accounting import claims, quotas, reviews
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.fleet import unknown_guests
+from scheduler.actions.moves import move_records
+from scheduler.actions.scheduling import decisions
+from scheduler.actions.workloads import deadlines, requests, statuses
+from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.agent.protocol import Holding
+from scheduler.engine import specs, units
+from scheduler.errors import Conflict, Invalid
+from scheduler.inputs import Amounts, Input, Name, Reference, parse
+from scheduler.models import Agent, Decision, Guest, MoveStatus, Order, Request, Status, UnknownGuest
+from scheduler.queries.accounting import projects
+from scheduler.queries.fleet import unknown_guests as queries
+from scheduler.queries.moves import movability
+from scheduler.queries.workloads import demands
+
+# Keeps the hold of the lock short.
+MOST_AT_ONCE = 100
+
+
+class GuestAdoption(Input):
+    """By default it has the project and name of its request, or else those that its host knows."""
+
+    project: Reference | None = None
+    name: Name = ""
+    resources: Amounts = {}
+    """Its size, where neither its agent nor the ledger knows that."""
+
+
+def adopt(tx: Write, row: UnknownGuest, data: GuestAdoption) -> Request:
+    tx.actor.require_admin("adopt a guest")
+    holding = queries.holding_of(row)
+    _require_adoptable(tx, row, holding, data)
+    size = holding.resources or data.resources
+    request = Request.objects.select_related(*demands.RELATED, "host").filter(id=row.guest_id).first()
+    if request is None or request.status == Status.DELETED:
+        request = _new_request(tx, row, holding, data, size)
+    elif data.project and projects.chosen(tx.actor, data.project) != request.project:
+        message = f"It is the guest of {request.name} in project {request.project.name}, and stays in that project."
+        raise Conflict(message, code="other_project", field="project")
+    before = {"host": request.host.name if request.host else None, "resources": request.resources}
+    unknown_guests.forget(tx, [row])
+    _leave_other_hosts(tx, request, row.host_id)
+    _attach(tx, request, row, holding, size)
+    quotas.check(tx)
+    if data.name:
+        requests.update(tx, request, RequestChange(name=data.name))
+    tx.audit("request", request, before | {"guest": "unknown"}, {"host": row.host.name, "resources": size}, "adopted")
+    return request
+
+
+def reattach_all(tx: Write) -> list[Request]:
+    """Leaves out any guest of which the request's own host may have a copy too, since that takes a choice."""
+    tx.actor.require_admin("adopt a guest")
+    sure = (row for row in list(queries.only_copies()) if not _may_be_at_home(tx, row))
+    return [adopt(tx, row, GuestAdoption()) for row in islice(sure, MOST_AT_ONCE)]
+
+
+def _may_be_at_home(tx: Write, row: UnknownGuest) -> bool:
+    request = Request.objects.get(id=row.guest_id)
+    agent = Agent.objects.filter(host_id=request.host_id).exclude(host_id=row.host_id).first()
+    return bool(agent and not _has_none(tx, agent, request))
+
+
+def _has_none(tx: Write, agent: Agent, request: Request) -> bool:
+    """By the host's first report since the restore. No guest is started there while it has a copy elsewhere."""
+    if agent.compared_revision != tx.ledger.doubted_revision:
+        return False
+    return str(request.id) in agent.missing or request.status == Status.SCHEDULED_DEPLOY
+
+
+def _require_adoptable(tx: Write, row: UnknownGuest, holding: Holding, data: GuestAdoption) -> None:
+    if queries.is_being_removed(row, tx.ledger.doubted_revision):
+        raise Conflict(f"{row.name} is being removed.", code="guest_removing")
+    if holding.state == "incomplete":
+        message = f"{row.host.name} has only part of {row.name}: it is half built, has not arrived, or has left."
+        raise Conflict(message, code="guest_incomplete")
+    if not (holding.resources or data.resources):
+        raise Invalid(f"The agent of {row.host.name} does not tell a guest's size. Give it.", field="resources")
+    if holding.resources and data.resources not in ({}, holding.resources):
+        raise Invalid(f"The size of {row.name} is known. Adopt it, and then resize it.", field="resources")
+
+
+def _new_request(tx: Write, row: UnknownGuest, holding: Holding, data: GuestAdoption, size: dict[str, int]) -> Request:
+    """A host knows a guest by its request's id, so this takes the place of a deleted request's record."""
+    given = {"name": data.name or row.name, "project": data.project or holding.project, "resources": size}
+    request = Admission(tx.actor, tx.snapshot, tx.now).new(parse(NewRequest, given))
+    request.id, request.kind = row.guest_id, holding.kind or Request.Kind.VM
+    Request.objects.filter(id=request.id).delete()
+    requests.enqueue(tx, [request])
+    return request
+
+
+def _leave_other_hosts(tx: Write, request: Request, host_id: UUID) -> None:
+    """A host that may have a copy keeps it, as an unknown guest, until it says that it has none."""
+    left = {request.host_id: request.resources}
+    if move := move_records.open_move(request):
+        left.setdefault(move.there_id, move.there["size"]["resources"])
+        move_records.store(tx, move, MoveStatus.FAILED, "An admin re-attached the guest where its host had it.")
+    claims.replace(tx, release=[request.id])
+    copies = []
+    for agent in Agent.objects.filter(host_id__in=left.keys() - {None, host_id}).select_related("host"):
+        if not _has_none(tx, agent, request) and not agent.host.unknown_guests.filter(guest_id=request.id).exists():
+            size = left[agent.host_id]
+            report = {"id": str(request.id), "attempt": request.attempt, "name": request.name, "resources": size}
+            copies.append(UnknownGuest(host=agent.host, guest_id=request.id, report=report, held=size))
+    unknown_guests.store(tx, copies)
+
+
+def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, size: dict[str, int]) -> None:
+    allocation, topology = unknown_guests.allocation(tx, row.host_id, size), tx.snapshot.topology
+    for name in size.keys() - {name for amounts in allocation.values() for name in amounts}:
+        raise Conflict(f"{row.name} has {units.noun(name)}, and {row.host.name} has no inventory of that.")
+    if size != request.resources:
+        _take_size(request, size)
+    if request.zone not in topology.zones(topology.provider(str(row.host_id))):
+        request.zone = None
+    if request.status == Status.REQUESTED_DELETE:
+        deadlines.drop_lapsed_terms(tx, request)
+    elif request.lease_id and not _draws_from_lease(tx, request):
+        request.lease = None
+    if request.host_id != row.host_id:
+        request.off_leased_hosts = movability.leaves_leased_hosts(tx.snapshot, request, str(row.host_id))
+        Decision.objects.filter(request=request).delete()
+    if request.batch:
+        tx.retry_waiting()
+    request.host, request.batch, request.last_report = row.host, None, ""
+    request.attempt, request.scheduled_at = max(request.attempt, holding.attempt), request.scheduled_at or tx.now
+    statuses.change(tx, request, Status.STOPPED if holding.state == "stopped" else Status.RUNNING)
+    consumer = decisions.consumer_for(request)
+    consumer.busy = False
+    unknown_guests.hold_as_fact(tx, [claims.Holding(consumer, allocation, request.expires_at)])
+    statuses.store(tx, [request])
+    Guest.objects.update_or_create(request=request, defaults={"power_action": None, "adopted_move": holding.move})
+    reviews.note_fresh(tx, Order.START, request.id)
+
+
+def _draws_from_lease(tx: Write, request: Request) -> bool:
+    booking = tx.snapshot.calendar.bookings.get(str(request.lease_id))
+    return bool(booking and booking.active)
+
+
+def _take_size(request: Request, size: dict[str, int]) -> None:
+    """No flavor describes it any more. The specs that are not about amounts stay."""
+    kept = {key: value for key, value in demands.effective_specs(request).items() if not specs.sized_class(key)}
+    request.flavor, request.flavor_name, request.flavor_resources, request.flavor_specs = None, None, {}, {}
+    request.own_resources, request.resources, request.extra_specs = dict(size), dict(size), kept

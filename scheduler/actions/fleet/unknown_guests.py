@@ -1,0 +1,93 @@
+"""Holds the room of the guests that hosts have and the ledger does not, until an admin adopts or removes them."""
+
+from collections.abc import Mapping, Sequence
+from uuid import UUID
+
+from scheduler import events
+from scheduler.actions.accounting import claims, guards
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.fleet import agents
+from scheduler.actions.leases.lease_guard import LeaseNotes
+from scheduler.db import rows
+from scheduler.db.chunks import chunked
+from scheduler.engine import columns
+from scheduler.engine.records import Allocation
+from scheduler.errors import Conflict
+from scheduler.models import Agent, Consumer, Request, UnknownGuest
+from scheduler.queries.fleet import unknown_guests
+
+CONSUMER_TYPE = "UNKNOWN_GUEST"
+
+
+def store(tx: Write, found: Sequence[UnknownGuest]) -> None:
+    if not found:
+        return
+    for row in found:
+        if row._state.adding:
+            row.found_at = tx.now
+            tx.audit("host", row.host, {"unknown_guest": None}, {"unknown_guest": row.name}, "found a guest on")
+        _announce(tx, row, events.UNKNOWN_GUEST_FOUND if row._state.adding else events.UNKNOWN_GUEST_UPDATED)
+    rows.upsert(found, ["report", "held", "removal_revision"])
+    claims.replace(tx, release=[row.id for row in found])
+    wanted = [(row, allocation(tx, row.host_id, row.held)) for row in found]
+    hold_as_fact(tx, [claims.Holding(_consumer_for(row), amounts) for row, amounts in wanted if amounts])
+
+
+def _consumer_for(row: UnknownGuest) -> Consumer:
+    owner = {"project": "unknown", "user": "unknown", "type": CONSUMER_TYPE}
+    return Consumer.new(id=row.id, kind=Consumer.Kind.UNKNOWN, host_id=row.host_id, guest=True, **owner)
+
+
+def allocation(tx: Write, host_id: UUID, resources: Mapping[str, int]) -> Allocation:
+    """Each class from the roomiest of the host's own providers, or else of its pools. One that none has is left out."""
+    snapshot, root = tx.snapshot, str(host_id)
+    topology, found = snapshot.topology, Allocation()
+    reached = [topology.at(slot) for slot in columns.reach(topology, topology.slots[root])]
+    for name, amount in resources.items():
+        if having := [provider for provider in reached if name in provider.inventories]:
+            free = snapshot.unclaimed(name)
+            best = max(having, key=lambda provider: (provider.root == root, free[topology.slots[provider.id]]))
+            found.setdefault(best.id, {})[name] = amount
+    return found
+
+
+def hold_as_fact(tx: Write, holdings: Sequence[claims.Holding]) -> None:
+    """The guests use this room whatever the ledger says. A host may end over capacity, and a lease degraded."""
+    claims.replace(tx, hold=holdings)
+    guards.accept_overuse(tx, {provider for holding in holdings for provider in holding.allocation})
+    tx.notes(LeaseNotes).time_passed = True
+
+
+def forget(tx: Write, gone: Sequence[UnknownGuest]) -> None:
+    if not gone:
+        return
+    claims.replace(tx, release=[row.id for row in gone])
+    for some in chunked(gone):
+        for row in some:
+            _announce(tx, row, events.UNKNOWN_GUEST_GONE)
+        # Their requests' hosts may go on with what they had to leave.
+        placed = Request.objects.filter(id__in=[row.guest_id for row in some], host__agent__isnull=False)
+        agents.ask_to_sync(tx, set(placed.values_list("host_id", flat=True)))
+        UnknownGuest.objects.filter(id__in=[row.id for row in some]).delete()
+
+
+def remove(tx: Write, row: UnknownGuest, *, force: bool = False) -> None:
+    """Its host deletes it, with its disk. `force` frees its room without the host's word, and deletes nothing."""
+    tx.actor.require_admin("remove an unknown guest")
+    if force:
+        tx.audit("host", row.host, {"unknown_guest": row.name}, {"unknown_guest": None}, "forgot a guest on")
+        forget(tx, [row])
+        # Should the host be heard again, the guest must be listed anew, and not be taken for a leftover.
+        Agent.objects.filter(host_id=row.host_id).update(compared_revision=-1)
+    elif Request.objects.filter(id=row.guest_id, host_id=row.host_id).exists():
+        message = f"{row.name} is the guest of a request on this host. Re-attach it, and then delete the request."
+        raise Conflict(message, code="guest_in_use")
+    elif not unknown_guests.is_being_removed(row, tx.ledger.doubted_revision):
+        row.removal_revision = _announce(tx, row, events.UNKNOWN_GUEST_REMOVING)
+        row.save(update_fields=["removal_revision"])
+        tx.audit("host", row.host, {"unknown_guest": row.name}, {"unknown_guest": None}, "removed a guest from")
+
+
+def _announce(tx: Write, row: UnknownGuest, event: events.EventType[events.UnknownGuestData]) -> int:
+    data = events.UnknownGuestData(id=row.guest_id, name=row.name, host=row.host.name)
+    return tx.emit(event, data, host_id=row.host_id)

@@ -1,0 +1,108 @@
+"""The guests that hosts have, and that the ledger does not have there."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from typing_extensions import TypedDict
+
+from scheduler.actors import Actor
+from scheduler.agent.protocol import Holding
+from scheduler.errors import NotFound
+from scheduler.models import Provider, Request, Status, UnknownGuest
+from scheduler.queries import lookup
+from scheduler.queries.accounting import snapshots
+
+HAS_COPY = "A host has a copy of the guest that the ledger does not know. An admin must re-attach or remove that first."
+
+
+class UnknownGuestView(TypedDict):
+    id: UUID
+    """The id of its request, or of the one that adopting it makes."""
+    name: str
+    host: str
+    host_id: UUID
+    kind: str | None
+    state: str | None
+    """`running`, `stopped` or `incomplete`. Null if its agent has not said."""
+    attempt: int
+    resources: dict[str, int]
+    """Empty if neither its agent nor the ledger knows its size. No room is held for it then."""
+    project: str | None
+    request: str | None
+    """The request that adopting it re-attaches. If null, adopting it makes one."""
+    request_host: str | None
+    """Where the ledger has that request."""
+    reason: str
+    removing: bool
+    found_at: datetime
+
+
+def visible(actor: Actor) -> QuerySet[UnknownGuest]:
+    actor.require_fleet_view()
+    return UnknownGuest.objects.select_related("host")
+
+
+def find(actor: Actor, host: Provider, reference: str) -> UnknownGuest:
+    guest_id = lookup.as_uuid(reference)
+    if row := guest_id and visible(actor).filter(host=host, guest_id=guest_id).first():
+        return row
+    raise NotFound(f"{host.name} has no unknown guest with the id '{reference}'.")
+
+
+def holding_of(row: UnknownGuest) -> Holding:
+    return Holding.model_validate(row.report)
+
+
+def is_being_removed(row: UnknownGuest, doubted_revision: int) -> bool:
+    return row.removal_revision > doubted_revision
+
+
+def has_copy(request: Request) -> bool:
+    return UnknownGuest.objects.filter(guest_id=request.id).exists()
+
+
+def only_copies() -> QuerySet[UnknownGuest]:
+    """Those whose request is live, and for which there is no other copy to choose."""
+    whole = UnknownGuest.objects.filter(Q(report__state__in=["running", "stopped"]) | ~Q(report__has_key="state"))
+    others = whole.filter(guest_id=OuterRef("guest_id")).exclude(id=OuterRef("id"))
+    live = Request.objects.filter(id=OuterRef("guest_id")).exclude(status__in=[Status.REQUESTED_DELETE, Status.DELETED])
+    kept = whole.filter(Exists(live), removal_revision__lte=snapshots.head().doubted_revision).exclude(Exists(others))
+    return kept.select_related("host").order_by("found_at", "guest_id")
+
+
+def describe(actor: Actor, rows: Sequence[UnknownGuest]) -> list[UnknownGuestView]:
+    live = Request.objects.exclude(status=Status.DELETED).select_related("project", "host")
+    requests, doubted_revision = live.in_bulk([row.guest_id for row in rows]), snapshots.head().doubted_revision
+
+    def view(row: UnknownGuest) -> UnknownGuestView:
+        holding, request = holding_of(row), requests.get(row.guest_id)
+        return UnknownGuestView(
+            id=row.guest_id,
+            name=request.name if request else row.name,
+            host=row.host.name,
+            host_id=row.host_id,
+            kind=holding.kind,
+            state=holding.state,
+            attempt=holding.attempt,
+            resources=holding.resources,
+            project=request.project.name if request else holding.project,
+            request=request.name if request else None,
+            request_host=request.host.name if request and request.host else None,
+            reason=_reason(row, request),
+            removing=is_being_removed(row, doubted_revision),
+            found_at=row.found_at,
+        )
+
+    return [view(row) for row in rows]
+
+
+def _reason(row: UnknownGuest, request: Request | None) -> str:
+    if request is None:
+        return "The ledger has no request for it."
+    if request.host is None:
+        return "The ledger has its request on no host."
+    if request.host_id != row.host_id:
+        return f"The ledger has its request on {request.host.name}."
+    return "The ledger has its request here, but with another size or an earlier attempt."
