@@ -17,11 +17,13 @@ from celery import Celery
 from redis import Redis
 
 from tests import parts
+from tests.faults.launcher import OFFSET
 from tests.installation import MANAGE, Installation
 from tests.parts import eventually
 
 SMALL_DISK_MB = 128
 START_SECONDS = 180
+HOST_DOWN_SECONDS = 6
 
 
 class Cluster:
@@ -184,19 +186,31 @@ def _has_ended(process):
         return True
 
 
+def _launch_with(module, installation):
+    installation.command = [sys.executable, "-m", f"tests.faults.{module}"]
+    installation.env["PYTHONPATH"] = str(Path(MANAGE[1]).parent)
+
+
+def _prepare_for_agents(installation):
+    _launch_with("launcher", installation)
+    (clock := installation.folder / "clock").write_bytes(OFFSET.pack(0))
+    installation.env |= {"FAULTS_CLOCK_FILE": str(clock), "MOORAGE_HOST_DOWN_SECONDS": str(HOST_DOWN_SECONDS)}
+
+
 @contextmanager
-def production(folder, *, without_lock=False):
+def production(folder, *, without_lock=False, for_agents=False):
     with parts.postgres() as postgres, parts.redis() as redis:
         settings = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url, "LOCK_TIMEOUT_SECONDS": 4}
         with Installation(folder, **settings) as installation:
             if without_lock:
-                installation.command = [sys.executable, "-m", "tests.faults.without_lock"]
-                installation.env["PYTHONPATH"] = str(Path(MANAGE[1]).parent)
+                _launch_with("without_lock", installation)
+            if for_agents:
+                _prepare_for_agents(installation)
             yield Production(installation, postgres, redis)
 
 
 @contextmanager
-def embedded(folder):
+def embedded(folder, *, for_agents=False):
     """The data folder is a small tmpfs in a mount namespace of its own, so filling it touches nothing else."""
     data = Path(folder) / "data"
     data.mkdir()
@@ -207,5 +221,7 @@ def embedded(folder):
             parts.missing("A mount namespace")
         with Installation(folder) as installation:
             enter = [parts.program("nsenter"), f"--target={keeper.pid}", "--user", "--mount", "--preserve-credentials"]
-            installation.command = [*enter, *MANAGE]
+            if for_agents:
+                _prepare_for_agents(installation)
+            installation.command = [*enter, *installation.command]
             yield Embedded(installation, Path(f"/proc/{keeper.pid}/root{data}"))

@@ -17,6 +17,35 @@ class Ending:
     """What `moorage audit` found."""
 
 
+@dataclass
+class GuestEnding:
+    requests: list[dict]
+    claims: list[dict]
+    guests: dict[tuple[str, str], tuple[int, bool]]
+    """What the hosts really have: (id, host) → vCPUs, and whether it runs."""
+    audit: str
+
+
+def guest_findings(record, witnessed, ending):
+    return [*witnessed, *record.surprises, *ledger_matches_hosts(ending), *ending.audit.splitlines()]
+
+
+def ledger_matches_hosts(ending):
+    """A request in error may have no guest, since its guest was deleted after the backup that brought it back."""
+    placed = [each for each in ending.requests if each["host"]]
+    recorded = {(each["id"], each["host"]): each for each in placed}
+    yield from (f"Not in the ledger: {id} on {host}." for id, host in ending.guests.keys() - recorded.keys())
+    for key, request in recorded.items():
+        status, found = request["status"], ending.guests.get(key)
+        runs = {"RUNNING": True, "STOPPED": False}.get(status)
+        if found != (None if status == "ERROR" else (request["resources"]["VCPU"], runs)):
+            yield f"Not on its host as recorded: {key} is {status} with {request['resources']}, and there is {found}."
+    expected = Counter((each["id"], each["host"], each["resources"]["VCPU"]) for each in placed)
+    held = Counter((claim["consumer"], claim["provider"], claim["amount"]) for claim in ending.claims)
+    yield from (f"Claim missing: {claim}." for claim in expected - held)
+    yield from (f"Claim left over: {claim}." for claim in held - expected)
+
+
 def findings(record, ending):
     checks = (writes_are_kept, claims_match, limits_held, placed_once, nothing_is_left_pending, readers_missed_nothing)
     found = [finding for check in checks for finding in check(record, ending)]

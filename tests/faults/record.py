@@ -43,6 +43,8 @@ class Record:
     """The kind of each write that succeeded."""
     retried: list[str] = field(default_factory=list)
     """The cause of each call that had to be sent again."""
+    settled: list[str] = field(default_factory=list)
+    """The kind of each step that an admin took in a review."""
     readers: dict[str, list[dict]] = field(default_factory=dict)
     surprises: list[str] = field(default_factory=list)
     """Replies that no fault excuses."""

@@ -92,9 +92,11 @@ class Round:
         with suppress(AssertionError):
             eventually(lambda: all(each.revision >= events[-1]["revision"] for each in readers), SETTLE_SECONDS)
         requests = self.admin.all("requests/") + self.admin.all("requests/?status=DELETED")
+        return judge.Ending(requests, self.admin.all("claims/"), events, self.audit())
+
+    def audit(self):
         audit = self.cluster.installation.run("audit")
-        breaches = (audit.stdout + audit.stderr or "The audit died.") if audit.returncode else ""
-        return judge.Ending(requests, self.admin.all("claims/"), events, breaches)
+        return (audit.stdout + audit.stderr or "The audit died.") if audit.returncode else ""
 
     @contextmanager
     def _running(self, clients):
