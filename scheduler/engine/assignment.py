@@ -216,7 +216,7 @@ class _Search:
     ) -> Hashable:
         """Equal for two hosts that the rest of the search could swap, so that only one need be tried."""
         topology, host = self.topology, self.topology.at(slot)
-        if not columns.standalone(topology)[slot] or host.id in snapshot.calendar.leases_on:
+        if not columns.standalone(topology)[slot] or snapshot.calendar.booked_on(host.id):
             return slot
         return (
             *(snapshot.free(name).item(slot) for name in self.classes),

@@ -1,4 +1,4 @@
-"""What each inventory will hold in future: leases start and end, and claims with an end let go.
+"""What each inventory will hold in future: leases and holds start and end, and claims with an end let go.
 
 It knows no clock. The present is the moment NOW, before every real time: there every claim counts, however overdue,
 and so does every active lease. Time moves only when a write starts or ends a lease. Loads are given as the extra over
@@ -8,7 +8,7 @@ today's claims, so a claim with no end and no lease changes nothing here.
 import copy
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -51,18 +51,31 @@ class Calendar:
 
     def __init__(self) -> None:
         self.bookings: dict[str, Booking] = {}
+        """The leases."""
+        self.holds: dict[str, Booking] = {}
+        """By the id of the request that each is for."""
         self.booked: dict[str, Allocation] = {}
-        """Lease id → what all its slots take."""
+        """Lease or hold → what all its slots take."""
         self.backed: dict[str, Allocation] = {}
         """The same without the slots that are short."""
         self.drawn: dict[str, Allocation] = {}
         """Lease id → what its requests hold."""
         self.leases_on: dict[str, frozenset[str]] = {}
+        self.holds_on: dict[str, frozenset[str]] = {}
         self.endings: dict[str, dict[str, dict[Moment, int]]] = {}
         """Provider id → counter → moment → the amount that claims mean to let go then."""
         self.peaks: dict[str, Counts] = {}
         """Counter → a column per provider of the moments at which its load sets a record, and one of those loads."""
         self._owned: set[str] = set()
+
+    @property
+    def is_booked(self) -> bool:
+        return bool(self.bookings or self.holds)
+
+    def booked_on(self, provider: str) -> frozenset[str]:
+        """Its leases and holds."""
+        leases = self.leases_on.get(provider, frozenset())
+        return leases | self.holds_on[provider] if provider in self.holds_on else leases
 
     def fork(self) -> "Calendar":
         self._owned = set()
@@ -78,7 +91,7 @@ class Calendar:
         return max(booked - self.drawn.get(lease, {}).get(provider, {}).get(counter, 0), 0)
 
     def counters_on(self, provider: str) -> set[str]:
-        booked = {counter for lease in self.leases_on.get(provider, ()) for counter in self.booked[lease][provider]}
+        booked = {counter for lease in self.booked_on(provider) for counter in self.booked[lease][provider]}
         return booked.union(self.endings.get(provider, ()))
 
     def steps(
@@ -89,9 +102,9 @@ class Calendar:
         for moment, amount in self.endings.get(provider, {}).get(counter, {}).items():
             if moment > overdue:
                 changes[moment] -= amount
-        for lease in self.leases_on.get(provider, ()):
+        for lease in self.booked_on(provider):
             if lease != without and (amount := self.undrawn(lease, provider, counter, backed=backed)):
-                booking = self.bookings[lease]
+                booking = self.bookings.get(lease) or self.holds[lease]
                 changes[NOW if booking.active else booking.start] += amount
                 changes[booking.end] -= amount
         moments = sorted(changes)
@@ -105,7 +118,7 @@ class Calendar:
             for counter, endings in counters.items():
                 for moment, amount in endings.items():
                     changes[counter] += (slot, moment, -amount) if moment > overdue else ()
-        for lease, booking in self.bookings.items():
+        for lease, booking in chain(self.bookings.items(), self.holds.items()):
             start, drawn = NOW if booking.active else booking.start, self.drawn.get(lease, ())
             for provider, each in self.booked[lease].items():
                 slot = topology.slots[provider]
@@ -132,15 +145,15 @@ class Calendar:
                 add_nested(table, key, differences)
         for providers in delta.drawn.values():
             touched.update(providers)
-        touched = {provider for provider in touched if provider in self.leases_on}
+        touched = {provider for provider in touched if self.booked_on(provider)}
         rebooked = dict(delta.bookings)
-        if topology is not before and self.bookings:
-            rebooked = {lease: self.bookings[lease] for lease in self.reached(before, topology)} | rebooked
+        if topology is not before and self.is_booked:
+            rebooked = self.holds | {lease: self.bookings[lease] for lease in self.reached(before, topology)} | rebooked
         for lease, booking in rebooked.items():
             touched.update(self._book(topology, lease, booking))
-        if not touched and (topology.size == before.size or not self.bookings):
+        if not touched and (topology.size == before.size or not self.is_booked):
             return False
-        if self.bookings:
+        if self.is_booked:
             self._record_peaks(before, topology, touched)
         else:
             self.peaks = {}
@@ -159,7 +172,9 @@ class Calendar:
         return getattr(self, table)
 
     def _book(self, topology: Topology, lease: str, booking: Booking | None) -> set[str]:
-        bookings, booked, backed, leases_on = map(self._own, ("bookings", "booked", "backed", "leases_on"))
+        is_hold = bool(booking.hold) if booking else lease in self.holds
+        bookings, leases_on = map(self._own, ("holds", "holds_on") if is_hold else ("bookings", "leases_on"))
+        booked, backed = self._own("booked"), self._own("backed")
         old = set(booked.get(lease, ()))
         for table in (bookings, booked, backed):
             table.pop(lease, None)
@@ -176,8 +191,8 @@ class Calendar:
 
     def _record_peaks(self, before: Topology, topology: Topology, touched: set[str]) -> None:
         rises: dict[str, dict[int, Steps]] = {counter: {} for counter in self.peaks}
-        for provider in touched & self.leases_on.keys():
-            for counter in {name for each in self.leases_on[provider] for name in self.booked[each][provider]}:
+        for provider in filter(self.booked_on, touched):
+            for counter in {name for each in self.booked_on(provider) for name in self.booked[each][provider]}:
                 rises.setdefault(counter, {})[topology.slots[provider]] = _rises(self.steps(provider, counter))
         cleared = [each.slots[provider] for each in (before, topology) for provider in touched & each.slots.keys()]
         for counter, by_slot in rises.items():

@@ -1,5 +1,6 @@
 """The record of why a host was chosen, or why none was."""
 
+from datetime import datetime
 from typing import NotRequired
 
 import numpy as np
@@ -47,6 +48,10 @@ class Explanation(TypedDict):
     rules: list[Step]
     best: list[Ranked]
     nearest_misses: list[Miss]
+    victims: NotRequired[list[str]]
+    """The guests that are preempted for it, as PROJECT/NAME."""
+    expected_start: NotRequired[datetime | None]
+    """In a dry run of a request that would wait. Null if it is not known."""
     note: NotRequired[str]
     """For a move: what it gives up, such as the request's candidate hosts."""
 
@@ -104,7 +109,7 @@ def tenant_reason(explanation: Explanation) -> str | None:
 
 def for_tenant(explanation: Explanation, reason: str | None) -> Explanation:
     obstacles = [] if explanation["fits"] else [step for step in explanation["rules"] if step["removed"]]
-    return Explanation(
+    shown = Explanation(
         fits=explanation["fits"],
         host=None,
         reason=reason,
@@ -114,6 +119,9 @@ def for_tenant(explanation: Explanation, reason: str | None) -> Explanation:
         best=[],
         nearest_misses=[],
     )
+    if "expected_start" in explanation:
+        shown["expected_start"] = explanation["expected_start"]
+    return shown
 
 
 def without_search(revision: int, reason: str) -> Explanation:

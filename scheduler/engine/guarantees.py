@@ -108,7 +108,7 @@ def overbooked(before: Snapshot, after: Snapshot, delta: Delta) -> tuple[str, st
     touched = {p for row in delta.used.values() for p, added in row.items() if added > 0} | delta.endings.keys()
     touched.update(provider for lease in delta.bookings for provider in calendar.booked.get(lease, ()))
     touched.update(provider for providers in delta.drawn.values() for provider in providers)
-    for provider in sorted(touched & calendar.leases_on.keys()):
+    for provider in sorted(filter(calendar.booked_on, touched)):
         for counter in sorted(calendar.counters_on(provider)):
             ceiling, loads = limit(after.topology, provider, counter), _loads(after, provider, counter)
             if max(load for _, load in loads) <= ceiling:

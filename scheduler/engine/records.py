@@ -15,6 +15,7 @@ Allocation = dict[str, dict[str, int]]
 """Provider id → resource class → amount."""
 Moment = int
 """Microseconds since 1970."""
+SECOND: Moment = 1_000_000
 Key = TypeVar("Key", str, Moment)
 
 
@@ -86,8 +87,16 @@ class Slot:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    project: str
+    since: Moment
+    start_is_known: bool = True
+    preempting: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Booking:
-    """A lease that is not over."""
+    """A lease that is not over, or with `hold` the room that is kept for a waiting request."""
 
     id: str
     name: str
@@ -96,6 +105,7 @@ class Booking:
     active: bool = False
     whole: bool = False
     slots: tuple[Slot, ...] = ()
+    hold: Hold | None = None
 
 
 @dataclass(slots=True)

@@ -47,13 +47,24 @@ class Snapshot:
         view.is_view, view._leased, view._free = True, leased, {}
         return view
 
+    def without_holds(self) -> "Snapshot":
+        if not self.calendar.holds:
+            return self
+        fork = self.fork()
+        fork.apply(Delta(bookings=dict.fromkeys(self.calendar.holds)))
+        return fork
+
+    def held_hosts(self) -> Mask:
+        hosts = frozenset(slot.host for hold in self.calendar.holds.values() for slot in hold.slots)
+        return columns.among(self.topology, hosts)
+
     def used(self, counter: str) -> Counts:
         """What claims hold now."""
         used = self._used.get(counter)
         return columns.zeros(self.topology) if used is None else used
 
     def leased(self, counter: str) -> Counts:
-        """What leases add to `used` at the highest point from now on."""
+        """What leases and holds add to `used` at the highest point from now on."""
         leased = self._leased.get(counter)
         return columns.zeros(self.topology) if leased is None else leased
 
@@ -101,7 +112,7 @@ class Snapshot:
                     free[slot] -= difference
         if delta.members:
             self._apply_members(delta.members)
-        if delta.is_dated or (self.topology is not before and self.calendar.bookings):
+        if delta.is_dated or (self.topology is not before and self.calendar.is_booked):
             self._apply_calendar(delta, before)
 
     def _apply_calendar(self, delta: Delta, before: Topology) -> None:

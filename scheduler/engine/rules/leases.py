@@ -16,7 +16,7 @@ from scheduler.engine.topology import Counts
 def seen_by(snapshot: Snapshot, demand: Demand) -> Snapshot:
     """The snapshot whose `free` is what this demand may take. To count a pick, change the original."""
     calendar = snapshot.calendar
-    if not calendar.bookings or snapshot.is_view or not (demand.until or demand.lease):
+    if not calendar.is_booked or snapshot.is_view or not (demand.until or demand.lease):
         return snapshot
     booking = calendar.bookings.get(demand.lease or "")
     until = booking.end if booking else demand.until or NEVER

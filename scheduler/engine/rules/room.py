@@ -11,7 +11,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.rules.registry import Check, live_rule
 from scheduler.engine.snapshot import Snapshot
-from scheduler.engine.topology import Counts
+from scheduler.engine.topology import Counts, Mask
 
 
 @live_rule(10)
@@ -31,7 +31,21 @@ def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
         summary = f"{units.noun(resource_class)} is reserved by leases, {wanted}"
         if demand.lease and not demand.placed:
             summary = f"too little {units.noun(resource_class)} left in the lease, {wanted}"
-        yield Check(f"leased:{resource_class}", room.passes | ~unleased.passes, summary, room.detail, room.closeness)
+        passes = room.passes | ~unleased.passes
+        if snapshot.calendar.holds:
+            held = snapshot.held_hosts()
+            yield _held(snapshot, resource_class, passes | ~held, wanted, room)
+            passes = passes | held
+        yield Check(f"leased:{resource_class}", passes, summary, room.detail, room.closeness)
+
+
+def _held(snapshot: Snapshot, resource_class: str, passes: Mask, wanted: str, room: Check) -> Check:
+    def detail(slot: int) -> str:
+        holds, host = snapshot.calendar.holds.values(), snapshot.topology.at(slot).id
+        return f"it is held for {', '.join(hold.name for hold in holds if any(s.host == host for s in hold.slots))}"
+
+    summary = f"{units.noun(resource_class)} is held for a request that is ahead in the queue, {wanted}"
+    return Check(f"held:{resource_class}", passes, summary, detail, room.closeness)
 
 
 def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:

@@ -1,0 +1,39 @@
+"""When waiting units are expected to start, if each takes the earliest room that those before it leave.
+
+It counts on every guest running to its limit and on nothing new arriving, so it is a forecast and no promise.
+"""
+
+from collections.abc import Iterable
+
+from scheduler.engine import columns
+from scheduler.engine.budget import Budget
+from scheduler.engine.queue import holds
+from scheduler.engine.queue.order import Policy
+from scheduler.engine.queue.units import Unit
+from scheduler.engine.records import Booking, Delta, Moment
+from scheduler.engine.snapshot import Snapshot
+
+STEPS = 400_000
+
+
+def start_of(hold: Booking, now: Moment) -> Moment | None:
+    return max(hold.start, now) if hold.hold and hold.hold.start_is_known else None
+
+
+def expected(snapshot: Snapshot, in_order: Iterable[Unit], policy: Policy, now: Moment) -> dict[str, Moment]:
+    """By unit id. Those whose start is unknown, or that lie past the budget, are left out."""
+    starts = {id: start for id, hold in snapshot.calendar.holds.items() if (start := start_of(hold, now))}
+    fork, hosts = snapshot.fork(), columns.hosts(snapshot.topology)
+
+    def book_in_turn() -> None:
+        for unit in in_order:
+            if unit.id in snapshot.calendar.holds or unit.demands[0].lease:
+                continue
+            if (room := holds.soonest(fork, unit, hosts, now, policy.linger)) and room.start:
+                starts[unit.id] = room.start
+                # As of a moment ago, so that one which starts now has an end too.
+                fork.apply(Delta(bookings={unit.id: holds.booking(unit, room, now - 1)}))
+
+    if snapshot.calendar.endings or snapshot.calendar.is_booked:
+        Budget(STEPS).attempt(book_in_turn)
+    return starts
