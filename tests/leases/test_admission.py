@@ -113,3 +113,8 @@ def test_null_takes_back_a_zone_and_named_hosts(admin):
     admin.request("r", zone="default", candidate_hosts=["h"])
     edited = admin.patch("requests/r/", {"zone": None, "candidate_hosts": None})
     assert (edited["zone"], edited["candidate_hosts"]) == (None, None)
+
+
+def test_a_new_lease_or_request_needs_a_size(admin):
+    assert "resources" in admin.post("leases/", {"end": at(9)}, 400)["errors"]
+    assert "resources" in admin.post("requests/", {}, 400)["errors"]
