@@ -7,7 +7,7 @@ import pytest
 from scheduler.actions.accounting import claims, ledger
 from scheduler.actors import COMMAND_LINE
 from scheduler.errors import Conflict
-from scheduler.models import Claim, Consumer
+from scheduler.models import Claim, Consumer, Project
 from tests.leases.clock import at
 
 
@@ -57,3 +57,10 @@ def test_a_host_changes_zone_unless_a_guest_on_it_or_on_its_way_asked_for_the_zo
     admin.post("aggregates/east/hosts/", {"remove": ["other"]}, 200)
     second = {"name": "west", "hosts": ["source"], "metadata": {"availability_zone": "west"}}
     assert admin.post("aggregates/", second, 409)["code"] == "zone_conflict"
+
+
+def test_what_a_lowered_quota_excuses_falls_with_the_use(admin, tenant):
+    tenant.request("a", 4), tenant.request("b", 4)
+    admin.patch("projects/shop/", {"quota": {"VCPU": 2}})
+    tenant.delete("requests/b/", 202)
+    assert Project.objects.get(name="shop").used_when_lowered["VCPU"] == 4

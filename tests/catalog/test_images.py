@@ -7,6 +7,7 @@ def test_specs_may_repeat_an_images_trait_but_not_contradict_it(admin, place):
 
 
 def test_only_a_container_may_name_an_image_that_is_not_in_the_catalog(admin):
+    admin.request("bare", image=None)
     assert admin.request("vm", image="nginx:1.27", expect=400)["code"] == "unknown_reference"
     assert admin.request("box", kind="container", image="nginx:1.27")["image"] == "nginx:1.27"
     assert admin.patch("requests/box/", {"kind": "vm"}, 400)["code"] == "unknown_reference"

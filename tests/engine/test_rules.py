@@ -75,8 +75,10 @@ def test_an_images_property_binds_only_hosts_that_set_it():
     assert refused(snapshot, image_properties=(("os_type", "linux"),)) == {"w": "image_property:os_type"}
 
 
-def test_traits_and_facts():
-    snapshot = fleet(host("plain"), host("fast", traits=["CUSTOM_FAST"], facts={"cores": "8"}))
+def test_traits_facts_and_metadata():
+    fast = host("fast", "disks", traits=["CUSTOM_FAST"], facts={"cores": "8"})
+    snapshot = fleet(host("plain"), fast, disks={"disk": "hdd, ssd"})
+    assert refused(snapshot, specs={"disk": "ssd"}) == {"plain": "metadata:disk"}
     assert refused(snapshot, specs={"trait:CUSTOM_FAST": "required"}) == {"plain": "trait:CUSTOM_FAST"}
     assert refused(snapshot, specs={"trait:CUSTOM_FAST": "forbidden"}) == {"fast": "trait:CUSTOM_FAST"}
     assert refused(snapshot, specs={"capabilities:cores": ">= 8"}) == {"plain": "fact:cores"}

@@ -4,11 +4,12 @@ import json
 import subprocess
 from base64 import b64decode
 
-from tests.parts import eventually, free_port, program, stop
+from tests.parts import eventually, free_port, needs_servers, program, stop
 
 
 class EtcdServer:
     def __init__(self, folder, scheme="http", serving=(), calling=()):
+        needs_servers()
         self.folder, self.url, self.peer = (
             folder,
             f"{scheme}://127.0.0.1:{free_port()}",

@@ -71,7 +71,8 @@ def test_a_request_gets_the_reserved_size_by_its_flavors_name_or_id_and_may_add_
 
 def test_a_request_may_be_as_large_as_its_whole_lease_and_no_edit_makes_it_larger(admin, book):
     book("l", 9, 10, cpus=2, count=2)
-    admin.request("all", 4, lease="l"), admin.request("outside", 5)
+    assert admin.request("all", 4, lease="l")["resources"] == {"VCPU": 4}
+    admin.request("outside", 5)
     assert admin.patch("requests/all/", {"resources": {"VCPU": 5}}, 409)["code"] == "outside_lease"
     assert admin.patch("requests/outside/", {"lease": "l"}, 409)["code"] == "outside_lease"
     assert admin.patch("requests/all/", {"lease": None, "resources": {"VCPU": 5}})["lease"] is None
@@ -118,3 +119,18 @@ def test_null_takes_back_a_zone_and_named_hosts(admin):
 def test_a_new_lease_or_request_needs_a_size(admin):
     assert "resources" in admin.post("leases/", {"end": at(9)}, 400)["errors"]
     assert "resources" in admin.post("requests/", {}, 400)["errors"]
+
+
+def test_a_request_waits_for_its_lease_to_start_and_then_takes_the_room_kept_under_a_cap(admin, book, place, go_to):
+    admin.aggregate("capped", ["h"], {"max_instances_per_host": "1"})
+    book("l", 9, 10)
+    admin.host("roomier", 64)
+    assert "has not started" in place("r", lease="l", resources={})["reason"]
+    go_to(9)
+    assert admin.get("requests/r/")["host"] == "h"
+
+
+def test_an_edit_keeps_a_leases_kind(admin, book):
+    admin.post("hosts/", {"name": "m", "kind": "baremetal", "inventory": {"CUSTOM_GOLD": 1}})
+    book("l", 9, 10)
+    assert admin.patch("leases/l/", {"resources": {"CUSTOM_GOLD": 1}}, 409)["code"] == "no_room_for_lease"

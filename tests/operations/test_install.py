@@ -17,6 +17,7 @@ import pytest
 from tests.installation import Installation
 from tests.parts import eventually, stop
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 PYTHONS = os.environ.get("MOORAGE_TEST_PYTHONS", "").split()
 
