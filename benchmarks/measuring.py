@@ -23,6 +23,12 @@ from tests import parts
 from tests.installation import Installation
 
 
+class Failed(RuntimeError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Http:
     """Light, since it shares the cores with what it measures. Only the exchange is timed, not parsing the reply."""
 
@@ -45,7 +51,7 @@ class Http:
         reply = response.read()
         self.seconds = time.perf_counter() - started
         if response.status >= 300:
-            raise RuntimeError(f"{method} {path}: {response.status} {reply[:300]!r}")
+            raise Failed(f"{method} {path}: {response.status} {reply[:300]!r}", response.status)
         return orjson.loads(reply) if reply else None
 
 

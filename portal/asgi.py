@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 from channels.routing import ProtocolTypeRouter
 from django.conf import settings
@@ -18,6 +19,8 @@ from portal.live.routing import websockets  # noqa: E402
 # A large reply makes tens of thousands of short-lived objects. By default they would set off full collections,
 # each of which walks the whole fleet's snapshot.
 gc.set_threshold(50_000)
+# A small call gives up the interpreter at each query. Beside a long call, it would wait 5 ms to get it back each time.
+sys.setswitchinterval(0.0002)
 wakeups.install()
 application = ProtocolTypeRouter(
     {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": heartbeat_flush.lifespan}

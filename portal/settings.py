@@ -34,6 +34,8 @@ OVERDUE_SECONDS = options.whole_number("OVERDUE_SECONDS", 300)
 HTTP_THREADS = options.whole_number("HTTP_THREADS", 10, most=1000)
 TRUSTED_PROXIES = options.items("TRUSTED_PROXIES", "127.0.0.1,::1")
 TENANT_CALLS_PER_MINUTE = options.whole_number("TENANT_CALLS_PER_MINUTE", 6000)
+HIDDEN_FACTS = options.items("HIDDEN_FACTS")
+ALLOWED_REGISTRIES = options.items("ALLOWED_REGISTRIES")
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 # A host's form has four boxes for each of up to 256 resource classes, and two for each fact.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000

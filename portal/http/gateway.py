@@ -9,8 +9,9 @@ import io
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from http import HTTPStatus
 from string import punctuation
@@ -21,8 +22,8 @@ from a2wsgi.wsgi import build_environ
 
 from portal.api.kit import problems
 from portal.api.kit.wire import encode
-from portal.http import callers, outages
-from portal.http.fair_queue import FairQueue
+from portal.http import callers, outages, pacing
+from portal.http.fair_queue import FairQueue, TooManyCalls
 from portal.operations import logs
 from scheduler.errors import Refusal, TooLarge, Unavailable
 from scheduler.files import limits
@@ -32,6 +33,7 @@ access_log = logging.getLogger("portal.access")
 # The largest import file, in a form. Other routes have lower limits of their own.
 MAX_BODY_BYTES = limits.MAX_BYTES + 2**20
 MAX_BUFFERED_BYTES = 256 * 2**20
+MAX_BUFFERED_BYTES_PER_CALLER = MAX_BUFFERED_BYTES // 2
 SMALL_BODY_BYTES = 2**16
 BODY_SILENCE_SECONDS = 30.0
 _GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
@@ -61,7 +63,9 @@ class Gateway:
         # Probes have threads of their own, so that they are answered when the others are all busy.
         self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
         self._owners = callers.Owners()
+        self._pacer = pacing.Pacer()
         self._buffered = 0
+        self._buffered_for: dict[Hashable, int] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Callable[[Any], Awaitable[None]]) -> None:
         began, headers = time.perf_counter(), dict(scope["headers"])
@@ -72,6 +76,7 @@ class Gateway:
             reply = await self._answer(scope, headers, receive)
         except Refusal as refusal:
             reply = _refused(scope, refusal, request_id)
+            reply.headers += getattr(refusal, "headers", {}).items()
         except asyncio.CancelledError:
             # The time for a graceful stop has run out. Uvicorn would answer 500 and log a stack.
             reply = _refused(scope, Unavailable("The server is stopping. Try again shortly."), request_id)
@@ -89,32 +94,47 @@ class Gateway:
     async def _answer(self, scope: Scope, headers: Headers, receive: Receive) -> Reply:
         if probe := self._probes.get(scope["path"]):
             # A load balancer asks by address, which is not one of the allowed names.
-            environ = _environ(scope | {"headers": [(b"host", b"localhost")]}, io.BytesIO())
-            return await self._on(probe, environ)
-        body = io.BytesIO()
-        try:
-            if b"content-length" in headers or b"transfer-encoding" in headers:
-                await self._read(body, int(headers.get(b"content-length", 0)), receive)
-        except BaseException:
-            self._buffered -= body.tell()
-            raise
-        size = body.tell()
-        try:
-            return await self._in_turn(_environ(scope, body))
-        finally:
-            self._buffered -= size
-
-    async def _in_turn(self, environ: Environ) -> Reply:
+            return await self._on(probe, _environ(scope | {"headers": [(b"host", b"localhost")]}), pacing.Cost())
+        environ = _environ(scope)
         credentials, address = callers.Credentials.of(environ), environ.get("REMOTE_ADDR")
-        owner = await self._owners.of(credentials, address)
-        async with self._queue.take(owner or ("address", address)):
-            reply = await self._on(self._threads, environ)
+        caller = await self._owners.of(credentials, address) or ("address", address)
+        # The pause comes before the body is read, so that a call which waits holds no memory.
+        async with (
+            self._pacer.turn(caller, writes=scope["method"] not in ("GET", "HEAD")) as cost,
+            self._body(caller, environ, headers, receive),
+            self._queue.take(caller),
+        ):
+            reply = await self._on(self._threads, environ, cost)
         if reply.status == 401:
             # Whoever still holds a revoked token must not use up its user's share.
             self._owners.forget(credentials)
         return reply
 
-    async def _read(self, body: io.BytesIO, announced: int, receive: Receive) -> None:
+    @asynccontextmanager
+    async def _body(
+        self, caller: Hashable, environ: Environ, headers: Headers, receive: Receive
+    ) -> AsyncIterator[None]:
+        body, size = environ["wsgi.input"], 0
+        try:
+            try:
+                if b"content-length" in headers or b"transfer-encoding" in headers:
+                    await self._read(caller, body, int(headers.get(b"content-length", 0)), receive)
+            finally:
+                size = body.tell()
+            if size:
+                # Django takes a chunked body, which has no Content-Length, to be empty.
+                environ["CONTENT_LENGTH"] = str(size)
+            body.seek(0)
+            yield
+        finally:
+            self._count(caller, -size)
+
+    def _count(self, caller: Hashable, size: int) -> None:
+        self._buffered += size
+        if held := self._buffered_for.pop(caller, 0) + size:
+            self._buffered_for[caller] = held
+
+    async def _read(self, caller: Hashable, body: io.BytesIO, announced: int, receive: Receive) -> None:
         more = True
         while True:
             size = max(announced, body.tell())
@@ -122,6 +142,8 @@ class Gateway:
                 raise TooLarge(f"The body is larger than {limits.MAX_BYTES // 2**20} MB.")
             if size > SMALL_BODY_BYTES and self._buffered > MAX_BUFFERED_BYTES:
                 raise Unavailable("The server holds too many uploads. Try again shortly.", code="overloaded")
+            if size > SMALL_BODY_BYTES and self._buffered_for.get(caller, 0) > MAX_BUFFERED_BYTES_PER_CALLER:
+                raise TooManyCalls("Too many of your uploads are under way. Send fewer at once.")
             if not more:
                 return
             try:
@@ -131,35 +153,28 @@ class Gateway:
                 raise SlowBody(f"No more of the body came for {BODY_SILENCE_SECONDS:.0f} seconds.") from None
             if message["type"] == "http.disconnect":
                 raise ConnectionAbortedError
-            self._buffered += body.write(message.get("body", b""))
+            self._count(caller, body.write(message.get("body", b"")))
             more = message.get("more_body", False)
 
-    async def _on(self, threads: ThreadPoolExecutor, environ: Environ) -> Reply:
+    async def _on(self, threads: ThreadPoolExecutor, environ: Environ, cost: pacing.Cost) -> Reply:
         in_context = contextvars.copy_context().run
-        return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, environ)
+        return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, environ, cost)
 
-    def _call_django(self, environ: Environ) -> Reply:
+    def _call_django(self, environ: Environ, cost: pacing.Cost) -> Reply:
         reply = Reply(0, [], b"")
 
         def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> None:
             reply.status, reply.headers = int(status[:3]), list(headers)
 
-        chunks = self._django(environ, start_response)
-        try:
+        with pacing.metered(cost), closing(self._django(environ, start_response)) as chunks:
             reply.body = b"".join(chunks)
-        finally:
-            chunks.close()
         return reply
 
 
-def _environ(scope: Any, body: Any) -> Environ:
+def _environ(scope: Any) -> Environ:
     query = quote_from_bytes(scope["query_string"], punctuation).encode()
-    environ: Any = build_environ(scope | {"query_string": query}, body)
-    if size := body.tell():
-        # Django takes a chunked body, which has no Content-Length, to be empty.
-        environ["CONTENT_LENGTH"] = str(size)
-    body.seek(0)
-    return environ
+    body: Any = io.BytesIO()
+    return dict(build_environ(scope | {"query_string": query}, body))
 
 
 def _address(scope: Scope) -> str | None:

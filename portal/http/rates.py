@@ -9,6 +9,7 @@ from typing import Any
 
 from django.conf import settings
 
+from portal.http import pacing
 from portal.http.fair_queue import TooManyCalls
 from scheduler.actors import TENANT, Actor
 
@@ -54,6 +55,7 @@ _counter = cache(Counter)
 def count_call(actor: Actor) -> None:
     if actor.role != TENANT:
         return
+    pacing.charge_to(actor)
     # With the minute in the key, a clock that is set back cannot stretch the window.
     key = f"calls:{actor.user_id or actor.name}:{int(time.time() // 60)}"
     if _counter(settings.REDIS_URL).add(key) > settings.TENANT_CALLS_PER_MINUTE:

@@ -73,6 +73,9 @@ class Guests:
         if record and (changed := record.model_copy(update=changes)) != record:
             self.records.put(guest, changed)
 
+    def must_fetch(self, assignment: Assignment) -> bool:
+        return assignment.kind in self._by_kind and self.driver(assignment.kind).must_fetch(assignment)
+
     def begin(self, assignment: Assignment) -> Driver:
         """Clear what an earlier attempt or stay left, and record that a new guest is on its way."""
         driver, leg = self.driver(assignment.kind), assignment.leg

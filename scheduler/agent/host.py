@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import random
+import threading
 import time
-from concurrent.futures import Executor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID
 
 from scheduler.agent.client import Client, Refused, Unreachable
-from scheduler.agent.drivers.base import DriverError, GuestState, Undecided
+from scheduler.agent.drivers.base import Cancelled, DriverError, GuestState, Undecided, give_up_if_unwanted, unwanted
 from scheduler.agent.guests import Guests
+from scheduler.agent.lanes import Lanes
 from scheduler.agent.protocol import Assignment, GuestReport, HostReport, Work
 from scheduler.agent.reconcile import GuestReconciler, Step
 
@@ -34,13 +35,28 @@ class Intervals:
         return min(self.last_retry, self.first_retry * 2 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
 
 
+@dataclass
+class _Build:
+    """A step that may have to fetch an image."""
+
+    attempt: int
+    unwanted: threading.Event = field(default_factory=threading.Event)
+    queued: asyncio.Timeout | None = None
+
+    def give_up(self) -> None:
+        if self.queued and not self.unwanted.is_set():
+            self.queued.reschedule(0)
+        self.unwanted.set()
+
+
 class HostLoop:
-    def __init__(self, name: str, guests: Guests, client: Client, pace: Intervals, steps: Executor) -> None:
+    def __init__(self, name: str, guests: Guests, client: Client, pace: Intervals, lanes: Lanes) -> None:
         self.name, self.guests, self.client, self.pace = name, guests, client, pace
         self.revision: int | None = None
         self.synced = asyncio.Event()
         self.reported = HostReport()
-        self._steps = steps
+        self._lanes = lanes
+        self._builds: dict[UUID, _Build] = {}
         self._syncs = 0
         self._woken = asyncio.Event()
         self._busy: dict[UUID, asyncio.Task[None]] = {}
@@ -117,6 +133,10 @@ class HostLoop:
         self._console_sent = {guest: sent for guest, sent in self._console_sent.items() if guest in self._assignments}
         self.revision = work.revision
         self.synced.set()
+        for guest, build in self._builds.items():
+            wanted = self._assignments.get(guest)
+            if not (wanted and _builds(wanted) and wanted.attempt == build.attempt):
+                build.give_up()
         for guest in work.stale:
             if guest not in busy and guest not in self._resting:
                 self._take(guest, partial(self.guests.remove, guest))
@@ -165,8 +185,13 @@ class HostLoop:
     async def _run_step(self, guest: UUID, step: Step, then_sync: bool, syncs_before: int) -> None:
         assignment, loop = self._assignments.get(guest), asyncio.get_running_loop()
         try:
-            await loop.run_in_executor(self._steps, step)
+            if assignment and _builds(assignment):
+                await self._build(assignment, step)
+            else:
+                await self._lanes.steps.run(self._owner(assignment), step)
             self._failures.pop(guest, None)
+        except Cancelled:
+            log.info("%s: guest %s is not wanted any more, so its image is not fetched.", self.name, guest)
         except Exception as error:
             log.warning("%s: guest %s: %s", self.name, guest, error, exc_info=not isinstance(error, _EXPECTED))
             self._failures[guest] = self._failures.get(guest, 0) + 1
@@ -177,9 +202,49 @@ class HostLoop:
         if then_sync or self._syncs != syncs_before:
             self.wake()
 
+    def _owner(self, assignment: Assignment | None) -> tuple[str, str]:
+        return self.name, assignment.project if assignment else ""
+
+    async def _build(self, assignment: Assignment, step: Step) -> None:
+        lanes, owner = self._lanes, self._owner(assignment)
+        build = self._builds[assignment.id] = _Build(assignment.attempt)
+        unwanted.set(build.unwanted)
+        try:
+            if await lanes.steps.run(owner, partial(self._take_unless_it_fetches, assignment, step)):
+                return
+            give_up_if_unwanted()
+            async with AsyncExitStack() as turn:
+                try:
+                    async with asyncio.timeout(None) as build.queued:
+                        await turn.enter_async_context(lanes.fetches.turn(owner))
+                except TimeoutError:
+                    raise Cancelled from None
+                finally:
+                    build.queued = None
+                await lanes.fetches.in_thread(step)
+        finally:
+            del self._builds[assignment.id]
+
+    def _take_unless_it_fetches(self, assignment: Assignment, step: Step) -> bool:
+        if not self.guests.must_fetch(assignment):
+            step()
+            return True
+        if not assignment.leg:
+            # Or the server would time it out while it waits for its turn.
+            self.client.report_status(assignment, "DEPLOYING")
+        return False
+
     def _end_rest(self, guest: UUID) -> None:
         self._resting.pop(guest, None)
         self.wake()
+
+
+def _builds(assignment: Assignment) -> bool:
+    if leg := assignment.leg:
+        # A disk with no size of its own gets that of the image.
+        sized_by_image = leg.role == "receive" and leg.handover is None and not assignment.resources.get("DISK_GB")
+        return leg.role == "rebuild" or sized_by_image
+    return assignment.status in ("SCHEDULED_DEPLOY", "DEPLOYING")
 
 
 def _without_consoles(observed: tuple[dict[UUID, GuestState], set[str]]) -> object:

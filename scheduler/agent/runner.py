@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +12,7 @@ from scheduler.agent.client import Client, Refused, Server, Unreachable
 from scheduler.agent.drivers.base import Driver, DriverError
 from scheduler.agent.guests import Guests
 from scheduler.agent.host import HostLoop, Intervals
+from scheduler.agent.lanes import Lanes
 from scheduler.agent.link import stay_in_touch
 from scheduler.agent.protocol import Enrolment, HostReport, Welcome
 from scheduler.agent.state import CannotRun, Identity, load_identity, new_credential, save
@@ -20,7 +20,6 @@ from scheduler.agent.state import CannotRun, Identity, load_identity, new_creden
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-_STEPS_AT_ONCE = 64
 _GREETINGS_AT_ONCE = 4
 
 
@@ -43,17 +42,18 @@ class Agents:
 
     async def run(self, plans: Sequence[HostPlan]) -> list[str]:
         """Runs until cancelled, or until no host can go on. Then it gives the reason for each."""
-        steps = ThreadPoolExecutor(_STEPS_AT_ONCE, thread_name_prefix="agent-step")
+        lanes = Lanes()
         greeting = asyncio.Semaphore(_GREETINGS_AT_ONCE)
         try:
-            return await asyncio.gather(*(self._run_or_explain(plan, steps, greeting) for plan in plans))
+            return await asyncio.gather(*(self._run_or_explain(plan, lanes, greeting) for plan in plans))
         finally:
-            steps.shutdown(wait=False, cancel_futures=True)
+            lanes.steps.close()
+            lanes.fetches.close()
 
-    async def _run_or_explain(self, plan: HostPlan, steps: Executor, greeting: asyncio.Semaphore) -> str:
+    async def _run_or_explain(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> str:
         reason = "The agent stopped."
         try:
-            await self._run_host(plan, steps, greeting)
+            await self._run_host(plan, lanes, greeting)
         except Refused as error:
             reason = f"The server refused: {error}"
         except (CannotRun, DriverError, OSError) as error:
@@ -61,14 +61,14 @@ class Agents:
         log.error("%s: %s", plan.name, reason)
         return reason
 
-    async def _run_host(self, plan: HostPlan, steps: Executor, greeting: asyncio.Semaphore) -> None:
+    async def _run_host(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> None:
         async with greeting:
             identity = load_identity(plan.folder, plan.durable)
             guests = Guests(plan.folder, plan.drivers(identity.owner, plan.folder), plan.durable)
             report = await asyncio.to_thread(guests.describe)
             welcome = await self._patiently(lambda: self.greet(plan, identity, report))
         log.info("%s: connected to %s as host %s.", welcome.name, self.server.url, welcome.host)
-        host = HostLoop(welcome.name, guests, Client(self.server, identity.credential), self.pace, steps)
+        host = HostLoop(welcome.name, guests, Client(self.server, identity.credential), self.pace, lanes)
         host.reported = report
         tasks = [asyncio.create_task(job) for job in (host.run(), stay_in_touch(host, welcome.heartbeat_seconds))]
         try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from scheduler.engine import assignment, columns, counting
 from scheduler.engine.assignment import LEFT_OUT, Item
-from scheduler.engine.budget import CALL_STEPS, Budget
+from scheduler.engine.budget import Budget
 from scheduler.engine.counting import Copies, Tally
 from scheduler.engine.decide import Decision, decide, take, verdict
 from scheduler.engine.demand import Demand
@@ -22,7 +22,7 @@ from scheduler.engine.rules import Check, groups
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 
-BATCH_STEPS = 2 * CALL_STEPS
+BATCH_STEPS = 4_000_000
 """A batch of 1,000 may be gone through three times. Past this it fails."""
 SEARCH_STEPS = 4000
 """Exact packing is NP-hard, so the search ends somewhere."""

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import providers
-from scheduler.actions.leases import lease_repair
+from scheduler.actions.leases import lease_replacements
 from scheduler.actors import SCHEDULER
 from scheduler.models import Provider
 from tests.leases.clock import at
@@ -217,7 +217,7 @@ def test_a_lost_host_is_replaced_or_the_lease_says_it_is_degraded(admin, tenant,
 
 
 def test_when_many_leases_lose_a_host_at_once_the_worker_replaces_the_rest(admin, book, schedule, monkeypatch):
-    monkeypatch.setattr(lease_repair, "SEARCHES_PER_WRITE", 2)
+    monkeypatch.setattr(lease_replacements, "SEARCHES_PER_WRITE", 2)
     admin.host("a", cpus=20)
     for number, cpus in enumerate([8, 8, 1, 1, 1]):
         book(f"lease-{number}", 10, 12, cpus)

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import hosts
-from scheduler.actions.leases import lease_repair
+from scheduler.actions.leases import lease_replacements
 from scheduler.actions.moves import evacuations
 from scheduler.actors import COMMAND_LINE
 from scheduler.engine import assignment
@@ -147,7 +147,7 @@ def test_previews_say_which_leases_would_be_relocated_and_which_degraded(admin, 
 
 
 def test_a_preview_searches_for_more_leases_than_one_write_does(admin, book, schedule, monkeypatch):
-    monkeypatch.setattr(lease_repair, "SEARCHES_PER_WRITE", 2)
+    monkeypatch.setattr(lease_replacements, "SEARCHES_PER_WRITE", 2)
     admin.host("a", 5)
     for number in range(5):
         book(f"l{number}", 1)

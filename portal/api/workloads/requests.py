@@ -43,7 +43,7 @@ class Requests(Resource):
 
     def written(self, tx: Write, row: Any) -> Any:
         foreseen = tx.dry_run and row.status in PENDING
-        return self.show(row) | ({"explanation": queries.explain_now(self.actor, tx.snapshot, row)} if foreseen else {})
+        return self.show(row) | ({"explanation": actions.foresee(tx, row)} if foreseen else {})
 
     @shape(queries.RequestView, status=202, parameters={"force": bool})
     def destroy(self, request: Request, reference: str) -> Response:

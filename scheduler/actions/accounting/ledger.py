@@ -11,7 +11,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from scheduler import events
+from scheduler.actions.accounting import lock_time
 from scheduler.actors import Actor
 from scheduler.db import locks, rows, statements
 from scheduler.engine.records import Delta
@@ -171,9 +172,10 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
     if not _process_lock.acquire(timeout=settings.LOCK_TIMEOUT_SECONDS):
         raise Unavailable("The ledger is busy with a long write. Try again shortly.")
     try:
-        with statements.transaction(keep=not dry_run):
+        with ExitStack() as held, statements.transaction(keep=not dry_run):
             known = snapshots.remembered()
             ledger = locks.lock_ledger()
+            held.enter_context(lock_time.counted())
             tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
             tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
             try:

@@ -44,6 +44,16 @@ def retrying(write: Callable[[], T]) -> T:
     raise Conflict("Others kept taking the room that was found for this. Try again.", code="room_taken")
 
 
+def ahead(question: Hashable, prepare: Callable[[], object]) -> None:
+    """For long work that only saves the write time, and whose result cannot go stale. `answer` gives the result."""
+    if (answers := _answers.get()) is not None and question not in answers:
+        raise _Postponed(question, lambda earlier: prepare())
+
+
+def answer(question: Hashable) -> Any:
+    return (_answers.get() or {}).get(question)
+
+
 def search(question: Hashable, find: Callable[[T | None], T]) -> T:
     """`find` is given its earlier answer to an equal question, if it has one. It may outlive the write, so it works on
     a fork. A write that cannot be made again, such as a command's, searches under the lock.

@@ -28,6 +28,9 @@ class Importer:
         self.tx, self.errors = tx, errors
         self._noted: dict[str, dict[str, None]] = {}
 
+    def prepare(self, records: Sequence[Record]) -> None:
+        """Given the whole file, before any of it is planned."""
+
     def plan(self, records: Sequence[Record]) -> list[Step]:
         stored = self.find(records)
         found = [row for row in stored if row is not None]

@@ -66,6 +66,7 @@ def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] =
         check_limit(len(file.records), MAX_TENANT_ROWS, "rows")
     errors = RowErrors(file)
     importer = IMPORTERS[file.kind](tx, errors)
+    importer.prepare(file.records)
     steps: list[Step] = []
     for records in chunked(file.records, ROWS_AT_ONCE):
         differing = [step for step in importer.plan(records) if step.differences]

@@ -7,18 +7,19 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from scheduler.actions.accounting import write_limits
 from scheduler.actions.catalog import flavors, resource_names
 from scheduler.actions.fleet import aggregates
 from scheduler.actions.imports.host_names import HostNames
 from scheduler.actions.imports.hosts import Hosts
 from scheduler.actions.imports.importer import Importer
-from scheduler.actions.imports.steps import Step
+from scheduler.actions.imports.steps import Step, lay_over
 from scheduler.actions.workloads import requests
-from scheduler.actions.workloads.admission import NewRequest, RequestChange
+from scheduler.actions.workloads.admission import SIZE_FIELDS, NewRequest, RequestChange, parse_ahead
 from scheduler.engine.metadata import ZONE
 from scheduler.errors import Invalid
 from scheduler.files import Record
-from scheduler.files.table import shorten
+from scheduler.files.table import check_limit, shorten
 from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, Provider, Request
@@ -118,6 +119,16 @@ class Flavors(Importer):
 
 class Requests(Importer):
     kind = "requests"
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        spec_count = sum(len(record.fields.get("extra_specs", ())) for record in records)
+        if not self.tx.actor.is_admin:
+            check_limit(spec_count, write_limits.MAX_SPECS, "cells of specs")
+        given = (lay_over(record, None, {}).changed for record in records)
+        sizes = (
+            {name: fields[name] for name in ("project", "kind", *SIZE_FIELDS) if name in fields} for fields in given
+        )
+        parse_ahead(self.tx, spec_count, (parse(NewRequest, size) for size in sizes))
 
     def find(self, records: Sequence[Record]) -> list[Any]:
         project_ids: dict[str | None, UUID | None] = {}

@@ -4,19 +4,20 @@ It runs at the end of every write, so no reader ever sees a lease that is broken
 """
 
 import copy
+import logging
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from uuid import UUID
 
 from scheduler import events
 from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.leases import lease_records
+from scheduler.actions.leases import lease_records, lease_replacements
 from scheduler.actions.leases.lease_guard import LeaseNotes
+from scheduler.actions.leases.lease_replacements import TOO_LARGE, UNTRIED, Replacements
 from scheduler.db.chunks import chunked
 from scheduler.engine import guarantees
-from scheduler.engine.booking import FutureLoad, find
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.records import GUESTS, Allocation, Booking, Slot
 from scheduler.models import Claim, Consumer, Lease, Project
@@ -24,9 +25,12 @@ from scheduler.queries.accounting import records
 from scheduler.queries.accounting.quotas import refusal_of_lease
 from scheduler.queries.leases import leases
 
+logger = logging.getLogger(__name__)
+
 FAULTS_SHOWN = 3
-# Keeps the lock short when a whole zone fails. The rest are marked degraded, and the worker takes them in turn.
-SEARCHES_PER_WRITE = 20
+EASED_SLOTS_PER_WRITE = 200
+"""A write that makes room looks again at degraded leases of this many slots in all. The worker takes the rest."""
+UNCHECKED = "its slots could not be checked, and the server's log has the cause"
 
 
 def repair_touched(tx: Write) -> None:
@@ -40,24 +44,33 @@ def repair_touched(tx: Write) -> None:
     eased = {provider for row in delta.used.values() for provider in row} | delta.endings.keys()
     eased.update(provider for lease in delta.bookings for provider in before.calendar.booked.get(lease, ()))
     nearby = {lease for provider in eased for lease in calendar.leases_on.get(provider, ())}
-    touched.update(lease for lease in nearby if notes.time_passed or calendar.booked[lease] != calendar.backed[lease])
+    touched.update(nearby if notes.time_passed else _few_degraded(calendar, nearby))
     drawing = calendar.drawn if after.topology is not before.topology else delta.drawn
     touched.update(lease for lease in drawing if lease in calendar.bookings and _strays(calendar, lease))
     repair(tx, touched & calendar.bookings.keys())
 
 
-def repair(tx: Write, lease_ids: Collection[str | UUID]) -> None:
+def _few_degraded(calendar: Calendar, lease_ids: set[str]) -> Iterator[str]:
+    left = EASED_SLOTS_PER_WRITE
+    for lease in sorted(lease_ids):
+        slots = calendar.bookings[lease].slots
+        if len(slots) <= left and calendar.booked[lease] != calendar.backed[lease]:
+            left -= len(slots)
+            yield lease
+
+
+def repair(tx: Write, lease_ids: Collection[str | UUID], *, patient: bool = False) -> None:
+    """With `patient` a search may be long, so the write must be made through `searches.retrying`."""
     found = [lease for some in chunked(lease_ids) for lease in leases.live(leases.rows()).filter(id__in=some)]
     found.sort(key=lambda lease: lease.sequence)
     stored = {lease.id: (lease.slots, lease.degraded, lease.reason) for lease in found}
     # The youngest gives way first, and the oldest is served first.
     for lease in reversed(found):
         _mark_short(tx, lease)
-    search = _Search(tx)
     for lease in found:
         _follow_guests(tx, lease)
         if lease.degraded:
-            _replace_short(tx, lease, search)
+            _replace_short(tx, lease, patient)
         slots, was_degraded, reason = stored[lease.id]
         if (lease.slots, lease.reason) != (slots, reason):
             mended = events.LEASE_RESTORED if was_degraded else events.LEASE_RELOCATED
@@ -70,7 +83,7 @@ def repair(tx: Write, lease_ids: Collection[str | UUID]) -> None:
 
 def untried() -> set[str]:
     """The leases that are degraded with no search made yet, because a write had more than it may search for."""
-    return set(map(str, Lease.objects.filter(degraded=True, mended_revision=0).values_list("id", flat=True)))
+    return set(map(str, Lease.objects.filter(degraded=True, mended_revision=UNTRIED).values_list("id", flat=True)))
 
 
 def _audited(tx: Write, slots: list[dict], reason: str | None) -> dict[str, object]:
@@ -79,35 +92,23 @@ def _audited(tx: Write, slots: list[dict], reason: str | None) -> dict[str, obje
     return {"hosts": sorted(topology.provider(each).name for each in hosts), "reason": reason}
 
 
-class _Search:
-    """Looks for replacements. The future load is the costly part, so it is kept while no booking changes."""
-
-    def __init__(self, tx: Write) -> None:
-        self.tx, self.left = tx, SEARCHES_PER_WRITE
-        self._future_load: FutureLoad | None = None
-
-    def slots(self, lease: Lease, booking: Booking, count: int) -> list[Slot]:
-        tx, now = self.tx, records.moment(self.tx.now)
-        lease.mended_revision = tx.ledger.revision if self.left else 0
-        if not self.left or booking.end <= now:
-            return []
-        if not self._future_load or self._future_load.snapshot.calendar.bookings != tx.snapshot.calendar.bookings:
-            self._future_load = FutureLoad(tx.snapshot.fork(), now)
-        window = self._future_load.during(max(booking.start, now), booking.end)
-        found = find(window, leases.demand(lease), count, whole=booking.whole)
-        self.left, lease.explanation = self.left - 1, found.explanation
-        return found.slots
-
-
 def _set(tx: Write, lease: Lease, slots: list[Slot]) -> Booking:
     lease_records.set_slots(lease, slots)
     lease_records.book(tx, lease)
     return records.booking(lease)
 
 
+def _faults(tx: Write, lease: Lease, booking: Booking) -> list[str | None]:
+    try:
+        return guarantees.faults(tx.snapshot, booking, leases.demand(lease))
+    except Exception:
+        logger.exception("Lease %s could not be checked", lease.id)
+        return [UNCHECKED] * len(booking.slots)
+
+
 def _mark_short(tx: Write, lease: Lease) -> None:
     booking, topology = records.booking(lease), tx.snapshot.topology
-    faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
+    faults = _faults(tx, lease, booking)
     if any(faults):
         marked = [
             replace(slot, short=True) if fault else slot for slot, fault in zip(booking.slots, faults, strict=True)
@@ -115,18 +116,25 @@ def _mark_short(tx: Write, lease: Lease) -> None:
         _set(tx, lease, [Slot("", short=True) if guarantees.is_gone(topology, slot) else slot for slot in marked])
 
 
-def _replace_short(tx: Write, lease: Lease, search: _Search) -> None:
+def _replace_short(tx: Write, lease: Lease, patient: bool) -> None:
     booking = records.booking(lease)
-    faults = guarantees.faults(tx.snapshot, booking, leases.demand(lease))
+    faults = _faults(tx, lease, booking)
     booking = _set(tx, lease, [replace(s, short=bool(fault)) for s, fault in zip(booking.slots, faults, strict=True)])
     sound, short = ([slot for slot in booking.slots if slot.short is wanted] for wanted in (False, True))
-    found = search.slots(lease, booking, len(short)) if short else []
+    search = Replacements(tx.ledger.revision)
+    if not patient and TOO_LARGE in (lease.reason or ""):
+        search = Replacements(lease.mended_revision, outlook=TOO_LARGE)
+    elif short and booking.end > records.moment(tx.now) and UNCHECKED not in faults:
+        look = lease_replacements.patiently if patient else lease_replacements.briefly
+        search = look(tx, booking, leases.demand(lease))
+    found, lease.mended_revision = search.slots, search.revision
+    lease.explanation = search.explanation or lease.explanation
     over_quota = bool(found and booking.whole) and not _recharge(tx, lease, [*sound, *found, *short[len(found) :]])
     found = [] if over_quota else found
     if lost := len(short) - len(found):
         causes = list(dict.fromkeys(filter(None, faults)))
         more = f"; and {len(causes) - FAULTS_SHOWN:,} more" if len(causes) > FAULTS_SHOWN else ""
-        outlook = "the replacement would pass the project's quota" if over_quota else "no replacement has been found"
+        outlook = "the replacement would pass the project's quota" if over_quota else search.outlook
         lease.reason = (
             f"{lost:,} of {lease.count:,} cannot be given, and {outlook}. {'; '.join(causes[:FAULTS_SHOWN])}{more}."
         )
@@ -168,13 +176,14 @@ def _follow_guests(tx: Write, lease: Lease) -> None:
         "consumer_id", "consumer__host_id", "provider_id", "resource_class", "amount"
     ):
         guests.setdefault(id, Slot(str(host))).allocation.setdefault(str(provider), {})[name] = amount
+    booking, strays = records.booking(lease), _strays(tx.snapshot.calendar, str(lease.id))
     for guest in guests.values():
-        booking, strays = records.booking(lease), _strays(tx.snapshot.calendar, str(lease.id))
         outside = all(Counter(each) <= Counter(strays.get(p, {})) for p, each in guest.allocation.items())
         if not outside or sum(map(Counter, guest.allocation.values()), Counter()) != Counter(lease.resources):
             continue
         if idle := [index for index, needed in enumerate(guarantees.in_use(tx.snapshot, booking)) if not needed]:
             others = [slot for index, slot in enumerate(booking.slots) if index != idle[-1]]
             moved = replace(booking, slots=(*others, guest))
-            if not guarantees.faults(tx.snapshot, moved, leases.demand(lease))[-1]:
-                _set(tx, lease, list(moved.slots))
+            if not _faults(tx, lease, moved)[-1]:
+                booking = _set(tx, lease, list(moved.slots))
+                strays = _strays(tx.snapshot.calendar, str(lease.id))

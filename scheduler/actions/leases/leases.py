@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from scheduler import events
-from scheduler.actions.accounting import claims, quotas, searches
+from scheduler.actions.accounting import claims, quotas, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
 from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
@@ -53,6 +53,7 @@ def delete(tx: Write, lease: Lease) -> None:
     """Cancels it and deletes its requests. The record stays readable."""
     tx.actor.require_member(lease.project_id)
     if lease.status in LIVE:
+        write_limits.count_requests(tx, leases.undeleted_requests(lease), f"Cancelling lease {lease.name}")
         lease_clock.close(tx, lease, Lease.Status.CANCELLED)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from uuid import UUID
 
 from scheduler import redaction
-from scheduler.actions.accounting import ledger, quotas
+from scheduler.actions.accounting import ledger, quotas, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads.admission import Admission, RequestChange
@@ -65,6 +65,10 @@ def start(tx: Write, request: Request, data: NewMove, planned: Planned | None = 
 
 def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
     """The move, begun and rolled back. It does not fit if the quota or another guard would refuse it."""
+    return searches.retrying(lambda: _try_out(actor, request, data))
+
+
+def _try_out(actor: Actor, request: Request, data: NewMove) -> Explanation:
     proposal = None
     try:
         with ledger.write(actor, dry_run=True) as tx:
@@ -138,7 +142,8 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     )
     if planned.host:
         move_spec = replace(move_spec, planned_hosts=frozenset([planned.host]))
-    decision = decide_move(recent_sizes.fork_with_recent_sizes(snapshot), move_spec)
+    fork = recent_sizes.fork_with_recent_sizes(snapshot)
+    decision = decide_move(fork, move_spec) if planned.host else _search(fork, move_spec)
     if (
         kind == Move.Kind.RESIZE
         and decision.host not in (None, move_spec.host)
@@ -146,6 +151,20 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     ):
         raise Conflict(f"The new size needs another host. {reason}", code="move_refused")
     return _Proposal(kind, resized, move_spec, decision)
+
+
+def _search(fork: Snapshot, move_spec: MoveSpec) -> Decision:
+    def find(earlier: tuple[str, Decision] | None) -> tuple[str, Decision]:
+        if earlier is None:
+            return fork.stamp, decide_move(fork, move_spec)
+        stamp, decision = earlier
+        if stamp == fork.stamp or decision.host is None:
+            return earlier
+        only_there = replace(move_spec.demand, candidate_hosts=frozenset([decision.host]))
+        still_holds = decide_move(fork, replace(move_spec, demand=only_there)).allocation == decision.allocation
+        return earlier if still_holds else find(None)
+
+    return searches.search((move_spec.demand, move_spec.host), find)[1]
 
 
 def _resized(admission: Admission, request: Request, data: NewMove) -> Request:

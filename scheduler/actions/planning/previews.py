@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
-from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting import ledger, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_repair
 from scheduler.actors import SCHEDULER
@@ -50,16 +51,21 @@ def with_change(snapshot: Snapshot, delta_for: Callable[[Snapshot], Delta]) -> R
         return ChangedFleet(changed, [])
     outcomes: dict[str, LeaseOutcome] = {}
     rebooked, total = Delta(), len(waiting)
-    # One write searches for only so many leases, and the worker goes on with the rest. So do these dry runs.
-    while waiting:
+
+    def repair(some: set[str], patient: bool) -> set[str]:
+        nonlocal changed, rebooked
         with ledger.write(SCHEDULER, dry_run=True) as tx:
             tx.change(delta_for(tx.before))
             live = tx.before.calendar.bookings
             tx.change(Delta(bookings={id: each for id, each in rebooked.bookings.items() if id in live}))
-            lease_repair.repair(tx, waiting)
-            outcomes |= {each["id"]: each for each in impact.of_leases(tx.before, tx.snapshot, among=waiting)}
+            lease_repair.repair(tx, some, patient=patient)
+            outcomes.update({each["id"]: each for each in impact.of_leases(tx.before, tx.snapshot, among=some)})
             changed, rebooked = tx.snapshot.fork(), Delta(bookings=dict(tx.delta.bookings))
-            untried = lease_repair.untried()
-        waiting = waiting & untried if waiting - untried else set()
+            return some if patient else some - lease_repair.untried()
+
+    # One write searches only so much, and the worker goes on with the rest. So do these dry runs.
+    while waiting:
+        done = repair(waiting, False) or searches.retrying(partial(repair, {min(waiting)}, True))
+        waiting = waiting - done
         yield 1 - len(waiting) / total
     return ChangedFleet(changed, list(outcomes.values()))

@@ -1,6 +1,7 @@
 """The checks that every request passes, whether it is created, edited, imported or only explained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -8,12 +9,14 @@ from django.utils import timezone
 from pydantic import Field
 
 from scheduler import request_options
+from scheduler.actions.accounting import searches
+from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
-from scheduler.actions.workloads import boot
+from scheduler.actions.workloads import boot, restrictions
 from scheduler.actors import Actor
 from scheduler.engine import columns, specs, units
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
+from scheduler.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
 from scheduler.models import Flavor, Image, Lease, Provider, Request
 from scheduler.models.leases import LIVE
@@ -49,6 +52,8 @@ class NewRequest(RequestChange):
 
 
 SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image"])
+_TOTALS = "totals of sizes"
+SPECS_PARSED_UNDER_LOCK = 1000
 
 
 class Admission:
@@ -60,6 +65,8 @@ class Admission:
         self.needs_size = needs_size
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
+        self.totals: dict[bytes, dict[str, int]] = searches.answer(_TOTALS) or {}
+        """For each size that has passed, what it adds up to."""
 
     def new(self, data: NewRequest) -> Request:
         project = self._once(("project", data.project), lambda: projects.chosen(self.actor, data.project))
@@ -117,7 +124,10 @@ class Admission:
                 if request.kind != Request.Kind.CONTAINER:
                     raise
                 request.image = None
+        ran_before = request.boot.get("image")
         boot.apply(request, data, request.image.name if request.image else reference)
+        if not request.image and not self.actor.is_admin and request.boot.get("image") not in (None, ran_before):
+            restrictions.check_registry(request.boot["image"])
 
     def _lease(self, request: Request, reference: str | None) -> Lease | None:
         if reference is None:
@@ -150,22 +160,46 @@ class Admission:
         if data.gives("resources"):
             request.own_resources = dict(data.resources)
         if data.gives("extra_specs") or request._state.adding:
+            if not self.actor.sees_fleet:
+                restrictions.check_facts(data.extra_specs, request.flavor_specs, request.extra_specs)
             request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
         if not request._state.adding and _size_asked(request) != before:
             request.literal_specs = False
         if not self.actor.is_admin:
             _require_flavor_intact(request)
+            _require_amounts_intact(request, self._totals_of(request))
         self._total(request)
+
+    def _totals_of(self, request: Request) -> dict[str, int]:
+        if (size := demands.size_key(request)) not in self.totals:
+            parsed = demands.specs_of(request)
+            resource_names.check_specs(request.own_resources, parsed)
+            self.totals[size] = parsed.query.totals()
+        return self.totals[size]
 
     def _total(self, request: Request) -> None:
         for key, wish in demands.image_traits(request.image).items():
             if demands.effective_specs(request).get(key, wish) != wish:
                 raise Invalid(f"The image has {key}={wish}, and the specs say the opposite.", field="image")
-        parsed = demands.specs_of(request)
-        resource_names.check_specs(request.own_resources, parsed)
-        request.resources = parsed.query.totals()
+        request.resources = dict(self._totals_of(request))
         if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def parse_ahead(tx: Write, spec_count: int, items: Iterable[NewRequest]) -> None:
+    """For a write of many requests. Parsing their specs is most of the work, and needs no lock."""
+    if spec_count <= SPECS_PARSED_UNDER_LOCK:
+        return
+    admission = Admission(tx.actor, tx.snapshot.fork(), tx.now)
+
+    def prepare() -> object:
+        # The write itself finds the same fault, and names its place.
+        with suppress(Refusal):
+            for data in items:
+                admission.new(data)
+        return admission.totals
+
+    searches.ahead(_TOTALS, prepare)
 
 
 def _size_asked(request: Request) -> tuple:
@@ -217,8 +251,12 @@ def _require_flavor_intact(request: Request) -> None:
         else:
             continue
         raise Invalid(message, code="flavor_fixed", field=f"extra_specs.{key}")
-    # One class can stand in for another, as PCPU does for VCPU.
+
+
+def _require_amounts_intact(request: Request, totals: dict[str, int]) -> None:
+    """One class can stand in for another, as PCPU does for VCPU."""
+    flavor, flavor_specs = request.flavor_name, request.flavor_specs
     granted = demands.parse(request.flavor_resources, flavor_specs, literal=request.literal_specs).query.totals()
-    for name, _ in sorted(granted.items() - demands.specs_of(request).query.totals().items()):
+    for name, _ in sorted(granted.items() - totals.items()):
         message = f"Flavor {flavor} sets the amount of {name}, and your specs or resources would change it."
         raise Invalid(message, code="flavor_fixed", field="extra_specs" if request.extra_specs else "resources")

@@ -12,6 +12,7 @@ from scheduler.actions.workloads.admission import Admission, NewRequest
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.engine.batches import decide_together
+from scheduler.engine.budget import CALL_STEPS, Budget
 from scheduler.engine.decide import Decision, decide, take
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
@@ -58,7 +59,8 @@ def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
         decision = decide_together(snapshot, [demand] * count, names)[0]
         fitting = count if decision.host else 0
     else:
-        decision, fitting = _one_by_one(snapshot.fork(), demand, count)
+        with Budget(CALL_STEPS):
+            decision, fitting = _one_by_one(snapshot.fork(), demand, count)
     charge = quotas.total(quotas.added({}, quotas.of_request(rows[0]), count))
     explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
     return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from scheduler import events
-from scheduler.actions.accounting import claims
+from scheduler.actions.accounting import write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import statuses
 from scheduler.engine.records import Delta
@@ -57,14 +57,17 @@ def update(tx: Write, group: Group, data: GroupChange) -> Group:
 def delete(tx: Write, group: Group) -> None:
     """Its members stay where they are, in no group."""
     tx.actor.require_member(group.project_id)
-    for consumer_id in group.consumers.values_list("id", flat=True):
-        claims.set_presence(tx, consumer_id, group_id=None)
-    members = list(group.requests.exclude(status=Status.DELETED).select_related("project"))
+    live, delta = group.requests.exclude(status=Status.DELETED), Delta(groups={str(group.id): None})
+    write_limits.count_requests(tx, live, f"Deleting group {group.name}")
+    for host_id, count in tx.snapshot.members.get(str(group.id), {}).items():
+        delta.add_member(str(group.id), host_id, -count)
+    group.consumers.update(group=None)
+    members = list(live.prefetch_related("project"))
     for request in members:
         request.group = None
         statuses.announce(tx, request, events.REQUEST_UPDATED)
-    statuses.store(tx, members)
-    tx.change(Delta(groups={str(group.id): None}))
+    statuses.store(tx, members, only=["group"])
+    tx.change(delta)
     tx.announce("group", group, _audited(group), None, project_id=group.project_id)
     Group.objects.filter(id=group.id).delete()
 

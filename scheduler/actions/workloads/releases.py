@@ -11,6 +11,14 @@ def release(
     tx: Write, request: Request, status: Status, reason: str | None = None, tenant_reason: str | None = None
 ) -> None:
     """The caller has the host's word, or an admin's, that no guest uses the room. `status` must hold no claim."""
+    release_unstored(tx, request, status, reason, tenant_reason)
+    statuses.store(tx, [request])
+
+
+def release_unstored(
+    tx: Write, request: Request, status: Status, reason: str | None = None, tenant_reason: str | None = None
+) -> None:
+    """For a caller that stores many rows at once."""
     if move := move_records.open_move(request):
         if move.status == MoveStatus.AWAITING_CONFIRM:
             move_records.store(tx, move, MoveStatus.CONFIRMED)
@@ -24,4 +32,3 @@ def release(
         tx.retry_waiting()  # The rest of its batch may fit without it.
     request.host, request.off_leased_hosts = None, False
     statuses.change(tx, request, status, reason, tenant_reason, left_host=host_id)
-    statuses.store(tx, [request])

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
+import orjson
 from django.db.models import QuerySet
 from pydantic import Field
 
 from scheduler import events, request_options
-from scheduler.actions.accounting import claims, quotas, reviews
+from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads import boot, releases, statuses
-from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.rules import groups
-from scheduler.errors import Conflict, Refusal
+from scheduler.errors import Conflict, Invalid, Refusal
 from scheduler.inputs import Input
 from scheduler.models import Consumer, Order, Request, Status
 from scheduler.models.requests import PENDING
@@ -29,6 +30,7 @@ from scheduler.queries.workloads import demands
 from scheduler.queries.workloads.requests import explain_now
 
 MAX_BULK = 1000
+MAX_SPECS_TOGETHER = 25_000
 EDITABLE_ONCE_PLACED = {
     "name",
     "expires_at",
@@ -52,6 +54,10 @@ def create(tx: Write, data: NewRequest) -> Request:
 
 def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) -> list[Request]:
     """All are stored or none. A refusal names the item by its index."""
+    spec_count = sum(len(data.extra_specs) for data in items)
+    if atomic and spec_count > MAX_SPECS_TOGETHER:
+        _require_few_different_specs(items)
+    parse_ahead(tx, spec_count, items)
     admission, batch, requests = Admission(tx.actor, tx.snapshot, tx.now), uuid4() if atomic else None, []
     for index, data in enumerate(items):
         try:
@@ -61,6 +67,13 @@ def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) 
         requests[-1].batch = batch
     enqueue(tx, requests, listed_under="requests")
     return requests
+
+
+def _require_few_different_specs(items: Sequence[NewRequest]) -> None:
+    """The scheduler decides a batch in one go, and places nothing else meanwhile."""
+    if sum(map(len, {tuple(data.extra_specs.items()) for data in items})) > MAX_SPECS_TOGETHER:
+        message = f"The different requests of an atomic batch may have {MAX_SPECS_TOGETHER:,} specs between them."
+        raise Invalid(message, code="search_too_large", field="requests")
 
 
 def _admit(admission: Admission, data: NewRequest) -> Request:
@@ -92,6 +105,8 @@ def _name_taken(request: Request) -> Conflict:
 
 def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> None:
     """For rows that `Admission` has built."""
+    for request in requests:
+        write_limits.count_bytes(tx, len(orjson.dumps([request.own_resources, request.extra_specs, request.boot])))
     if (clash := _clash(requests)) is not None:
         refusal = _name_taken(requests[clash])
         raise refusal.within(f"{listed_under}.{clash}") if listed_under else refusal
@@ -158,15 +173,25 @@ def _regroup(tx: Write, request: Request) -> None:
 
 def delete(tx: Write, request: Request, *, force: bool = False, reason: str | None = None) -> Request:
     """`force` frees the claim without the host's word that the guest is gone."""
+    delete_all(tx, [request], force=force, reason=reason)
+    return request
+
+
+def delete_all(tx: Write, requests: Sequence[Request], *, force: bool = False, reason: str | None = None) -> None:
+    statuses.store(tx, [request for request in requests if _begin_delete(tx, request, force, reason)])
+
+
+def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None) -> bool:
+    """False if there was nothing to do."""
     tx.actor.require_member(request.project_id)
     if force:
         tx.actor.require_admin("force a delete")
     before = request.status
     is_repeat = before == Status.REQUESTED_DELETE and not force and not is_held(tx.ledger, Order.DELETE, request)
     if before == Status.DELETED or is_repeat:
-        return request
+        return False
     if force or not request.host_id:
-        releases.release(tx, request, Status.DELETED, reason)
+        releases.release_unstored(tx, request, Status.DELETED, reason)
     else:
         reviews.note_fresh(tx, Order.DELETE, request.id)
         # A leg that has started must run to its end, unless a review keeps it from going on.
@@ -174,10 +199,15 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
             move_steps.fail_leg(tx, move, "the request is being deleted.")
         # The claim stays until the host reports DELETED, and `reports.report` releases it.
         statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
-        statuses.store(tx, [request])
     after = {"status": request.status} | ({"reason": reason} if reason else {})
     tx.audit("request", request, {"status": before}, after, "force-deleted" if force else "deleted")
-    return request
+    return True
+
+
+def foresee(tx: Write, request: Request) -> Explanation:
+    """For a dry run: what the scheduler would decide for the request that it has stored."""
+    fork = tx.snapshot.fork()
+    return searches.search(demands.demand(request), lambda earlier: earlier or explain_now(tx.actor, fork, request))
 
 
 def explain(actor: Actor, data: NewRequest) -> Explanation:

@@ -1,8 +1,12 @@
 """The driver interface. Methods block and run in threads: several guests at once, but one change per guest."""
 
 import subprocess
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
@@ -25,6 +29,20 @@ class BadGuest(DriverError):
 
 class Undecided(Exception):
     """The outcome is not known yet. Nothing is reported, and the agent looks again later."""
+
+
+class Cancelled(Undecided):
+    """The guest is not wanted any more, so the fetch of its image was given up."""
+
+
+unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=None)
+"""Of the step that this thread is taking."""
+CHECK_SECONDS = 0.2
+
+
+def give_up_if_unwanted() -> None:
+    if (event := unwanted.get()) and event.is_set():
+        raise Cancelled("Its image is not needed any more.")
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,10 @@ class Driver(ABC):
     def console(self, guest: UUID) -> bytes:
         """The end of the guest's console log."""
 
+    def must_fetch(self, assignment: Assignment) -> bool:
+        """Whether `create` would first have to get the image from elsewhere."""
+        return False
+
     def reboot(self, guest: UUID) -> None:
         self.stop(guest)
         self.start(guest)
@@ -93,19 +115,38 @@ class Driver(ABC):
         """Finish the arrival of an expected guest, once `observe` shows it."""
 
 
-def run(*command: str | Path, timeout: float = 120) -> bytes:
+def run(*command: str | Path, timeout: float = 120, cancellable: bool = False) -> bytes:
     """The output of a program, or a `DriverError` with its last complaint."""
-    program = Path(command[0]).name
+    program, deadline = Path(command[0]).name, time.monotonic() + timeout
     try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=timeout)
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except FileNotFoundError:
         raise DriverError(f"{program} is not installed on the host.") from None
-    except subprocess.TimeoutExpired:
-        raise DriverError(f"{program} did not finish within {timeout:g} seconds.") from None
-    if done.returncode:
-        complaint = done.stderr.decode(errors="replace").strip().splitlines() or [f"exit status {done.returncode}"]
+    with process:
+        try:
+            while (done := _output_within(process, CHECK_SECONDS)) is None:
+                if cancellable:
+                    give_up_if_unwanted()
+                if time.monotonic() > deadline:
+                    raise DriverError(f"{program} did not finish within {timeout:g} seconds.")
+        finally:
+            # It may first clear away what it has half written.
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            process.kill()
+    output, errors = done
+    if process.returncode:
+        complaint = errors.decode(errors="replace").strip().splitlines() or [f"exit status {process.returncode}"]
         raise DriverError(f"{program} failed: {complaint[-1]}")
-    return done.stdout
+    return output
+
+
+def _output_within(process: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytes, bytes] | None:
+    try:
+        return process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        return None
 
 
 def tail(path: Path, size: int) -> bytes:

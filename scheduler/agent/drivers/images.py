@@ -9,15 +9,15 @@ import ssl
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import httpx
 
-from scheduler.agent.drivers.base import DriverError, run
+from scheduler.agent.drivers.base import CHECK_SECONDS, DriverError, give_up_if_unwanted, run
 from scheduler.agent.drivers.machine import GIB
 from scheduler.agent.protocol import Image
 
@@ -40,6 +40,10 @@ class ImageCache:
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._checked: set[str] = set()
 
+    def has(self, image: Image) -> bool:
+        digest = image.sha256.lower()
+        return digest in self._checked and (self.folder / f"{digest}.img").exists()
+
     def link(self, image: Image, target: Path, most_bytes: int) -> Disk:
         """Put the checked image at `target`, fetching it first if need be."""
         digest = image.sha256.lower()
@@ -47,7 +51,7 @@ class ImageCache:
             raise DriverError("The image has no SHA-256, so it cannot be checked.")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = self.folder / f"{digest}.img"
-        with self._locks[digest]:
+        with _held(self._locks[digest]):
             if not (path.exists() and (digest in self._checked or _sha256(path) == digest)):
                 self._download(image.url, digest, path, most_bytes)
             self._checked.add(digest)
@@ -83,6 +87,17 @@ class ImageCache:
                     lock.release()
 
 
+@contextmanager
+def _held(lock: threading.Lock) -> Iterator[None]:
+    """Another guest may be downloading the same image for an hour."""
+    while not lock.acquire(timeout=CHECK_SECONDS):
+        give_up_if_unwanted()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def inspect(path: Path) -> Disk:
     """Accepts raw and self-contained qcow2 only: an image that names another file could read the host's."""
     with path.open("rb") as file:
@@ -109,6 +124,7 @@ def _fetch(url: str, path: Path, most_bytes: int) -> None:
     try:
         with closing(_chunks(url)) as chunks, path.open("wb") as file:
             for chunk in chunks:
+                give_up_if_unwanted()
                 if file.tell() + len(chunk) > most_bytes:
                     raise DriverError(f"The image is larger than the {most_bytes / GIB:.3g} GB available for it.")
                 if time.monotonic() > deadline:

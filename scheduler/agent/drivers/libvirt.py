@@ -110,6 +110,9 @@ class LibvirtDriver(Driver):
                 raise DriverError("The host already has a domain with this id.")
             connection.defineXML(domain_xml.describe_domain(assignment, self._site(home), virt_type, cpu_model))
 
+    def must_fetch(self, assignment: Assignment) -> bool:
+        return assignment.image is not None and not self.images.has(assignment.image)
+
     def start(self, guest: UUID) -> None:
         with self._domain(guest) as domain:
             if _why_frozen(domain):

@@ -77,7 +77,8 @@ class PodmanDriver(Driver):
             check_container(container)
         except ValueError as error:
             raise BadGuest(str(error)) from error
-        self._pull(container.image)
+        if self.must_fetch(assignment):
+            self._pull(container.image)
         home = self._home(assignment.id)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._podman(
@@ -130,18 +131,29 @@ class PodmanDriver(Driver):
         whole = (parts for parts in lines if len(parts) == 4 and parts[1] in (b"stdout", b"stderr"))
         return b"".join(text + (b"\n" if tag == b"F" else b"") for _, _, tag, text in whole)
 
-    def _pull(self, image: str) -> None:
+    def must_fetch(self, assignment: Assignment) -> bool:
+        if assignment.container is None:
+            return False
+        try:
+            check_container(assignment.container)
+        except ValueError:
+            return False  # `create` says why.
+        return not self._has(assignment.container.image)
+
+    def _has(self, image: str) -> bool:
         try:
             self._podman("image", "exists", image)
         except DriverError:
-            try:
-                self._podman("pull", "--quiet", image, timeout=PULL_SECONDS)
-            except DriverError as error:
-                # The complaint may name the host's mirrors and addresses.
-                log.warning("Could not pull %s: %s", image, error)
-                raise BadGuest(
-                    f"The image {image} could not be pulled. Give its full name, with the registry."
-                ) from error
+            return False
+        return True
+
+    def _pull(self, image: str) -> None:
+        try:
+            run(*self.options.command, "pull", "--quiet", image, timeout=PULL_SECONDS, cancellable=True)
+        except DriverError as error:
+            # The complaint may name the host's mirrors and addresses.
+            log.warning("Could not pull %s: %s", image, error)
+            raise BadGuest(f"The image {image} could not be pulled. Give its full name, with the registry.") from error
 
     def _home(self, guest: UUID) -> Path:
         return self.folder / "containers" / str(guest)

@@ -10,6 +10,7 @@ from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.engine import records
 from scheduler.engine.metadata import ZONE
+from scheduler.errors import TooLarge
 from scheduler.files import write_table
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
 from scheduler.files.records import check_kind
@@ -21,6 +22,7 @@ from scheduler.queries.workloads import requests
 
 Fields = dict[str, Any]
 INVENTORY_DEFAULTS = {detail: getattr(records.Inventory(total=1), detail) for detail in INVENTORY_DETAILS}
+MAX_CELLS = 10_000_000
 # Written only when some row has a value other than this.
 _RARE_FIELDS = {
     "disabled_reason": None,
@@ -134,6 +136,12 @@ def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[
     amounts = [("resources", key) for key in AMOUNT_HEADERS] if "resources" in GROUPS[kind] else []
     others = [(group, key) for group in GROUPS[kind] for key in sorted({k for fields in found for k in fields[group]})]
     keyed = list(dict.fromkeys([*amounts, *others]))
+    # Each row may bring keys of its own, so a table can be far larger than what it holds.
+    if len(found) * len(keyed) > MAX_CELLS:
+        raise TooLarge(
+            f"These {len(found):,} {kind} have {len(keyed):,} different keys, which makes over {MAX_CELLS:,} cells. "
+            "Export part of the list, or read it through the API."
+        )
     columns = [*plain, *(header_for(group, key) for group, key in keyed)]
     cells = ([*(fields[name] for name in plain), *(fields[group].get(key) for group, key in keyed)] for fields in found)
     return columns, cells

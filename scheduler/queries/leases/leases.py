@@ -111,6 +111,11 @@ def on_host(host: Provider, most: int = 8) -> list[Lease]:
     return list(Lease.objects.filter(id__in=ids[:most]).order_by("start"))
 
 
+def undeleted_requests(lease: Lease) -> QuerySet[Request]:
+    """Those whose deletion has not begun."""
+    return lease.requests.exclude(status__in=[Status.REQUESTED_DELETE, Status.DELETED])
+
+
 def instance(lease: Lease) -> Request:
     """One instance, as the request that it would be."""
     request = Request(project=lease.project)

@@ -59,6 +59,12 @@ def specs_of(request: Request) -> Specs:
     return parse(request.flavor_resources, extra_specs, request.own_resources, literal=request.literal_specs)
 
 
+def size_key(request: Request) -> bytes:
+    """Equal for requests for which `specs_of` gives the same."""
+    parts = [request.flavor_resources, request.own_resources, request.flavor_specs, request.extra_specs]
+    return hashlib.blake2b(orjson.dumps([*parts, image_traits(request.image), request.literal_specs])).digest()
+
+
 def has_image(request: Request) -> bool:
     if request.kind == Request.Kind.CONTAINER:
         return "image" in request.boot
