@@ -108,3 +108,9 @@ def test_a_value_that_nova_refuses_is_refused_by_its_key(admin, specs, key):
     for kind in ("flavors", "requests"):
         refused = admin.post(f"{kind}/", {"name": "a", "resources": FLAVOR, "extra_specs": specs}, 400)
         assert list(refused["errors"]) == [f"extra_specs.{key}"]
+
+
+def test_a_custom_size_is_resized_to_a_dedicated_flavor_whole(fleet, admin, place):
+    place("a", 2)
+    move = admin.post("requests/a/move/", {"flavor": "dedicated"})
+    assert move["resources"] == {"PCPU": 4, "MEMORY_MB": 512}

@@ -173,7 +173,7 @@ def _resized(admission: Admission, request: Request, data: NewMove) -> Request:
         admission.apply(resized, RequestChange(flavor=data.flavor, resources={}))
     if data.flavor or data.resources:
         # A new flavor replaces the request's own amounts in the classes that it sizes.
-        sized = resized.resources if data.flavor else {}
+        sized = resized.resources | resized.flavor_resources if data.flavor else {}
         kept = {name: amount for name, amount in request.own_resources.items() if name not in sized}
         admission.apply(resized, RequestChange(resources=kept | data.resources))
     return resized
