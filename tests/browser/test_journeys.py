@@ -65,7 +65,6 @@ def test_an_admin_builds_a_fleet_and_edits_it_with_the_impact_in_view(site, visi
     page.keyboard.press("Enter")
     expect(main).to_contain_text("Reason: new fans")
     press(main, "Delete")
-    press(dialog, "Delete")
     expect(dialog).to_contain_text("still holds the claims of 1 consumer")
 
 

@@ -138,3 +138,14 @@ def test_disabling_one_host_tells_of_a_reason_given_meanwhile(admin, as_admin):
     admin.patch("hosts/h/", {"enabled": False, "disabled_reason": "bad disk"})
     assert "was disabled (bad disk)" in form.submit(disabled_reason="fans").text
     assert admin.get("hosts/h/")["disabled_reason"] == "bad disk"
+
+
+def test_a_host_disabled_in_bulk_stays_so_when_its_drain_is_cancelled(admin, as_admin, place):
+    host = admin.host("a")
+    place("vm")
+    admin.host("b")
+    plan = admin.post("plans/", {"hosts": ["a"]})
+    admin.post(f"plans/{plan['id']}/apply/", {}, 200)
+    as_admin.post("/hosts/", {"bulk": "Disable", "picked": [host["id"]]}).submit(disabled_reason="fans")
+    admin.post(f"plans/{plan['id']}/cancel/", {}, 200)
+    assert admin.get("hosts/a/")["disabled_reason"] == "fans"

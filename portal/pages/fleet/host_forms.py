@@ -5,6 +5,7 @@ from django import forms
 
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, Suggest
 from portal.pages.kit.forms import Values
+from scheduler.actions.planning import plans
 from scheduler.actors import Actor
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.models import Provider
@@ -61,3 +62,8 @@ class DisableForm(PageForm):
 
 class AggregateChoice(PageForm):
     aggregate = forms.CharField(widget=Suggest("aggregate"))
+
+
+def without_a_reason(rows: list[Provider]) -> list[Provider]:
+    """Those that no admin has disabled. A drain's reason gives way, or cancelling it would enable the host."""
+    return [host for host in rows if not host.disabled_by_admin or plans.is_disabled_by_drain(host)]

@@ -11,7 +11,7 @@ from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from portal.pages.fleet import agents, impact, machines
-from portal.pages.fleet.host_forms import AggregateChoice, DisableForm, HostForm
+from portal.pages.fleet.host_forms import AggregateChoice, DisableForm, HostForm, without_a_reason
 from portal.pages.kit import (
     Bulk,
     Column,
@@ -81,8 +81,7 @@ def _other_classes(host: hosts.HostView) -> SafeString:
 
 def set_enabled(tx: Write, rows: list[Provider], values: Values, *, enabled: bool) -> None:
     change = parse(actions.HostChange, {**values, "enabled": enabled})
-    # A host that an admin has disabled already keeps the reason given then.
-    actions.update_all(tx, [(host, change) for host in rows if enabled or not host.disabled_by_admin])
+    actions.update_all(tx, [(host, change) for host in (rows if enabled else without_a_reason(rows))])
 
 
 def change_membership(tx: Write, aggregate: Aggregate, verb: str, rows: list[Provider]) -> None:

@@ -9,6 +9,7 @@ from django.urls import path
 from django.utils.html import format_html
 
 from portal.pages.fleet import impact
+from portal.pages.fleet.host_forms import without_a_reason
 from portal.pages.kit import (
     Bulk,
     Button,
@@ -86,8 +87,7 @@ def holder(machine: machines.MachineView) -> str:
 
 def _maintenance(on: bool) -> Any:
     def run(tx: Write, rows: list[Provider], values: Values) -> None:
-        # A machine that an admin has taken out already keeps the reason given then.
-        for row in (row for row in rows if not (on and row.disabled_by_admin)):
+        for row in without_a_reason(rows) if on else rows:
             actions.set_maintenance(tx, row, parse(actions.Maintenance, {**values, "maintenance": on}))
 
     return run
