@@ -13,7 +13,7 @@ from tests.faults import clusters
 from tests.faults.guest_rounds import GuestRound
 from tests.faults.rounds import Round
 
-DEFAULT_FAULTS = {"production": 21, "embedded": 9, "production-agents": 400, "embedded-agents": 570}
+DEFAULT_FAULTS = {"production": 14, "embedded": 6, "production-agents": 490, "embedded-agents": 490}
 
 
 def play(mode: str, faults: int, seed: int) -> bool:

@@ -23,15 +23,15 @@ SHORT_LIFE_SECONDS = 5
 TICK_SECONDS = 1.2
 """Long enough for the periodic tasks to have had their chance."""
 FAULTS = {
-    "partition": 20,
-    "lose_replies": 20,
-    "partition_all": 6,
-    "kill_an_agent": 16,
-    "reboot_a_host": 10,
+    "partition": 40,
+    "lose_replies": 40,
+    "partition_all": 12,
+    "kill_an_agent": 32,
+    "reboot_a_host": 16,
     "jump_forward": 4,
     "jump_back": 2,
-    "restore": 6,
-    "roll_back": 6,
+    "restore": 5,
+    "roll_back": 5,
     "lose_a_host": 1,
 }
 """How often each comes in a long round, in which each of the cluster's own faults comes once."""
