@@ -6,7 +6,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import IO, Any
 
@@ -50,6 +50,7 @@ def check(file: Path) -> Header:
             first = json.loads(packed.readline(_MAX_HEADER_BYTES))
             if first["format"] != FORMAT:
                 raise ValueError
+            datetime.fromisoformat(first["made_at"])
             header = Header(first["made_at"], {(app, name) for app, name in first["migrations"]})
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, LookupError, TypeError):
         raise Invalid(f"{file} is not a file that `moorage backup` wrote, or its start is damaged.") from None

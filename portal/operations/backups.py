@@ -1,6 +1,7 @@
 """Copies every table to a file and back. The file does not depend on the kind of database."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -82,5 +83,5 @@ def _load(file: Path, header: Header, models: dict[str, Any]) -> int:
                 else:
                     tables.insert_as_given(models[page.table], page.columns, page.rows)
                 rows += len(page.rows)
-        restores.begin_new_history(ledger, reached, header.made_at)
+        restores.begin_new_history(ledger, reached, datetime.fromisoformat(header.made_at))
     return rows

@@ -7,6 +7,7 @@ import pytest
 from scheduler import tasks
 from scheduler.actions.accounting import retention
 from scheduler.models import AuditEntry
+from tests.pages.visitor import Visitor
 from tests.reviews.calls import decide, finish, held, later, migrate, unknown
 from tests.reviews.conftest import DatabaseCopy
 
@@ -73,6 +74,27 @@ def test_a_rollback_is_noticed_once_even_after_the_ledger_has_passed_its_old_rev
     assert not admin.get("review/")["open"]
     assert AuditEntry.objects.filter(noun="review", verb="opened").count() == 1
     assert admin.get(f"events/?after={cursor}", 410)["code"] == "relist"
+
+
+@pytest.mark.both_databases
+def test_a_lease_does_not_end_and_can_be_extended_after_its_end(fleet, admin, clock, backup, settings):
+    agent = fleet.add("a")
+    for name in ("kept", "over"):
+        admin.post("leases/", {"name": name, "resources": {"VCPU": 2}, "end": later(60)})
+        fleet.run(f"in-{name}", 2, lease=name)
+    admin.post("leases/", {"name": "next", "resources": {"VCPU": 2}, "start": later(60), "end": later(9000)})
+    backup.take(), backup.restore()
+    clock.jump(120 + settings.OVERDUE_SECONDS)
+    fleet.settle()
+    assert agent.has() == {"in-kept": True, "in-over": True}
+    assert [admin.get("leases/next/")[field] for field in ("status", "degraded")] == ["ACTIVE", True]
+    decide(admin, "lease_end", admin.get("leases/over/"), "proceed")
+    fleet.settle()
+    edited = Visitor("admin").get(f"/leases/{admin.get('leases/kept/')['id']}/edit/").submit(end=later(3600)[:19])
+    assert edited.saved
+    finish(admin)
+    fleet.settle()
+    assert (agent.has(), admin.get("leases/next/")["degraded"]) == ({"in-kept": True}, False)
 
 
 def test_old_orders_wait_and_fresh_ones_work_at_once(fleet, admin, clock, backup, pair):

@@ -54,7 +54,12 @@ class FinishForm(PageForm):
 def review(request: PageRequest) -> HttpResponse:
     found = held_orders.review(request.actor)
     held = [_labelled(order) for order in sorted(found["held"], key=lambda order: not order["overdue"])]
-    context = {"title": "Review", "review": found, "held": held, "held_count": sum(found["held_counts"].values())}
+    context = {
+        "title": "Restore review",
+        "review": found,
+        "held": held,
+        "held_count": sum(found["held_counts"].values()),
+    }
     context["reattachable"] = unknown_guests.only_copies().count()
     return render(request, "accounting/review.html", context)
 

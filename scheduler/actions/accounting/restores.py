@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -13,11 +14,12 @@ RESTORED = "restored"
 """Starts the stamp. The tables of an older backup have no place for a review, so their migration opens it by this."""
 
 
-def begin_new_history(ledger: Ledger, reached: int, made_at: str) -> None:
+def begin_new_history(ledger: Ledger, reached: int, made_at: datetime) -> None:
     """`ledger` is the backup's row, and `reached` the revision of what it replaces."""
     _skip_lost_revisions(ledger, reached)
     ledger.stamp = RESTORED + secrets.token_hex(12)
-    reviews.put_in_doubt(ledger, "restore", f"The ledger was restored from a backup made at {made_at}.", timezone.now())
+    reason = f"The ledger was restored from a backup made at {made_at:%Y-%m-%d %H:%M:%S} UTC."
+    reviews.put_in_doubt(ledger, "restore", reason, timezone.now())
     ledger.save(force_update=True)
 
 

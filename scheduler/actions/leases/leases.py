@@ -4,17 +4,18 @@ import copy
 from typing import Any
 
 from scheduler import events
-from scheduler.actions.accounting import claims, quotas, searches, write_limits
+from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
 from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.engine.rebooking import Rebooking, rebook
 from scheduler.errors import Conflict
-from scheduler.models import Lease
+from scheduler.models import Lease, Order
 from scheduler.models.leases import LIVE
 from scheduler.queries.accounting import records
 from scheduler.queries.accounting.quotas import refusal_of_lease
+from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.leases import leases
 
 MAX_PER_PROJECT = 2000
@@ -32,7 +33,9 @@ def create(tx: Write, data: NewLease) -> Lease:
 
 def update(tx: Write, lease: Lease, data: LeaseChange) -> Lease:
     tx.actor.require_member(lease.project_id)
-    if lease.status not in LIVE or lease.end <= tx.now:
+    if lease.status not in LIVE or (
+        lease.end <= tx.now and not (data.end and is_held(tx.ledger, Order.LEASE_END, lease))
+    ):
         raise Conflict(f"Lease {lease.name} is over.", code="lease_ended")
     before, size, length = _audited(lease), lease_admission.size_of(lease), lease_admission.length(lease)
     lease_admission.apply(tx.actor, tx.snapshot, tx.now, lease, data)
@@ -77,6 +80,7 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None) -> None:
         tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
     if before and before["end"] != lease.end:
         lease.warned = False
+        reviews.note_fresh(tx, Order.LEASE_END, lease.id)
         claims.set_end(tx, lease.consumers.all(), lease.end)
     if lease.degraded:
         tx.notes(LeaseNotes).to_recheck.add(str(lease.id))

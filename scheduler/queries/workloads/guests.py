@@ -72,7 +72,7 @@ def doubts(requests: Sequence[Request]) -> dict[UUID, str]:
     ids = [request.id for request in requests if request.host and request.host.state == Provider.State.UP]
     if not ids:
         return {}
-    head, found = snapshots.head(), {}
+    head, found = snapshots.head(), dict[UUID, str]()
     for some in chunked(ids):
         for kind in (Order.DELETE, Order.START) if head.review else ():
             waiting = held_orders.rows(head, kind).filter(id__in=some).values_list("id", flat=True)
