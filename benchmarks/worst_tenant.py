@@ -1,6 +1,8 @@
 """One tenant sends its worst input on every route, while another's small calls are timed. Under three minutes.
 
-python -m benchmarks.worst_tenant [--only embedded production] [--verbose]
+python -m benchmarks.worst_tenant [--only embedded production] [--each]
+
+Pauses keep a flood from getting through all its calls. `--each` makes every one once, with no pause.
 """
 # ruff: noqa: E402
 
@@ -43,7 +45,7 @@ CONNECTIONS = 4
 THINK_SECONDS = 0.012
 """Between the other tenant's calls, which keeps it within the limit of calls a minute."""
 PROCESSES = multiprocessing.get_context("fork")
-ROUNDS, QUIET_SECONDS, LOADED_SECONDS = 3, 2.5, 7
+ROUNDS, QUIET_SECONDS, LOADED_SECONDS = 3, 2.5, 14
 
 
 def fleet() -> list[fleets.Provider]:
@@ -145,7 +147,7 @@ def flood(tenant: CostlyTenant, on: Any, replies: Any) -> None:
 
     def keep_sending(turns: Iterator[Call]) -> None:
         while on.wait():
-            replies.put(tenant.send(next(turns))[0])
+            replies.put((str(call := next(turns)), tenant.send(call)[0]))
 
     for reads in (True, False):
         turns = itertools.cycle([call for call in calls if (call.method == "GET") is reads])
@@ -227,6 +229,7 @@ class SmallTenant:
 def under_flood(tenant: CostlyTenant, small: SmallTenant) -> Iterator[str]:
     on, replies = PROCESSES.Event(), PROCESSES.SimpleQueue()
     quiet, rounds, statuses = Timings(), [Timings() for _ in range(ROUNDS)], Counter[int]()
+    served = set[str]()
     small.time(1, Timings())
     small.time(2 * QUIET_SECONDS, quiet)
     between = Timings()
@@ -237,45 +240,44 @@ def under_flood(tenant: CostlyTenant, small: SmallTenant) -> Iterator[str]:
             on.clear()
             small.time(QUIET_SECONDS, between)
             while not replies.empty():
-                statuses[replies.get()] += 1
+                name, status = replies.get()
+                statuses[status] += 1
+                served.update([name] if status != 429 else [])
     loaded = Timings([each for one in rounds for each in one.seconds], sum((one.failures for one in rounds), Counter()))
     yield f"Quiet, before:  {quiet}"
     yield f"Between floods: {between}"
     yield f"Under a flood:  {loaded}"
     each = ", ".join(f"{one.p99 / quiet.p99:.1f}" for one in rounds)
     yield f"p99 is {loaded.p99 / quiet.p99:.1f} times that of before (by round: {each})"
-    yield f"Failed small calls: {dict(loaded.failures + between.failures) or 'none'}. The flood got {dict(statuses)}"
+    yield f"Failed small calls: {dict(loaded.failures + between.failures) or 'none'}"
+    kinds = len(set(map(str, worst_calls.every_call())))
+    yield f"The flood got {dict(statuses)}, and {len(served)} of its {kinds} kinds of call were served"
 
 
-def call_by_call(tenant: CostlyTenant, small: SmallTenant, verbose: bool) -> Iterator[str]:
-    replies, lines, failures, statuses = PROCESSES.SimpleQueue(), [], Counter[int](), Counter[int]()
+def call_by_call(tenant: CostlyTenant, small: SmallTenant) -> Iterator[str]:
+    replies, failures = PROCESSES.SimpleQueue(), Counter[int]()
+    yield "The longest small call beside each costly one:"
     with process(tour, tenant, replies):
         while True:
             small.time(120, beside := Timings(), until=lambda: not replies.empty())
             if not (reply := replies.get()):
                 break
-            name, status, seconds = reply
-            longest, failures = max(beside.seconds, default=0), failures + beside.failures
-            statuses[status] += 1
-            lines.append((longest, f"  {1000 * longest:6,.0f} ms beside {name} ({status} in {seconds:.2f} s)"))
-    yield f"Each of {len(lines)} calls once, with no pause, got {dict(statuses)}"
-    yield f"Failed small calls: {dict(failures) or 'none'}. The longest:"
-    yield from (line for _, line in (lines if verbose else sorted(lines, reverse=True)[:5]))
+            (name, status, seconds), failures = reply, failures + beside.failures
+            yield f"{1000 * max(beside.seconds, default=0):6,.0f} ms  {name}: {status} in {seconds:.2f} s"
+    yield f"Failed small calls: {dict(failures) or 'none'}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--verbose", action="store_true", help="list every call")
+    parser.add_argument("--each", action="store_true", help="in place of the flood, make each call once")
     options = parser.parse_args()
     print(measuring.machine())
     for mode in options.only:
         with running(mode) as moorage:
             print(f"\n{mode.capitalize()}, {HOSTS} hosts")
             tenant, small = CostlyTenant(moorage), SmallTenant(moorage)
-            for line in under_flood(tenant, small):
-                print(f"  {line}", flush=True)
-            for line in call_by_call(tenant.colleague(logged_in=True), small, options.verbose):
+            for line in (call_by_call if options.each else under_flood)(tenant, small):
                 print(f"  {line}", flush=True)
 
 

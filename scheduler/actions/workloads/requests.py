@@ -207,7 +207,11 @@ def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None) 
 def foresee(tx: Write, request: Request) -> Explanation:
     """For a dry run: what the scheduler would decide for the request that it has stored."""
     fork = tx.snapshot.fork()
-    return searches.search(demands.demand(request), lambda earlier: earlier or explain_now(tx.actor, fork, request))
+
+    def find(earlier: Explanation | None) -> Explanation:
+        return earlier or explain_now(tx.actor, fork, request)
+
+    return searches.search(demands.demand(request), find)
 
 
 def explain(actor: Actor, data: NewRequest) -> Explanation:
