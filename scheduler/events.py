@@ -26,6 +26,10 @@ class RequestData(Named):
     reason: Private[str]
 
 
+class PreemptionData(RequestData):
+    preempt_at: datetime
+
+
 class MoveData(Identified):
     request: str
     request_id: UUID
@@ -99,6 +103,9 @@ REQUEST_STATUS = _declare("request", "status", RequestData, "Its status or its r
 REQUEST_MOVE = _declare("request", "move", RequestData, "Its move took a step")
 REQUEST_POWER = _declare("request", "power", RequestData, "Its host was asked to start, stop or reboot it")
 REQUEST_GUEST = _declare("request", "guest", RequestData, "Its host reported an address, or a power action's end")
+REQUEST_HOLD = _declare("request", "hold", RequestData, "The room that is held for it changed")
+REQUEST_PREEMPTING = _declare("request", "preempting", PreemptionData, "It will be stopped for a higher priority")
+REQUEST_SPARED = _declare("request", "spared", RequestData, "It will not be preempted after all")
 REQUEST_LEASE_ENDING = _declare("request", "lease_ending", RequestData, "Its lease ends soon")
 
 MOVE_CREATED = _declare("move", "created", MoveData, "It began")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, Field
 
-from scheduler.inputs import Name
+from scheduler.inputs import Amount, Name, Priority
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Option:
     default: Any = None
 
 
+Seconds = Annotated[Amount, Field(ge=1, le=3660 * 86400)]
 Tags = Annotated[list[Name], Field(max_length=50), AfterValidator(lambda tags: list(dict.fromkeys(tags)))]
 
 
@@ -36,6 +37,16 @@ class RequestOptions:
     tags: Annotated[
         Tags, Option("Tags", "Your own labels, to filter by.", affects_placement=False, editable_once_placed=True)
     ] = []
+    priority: Annotated[Priority, Option("Priority", "From -1000 to 1000. Higher goes first.")] = 0
+    max_runtime: Annotated[
+        Seconds | None, Option("Longest run, in seconds", "It is then deleted. Short runs can start sooner.")
+    ] = None
+    preemptible: Annotated[bool, Option("A request of higher priority may take its room", affects_placement=False)] = (
+        False
+    )
+    requeue: Annotated[
+        bool, Option("Submit it again after a preemption", affects_placement=False, editable_once_placed=True)
+    ] = False
 
 
 def _bare(hint: Any) -> Any:

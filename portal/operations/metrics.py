@@ -88,7 +88,7 @@ def _fleet() -> Iterator[Metric]:
     classes = columns.resource_classes(snapshot.topology)
     capacity = {name: float(columns.capacity(snapshot.topology, name).sum(dtype=float)) for name in classes}
     used = {name: float(snapshot.used(name).sum()) for name in classes}
-    over = {name: float((snapshot.free(name) < 0).sum()) for name in classes}
+    over = {name: float((snapshot.unclaimed(name) < 0).sum()) for name in classes}
     yield _gauge("capacity", "Capacity of all providers, after reserves and ratios.", "resource_class", capacity)
     yield _gauge("used", "The sum of all claims.", "resource_class", used)
     yield _gauge("providers_over_capacity", "Providers whose inventory shrank below use.", "resource_class", over)

@@ -28,6 +28,21 @@ def whole_number(name: str, default: int, most: int = 10**9) -> int:
     return int(value)
 
 
+def seconds(name: str, default: int) -> int:
+    return 0 if text(name) == "0" else whole_number(name, default)
+
+
+def seconds_or_never(name: str, default: int) -> int | None:
+    if text(name).lower() == "never":
+        return None
+    try:
+        return seconds(name, default)
+    except ImproperlyConfigured:
+        raise ImproperlyConfigured(
+            f"MOORAGE_{name} must be a number of seconds, or never, not '{text(name)}'."
+        ) from None
+
+
 def items(name: str, default: str = "") -> list[str]:
     return [item.strip() for item in text(name, default).split(",") if item.strip()]
 

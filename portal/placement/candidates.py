@@ -24,6 +24,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
 from scheduler.engine.trees import Choice, Piece
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.placement import reservations
 
 _SUMMARY_FIELDS = ("resources", "traits", "parent_provider_uuid", "root_provider_uuid")
 _USED = orjson.Fragment(b"%d")
@@ -97,7 +98,7 @@ def _summaries(snapshot: Snapshot, query: Query, slots: list[int], version: Vers
         templates[slot] = _summary_template(topology, slot, fields, shown)
     texts, classes = zip(*map(templates.__getitem__, slots), strict=True) if slots else ((), ())
     index = np.array(slots, np.intp)
-    used = {name: snapshot.promised(name)[index].tolist() for name in set(chain.from_iterable(set(classes)))}
+    used = {name: reservations.used(snapshot, name)[index].tolist() for name in set(chain.from_iterable(set(classes)))}
     return ",".join(texts) % tuple([used[name][row] for row, names in enumerate(classes) for name in names])
 
 

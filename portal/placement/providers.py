@@ -15,6 +15,7 @@ from scheduler.engine import candidates
 from scheduler.engine.query import Part
 from scheduler.models import Provider
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.placement import reservations
 
 _FILTERS = ("name", "uuid", "member_of", "resources", "in_tree", "required")
 _LINKS = ("inventories", "usages", "aggregates", "traits", "allocations")
@@ -136,5 +137,5 @@ def _show_aggregates(call: Call, row: Provider, aggregates: list[Any]) -> HttpRe
 def read_usages(call: Call, provider: str) -> HttpResponse:
     row, record, snapshot = find_provider(provider)
     slot = snapshot.topology.slots[record.id]
-    usages = {name: snapshot.promised(name).item(slot) for name in record.inventories}
+    usages = {name: reservations.used(snapshot, name).item(slot) for name in record.inventories}
     return call.reply({"usages": usages, "resource_provider_generation": row.generation})

@@ -2,12 +2,13 @@
 
 from scheduler.actions.accounting import guards, ledger, quotas
 from scheduler.actions.leases import lease_guard, lease_repair
-from scheduler.actions.scheduling import retries
+from scheduler.actions.scheduling import holds, retries
 
 
 def install() -> None:
     ledger.before_commit[:] = [
         guards.check_fleet,
+        holds.end_those_not_waiting,
         lease_guard.check,
         lease_repair.repair_touched,
         quotas.check,

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.engine import columns, units
 from scheduler.engine import metadata as keys
-from scheduler.engine.calendar import NOW, amounts, highest
+from scheduler.engine.calendar import NEVER, NOW, amounts, highest
 from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import GUESTS, Booking, Delta, Moment, Slot
@@ -114,7 +114,7 @@ def overbooked(before: Snapshot, after: Snapshot, delta: Delta) -> tuple[str, st
             if max(load for _, load in loads) <= ceiling:
                 continue
             earlier = _loads(before, provider, counter)
-            for moment in sorted({moment for moment, _ in loads + earlier}):
+            for moment in sorted({moment for moment, _ in loads + earlier} - {NEVER}):
                 if highest(loads, moment, moment + 1) > max(ceiling, highest(earlier, moment, moment + 1)):
                     return provider, counter, moment
     return None

@@ -23,14 +23,15 @@ def _peak(windows):
 def count(apps, schema_editor):
     Project, Request, Move = (apps.get_model("scheduler", name) for name in ("Project", "Request", "Move"))
     for project in Project.objects.all():
-        own, drawn, alike = Counter(), defaultdict(Counter), defaultdict(list)
+        own, queued, drawn, alike = Counter(), Counter(), defaultdict(Counter), defaultdict(list)
         live = project.requests.exclude(status="DELETED").exclude(status="ERROR", host=None)
         for id, resources, lease_id, host_id in live.values_list("id", "resources", "lease_id", "host_id"):
-            own.update({"requests": 1, **({} if lease_id else resources)})
+            (own if host_id else queued).update({"requests": 1, **({} if lease_id else resources)})
             drawn[lease_id].update(resources if lease_id and host_id else {})
             alike[tuple(resources.items()), bool(lease_id), bool(host_id)].append(id)
         for (amounts, leased, placed), ids in alike.items():
-            counted = {"own": {"requests": 1, **dict(() if leased else amounts)}, "drawn": dict(amounts * leased * placed)}
+            asked = {"requests": 1, **dict(() if leased else amounts)}
+            counted = {"own" if placed else "queued": asked, "drawn": dict(amounts if leased and placed else ())}
             for start in range(0, len(ids), 5000):
                 Request.objects.filter(id__in=ids[start : start + 5000]).update(counted=_plain(counted))
         for move in Move.objects.filter(request__project=project, status__in=["MOVING", "AWAITING_CONFIRM"]):
@@ -44,8 +45,8 @@ def count(apps, schema_editor):
         booked, all_drawn = _peak(windows + lingering) + Counter(leases=len(windows)), sum(drawn.values(), Counter())
         # Only what was on record is excused, so the audit names use that had escaped the quota.
         project.used_when_lowered = {name: n for name, n in project.used.items() if n > project.quota.get(name, n)}
-        project.use = _plain({"own": own, "booked": booked, "drawn": all_drawn})
-        project.used = dict(sorted((own + (booked | all_drawn)).items()))
+        project.use = _plain({"own": own, "queued": queued, "booked": booked, "drawn": all_drawn})
+        project.used = dict(sorted((own + queued + (booked | all_drawn)).items()))
         project.save()
 
 

@@ -12,7 +12,7 @@ from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
-from scheduler.models.scheduling import SchedulerState
+from scheduler.models.scheduling import Hold, SchedulerState
 from scheduler.models.unknown_guests import UnknownGuest
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "FreshOrder",
     "Group",
     "Guest",
+    "Hold",
     "IdempotentReply",
     "Image",
     "Inventory",

@@ -13,6 +13,15 @@ class Project(Named):
     """Lets the audit tell a quota that fell below use from use that rose above the quota."""
     confined = models.BooleanField(default=False)
 
+    share = models.FloatField(default=1)
+    max_priority = models.IntegerField(default=0)
+    queue_over_quota = models.BooleanField(default=False)
+    recent_use = models.JSONField(default=dict)
+    """Amount times seconds by class, decayed up to `recent_use_at`."""
+    recent_use_at = models.DateTimeField(null=True)
+    overdue_served = models.JSONField(default=dict)
+    """Priority → the moment at which an overdue request of that priority was last placed."""
+
 
 class Flavor(Named):
     resources = models.JSONField(default=dict)

@@ -1,3 +1,4 @@
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,12 +29,19 @@ PENDING = (Status.REQUESTED_NEW, Status.WAITING)
 STARTING = (Status.SCHEDULED_DEPLOY, Status.DEPLOYING)
 
 
+PREEMPTIBLE = models.Q(preemptible=True, host__isnull=False)
+
 AnyModel = TypeVar("AnyModel", bound=models.Model)
 
 if TYPE_CHECKING:
     _OptionTypes = request_options.RequestOptions
 else:
     _OptionTypes = object
+
+
+def ending_by(time: datetime) -> models.Q:
+    """Requests whose `ends_at` is no later."""
+    return models.Q(expires_at__lte=time) | models.Q(runs_until__lte=time) | models.Q(preempt_at__lte=time)
 
 
 def _with_option_columns(model: type[AnyModel]) -> type[AnyModel]:
@@ -76,6 +84,13 @@ class Request(Sized, _OptionTypes):
     counted = models.JSONField(default=dict)
     """What it has in its project's `use`."""
     scheduled_at = models.DateTimeField(null=True)
+    runs_until = models.DateTimeField(null=True)
+    """While it is placed, when its `max_runtime` is up."""
+    queued_at = models.DateTimeField(null=True)
+    """Set if it took over the place in the queue of a request that was preempted."""
+    preempted_for = models.UUIDField(null=True)
+    """The request that is to get its room."""
+    preempt_at = models.DateTimeField(null=True)
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)
     last_report = models.CharField(max_length=48, default="")
@@ -92,12 +107,19 @@ class Request(Sized, _OptionTypes):
         ]
         indexes = [
             *where_set("request", "flavor", "group", "image", "lease", "host", "expires_at"),
+            *where_set("request", "runs_until", "preempted_for", "preempt_at"),
+            models.Index(fields=["priority"], name="request_preemptible", condition=PREEMPTIBLE),
             models.Index(fields=["name"]),
             models.Index(fields=["status", "sequence"]),
             models.Index(fields=["status", "shape", "sequence"]),
             models.Index(fields=["project", "sequence"]),
             models.Index(fields=["scheduled_at", "created_at"]),
         ]
+
+    @property
+    def ends_at(self) -> datetime | None:
+        """When it means to let go of what it holds."""
+        return min(filter(None, (self.expires_at, self.runs_until, self.preempt_at)), default=None)
 
 
 class Decision(models.Model):

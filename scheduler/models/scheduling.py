@@ -1,5 +1,7 @@
 from django.db import models
 
+from scheduler.models.requests import Request
+
 
 class SchedulerState(models.Model):
     """The one row that tells whether the workers are getting on. It is written outside the ledger's lock."""
@@ -9,3 +11,21 @@ class SchedulerState(models.Model):
     backlog_worker = models.CharField(max_length=32, default="")
     """The worker that is working through a backlog, if one is."""
     backlog_seen_at = models.DateTimeField(null=True)
+    reviewed_at = models.DateTimeField(null=True)
+    """When the waiting requests were last tried because time had passed."""
+
+
+class Hold(models.Model):
+    """Room that is kept for a waiting request, or for the atomic batch that it leads."""
+
+    request = models.OneToOneField(Request, models.CASCADE, primary_key=True, related_name="hold")
+    name = models.CharField(max_length=255)
+    project_id = models.UUIDField()
+    since = models.DateTimeField()
+    start = models.DateTimeField(null=True)
+    """Null if the room is kept from now on."""
+    end = models.DateTimeField(null=True)
+    start_is_known = models.BooleanField()
+    preempting = models.BooleanField()
+    slots = models.JSONField()
+    """Empty for a request that waits for quota, which the hold keeps instead."""

@@ -7,24 +7,26 @@ import pytest
 from django.utils import timezone
 
 from scheduler.actions.accounting import ledger
-from scheduler.actions.scheduling import commits, decisions, passes, placements
+from scheduler.actions.scheduling import commits, decisions, passes
 from scheduler.actions.scheduling.retries import Sweep
 from scheduler.actors import SCHEDULER
+from scheduler.engine.queue.units import Unit
 from scheduler.models import Request, SchedulerState
 
 
 @pytest.fixture
 def slow_decisions(monkeypatch):
     """Each takes two fifths of a pass's time. Returns the names that were decided."""
-    names, really = [], placements.decide_unit
+    names, really = [], Unit.decide
     monkeypatch.setattr(passes.time, "thread_time", lambda: len(names) * 0.4 * passes.CPU_SECONDS)
-    monkeypatch.setattr(placements, "decide_unit", lambda fork, unit: names.append(unit[0].name) or really(fork, unit))
+    monkeypatch.setattr(Unit, "decide", lambda unit, fork: names.append(unit.names[0]) or really(unit, fork))
     return names
 
 
 def test_a_slow_projects_flood_leaves_time_for_the_next(admin, tenant, slow_decisions):
     admin.host("h", 100)
-    admin.post("requests/bulk/", {"requests": [{"name": f"slow{n}", "resources": {"VCPU": 1}} for n in range(30)]})
+    flood = [{"name": f"slow{n}", "resources": {"VCPU": 1}, "priority": 1} for n in range(30)]
+    admin.post("requests/bulk/", {"requests": flood})
     tenant.request("late")
     assert passes.decide_pass(250).cut_short
     assert slow_decisions == ["slow0", "slow1", "slow2", "late"]

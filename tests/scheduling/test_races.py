@@ -9,7 +9,7 @@ from django.db import connection
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import hosts
-from scheduler.actions.scheduling import backlog, commits, passes, placements, worker
+from scheduler.actions.scheduling import backlog, commits, passes, trials, worker
 from scheduler.actors import COMMAND_LINE, SCHEDULER
 from scheduler.errors import Conflict
 from scheduler.models import Change, Request
@@ -112,9 +112,8 @@ def test_a_pick_is_checked_against_a_claim_made_meanwhile(admin, schedule):
     admin.request("slow", 2)
     slow = passes.decide_pass(10)
     admin.request("quick", 2)
-    quick = passes.Pass(
-        snapshots.head(), [placements.decide_unit(snapshots.current(), [Request.objects.get(name="quick")])]
-    )
+    decided = trials.decide(snapshots.current(), [[Request.objects.get(name="quick")]])
+    quick = passes.Pass(snapshots.head(), decided)
     commit(quick)
     commit(slow)
     schedule()

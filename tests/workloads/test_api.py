@@ -1,6 +1,7 @@
 import pytest
 
-from scheduler.actions.scheduling import passes, placements
+from scheduler.actions.scheduling import passes
+from scheduler.engine.queue import units
 
 pytestmark = pytest.mark.both_databases
 
@@ -173,9 +174,9 @@ def test_named_hosts_pass_the_rules_and_bind_only_the_first_placement(admin, ten
 
 
 def test_a_request_that_breaks_the_engine_fails_alone(admin, schedule, monkeypatch):
-    real = placements.decide
+    real = units.decide
     monkeypatch.setattr(
-        placements, "decide", lambda snapshot, demand: real(snapshot, demand) if demand.zone is None else 1 / 0
+        units, "decide", lambda snapshot, demand, *more: real(snapshot, demand, *more) if demand.zone is None else 1 / 0
     )
     admin.host("h")
     admin.request("bad", zone="default")

@@ -41,7 +41,9 @@ def flag(request: Request, name: str) -> bool:
 
 
 def etag(body: Any) -> str:
-    canonical = orjson.dumps(body, option=orjson.OPT_UTC_Z | orjson.OPT_SORT_KEYS)
+    # A place in the queue changes by itself, and is nothing that an edit could overwrite.
+    stable = body | {"queue": None} if isinstance(body, dict) and body.get("queue") else body
+    canonical = orjson.dumps(stable, option=orjson.OPT_UTC_Z | orjson.OPT_SORT_KEYS)
     return f'"{hashlib.blake2b(canonical, digest_size=12).hexdigest()}"'
 
 

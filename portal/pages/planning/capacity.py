@@ -83,12 +83,12 @@ def request_fix(request: PageRequest, id: UUID) -> HttpResponse:
 
     def save(tx: Write, values: Values) -> Done:
         current = requests.find(tx.actor, str(id))
-        if not (change := fixes.checked_change(tx.actor, current, wanted.get("flavor"), wanted.get("zone"))):
+        if not (change := fixes.checked_change(tx.actor, current, wanted)):
             raise Conflict("The fleet has changed, and the request would not fit that way now.", code="fix_stale")
         request_actions.update(tx, current, parse(RequestChange, change))
         return Done(f"Changed {current.name}.")
 
-    question = " ".join(f"Its {name} becomes {wanted[name]}." for name in ("flavor", "zone") if name in wanted)
+    question = " ".join(f"Its {name} becomes {wanted[name]}." for name in fixes.EDITS if name in wanted)
     back = url("request", id)
     return form_view(request, title=f"Change {row.name}?", question=question, submit="Change", save=save, back=back)
 

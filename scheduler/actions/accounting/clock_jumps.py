@@ -17,6 +17,7 @@ from scheduler.agent.state import boot_id
 from scheduler.db import rows
 from scheduler.models import ClockReading, Lease, Request, Status
 from scheduler.models.leases import LIVE
+from scheduler.models.requests import ending_by
 
 JUMP_SECONDS = 60
 SILENCE_SECONDS = 15 * 60
@@ -79,7 +80,7 @@ def _drift(earlier: ClockReading, later: ClockReading) -> float:
 
 def _anything_due() -> bool:
     now = timezone.now()
-    expired = Request.objects.filter(expires_at__lte=now).exclude(status=Status.DELETED)
+    expired = Request.objects.filter(ending_by(now)).exclude(status=Status.DELETED)
     return expired.exists() or Lease.objects.filter(status__in=LIVE, end__lte=now).exists()
 
 

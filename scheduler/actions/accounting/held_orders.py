@@ -10,8 +10,7 @@ from scheduler.actions.fleet import agents, machine_ownership
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.moves import move_steps
 from scheduler.actions.planning import plans
-from scheduler.actions.workloads import deadlines, guests, requests, statuses
-from scheduler.actions.workloads.admission import RequestChange
+from scheduler.actions.workloads import deadlines, guests, statuses
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
 from scheduler.models import Agent, Consumer, FreshOrder, Order, Provider, Request, Status
@@ -46,7 +45,7 @@ def drop(tx: Write, kind: str, reference: str) -> Any:
     order, row = held_orders.find(tx.ledger, kind, reference)
     match order:
         case Order.EXPIRY:
-            requests.update(tx, row, RequestChange(expires_at=None))
+            deadlines.drop_ends(tx, row)
         case Order.DELETE:
             _keep(tx, row)
         case Order.POWER:
@@ -113,7 +112,7 @@ def _keep(tx: Write, request: Request) -> None:
     consumer = Consumer.objects.get(id=request.id)
     consumer.lease_id, consumer.busy = request.lease_id, False
     held = movability.allocations([request.id])[request.id]
-    claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.expires_at)], raised=())
+    claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.ends_at)], raised=())
     tx.notes(LeaseNotes).time_passed = True
     statuses.change(tx, request, Status.RUNNING)
     statuses.store(tx, [request])

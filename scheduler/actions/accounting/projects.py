@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
@@ -9,10 +10,11 @@ from scheduler.actions.leases import lease_guard
 from scheduler.actions.workloads import groups
 from scheduler.engine.metadata import PROJECTS_PREFIX
 from scheduler.errors import Conflict
-from scheduler.inputs import MAX_KEYS, Input, Name
+from scheduler.inputs import MAX_KEYS, Input, Name, Number, Priority
 from scheduler.models import Project, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
+from scheduler.queries.accounting import projects
 from scheduler.queries.accounting.projects import COUNTED_THINGS
 
 Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
@@ -23,6 +25,12 @@ class ProjectChange(Input):
     quota: Annotated[dict[Name, Limit | None], Field(max_length=MAX_KEYS)] | None = None
     """Replaces the whole quota. What is left out, or null, has no limit."""
     confined: bool = False
+    share: Annotated[Number, Field(ge=0.001, le=1_000_000)] = 1
+    """Its weight when projects compete for room."""
+    max_priority: Priority = 0
+    """The highest that its members may give a request."""
+    queue_over_quota: bool = False
+    """A request past the quota waits and is not refused. Only placed requests then count."""
 
 
 class NewProject(ProjectChange):
@@ -36,7 +44,7 @@ def create(tx: Write, data: NewProject) -> Project:
 def update(tx: Write, project: Project, data: ProjectChange) -> Project:
     tx.actor.require_admin("change projects")
     before = None if project._state.adding else _audited(project)
-    data.copy_to(project, "name", "confined")
+    data.copy_to(project, "name", *projects.SETTINGS)
     if data.gives("quota"):
         project.quota = {name: limit for name, limit in sorted((data.quota or {}).items()) if limit is not None}
         resource_names.check_classes(project.quota.keys() - COUNTED_THINGS, "quota")
@@ -45,6 +53,10 @@ def update(tx: Write, project: Project, data: ProjectChange) -> Project:
         }
     lookup.require_free_name(Project.objects.all(), project, "project")
     project.save()
+    if before and before["queue_over_quota"] != project.queue_over_quota:
+        quotas.count_again(tx, project.id)
+        quotas.check(tx)
+        project.refresh_from_db()
     tx.announce("project", project, before, _audited(project), project_id=project.id)
     if before and before != _audited(project):
         aggregates.follow_rename(tx, PROJECTS_PREFIX, before["name"], project.name)
@@ -68,4 +80,4 @@ def delete(tx: Write, project: Project) -> None:
 
 
 def _audited(project: Project) -> dict[str, Any]:
-    return {"name": project.name, "quota": project.quota, "confined": project.confined}
+    return {"name": project.name, "quota": project.quota, **projects.settings_of(project)}

@@ -22,7 +22,7 @@ class _Unsettled:
 def count_request(tx: Write, request: Request) -> None:
     """Call it just before the row is stored. Likewise `count_move`."""
     if DRAWN in request.counted and str(request.lease_id) not in tx.snapshot.calendar.bookings:
-        count_leases(tx, request.project_id)
+        count_again(tx, request.project_id)
     _count(tx, request.project_id, request, quotas.of_request(request))
 
 
@@ -30,7 +30,8 @@ def count_move(tx: Write, move: Move) -> None:
     _count(tx, move.request.project_id, move, quotas.of_move(move))
 
 
-def count_leases(tx: Write, project_id: UUID) -> None:
+def count_again(tx: Write, project_id: UUID) -> None:
+    """For a change to its leases, or to what counts."""
     tx.notes(_Unsettled).rebooked.add(project_id)
 
 
@@ -56,7 +57,8 @@ def check(tx: Write) -> None:
 def _store(tx: Write, project: Project, use: Use) -> None:
     if refusal := quotas.refusal(project, use):
         raise refusal
-    project.use, project.used = use, quotas.total(use)
+    project.recent_use, project.recent_use_at = quotas.recent_use(project, tx.now), tx.now
+    project.use, project.used = use, quotas.total(use, project)
     excused = project.used_when_lowered.items()
     project.used_when_lowered = {name: min(amount, project.used.get(name, 0)) for name, amount in excused}
-    rows.update([project], ["use", "used", "used_when_lowered"])
+    rows.update([project], ["use", "used", "used_when_lowered", "recent_use", "recent_use_at"])

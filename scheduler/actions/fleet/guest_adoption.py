@@ -135,7 +135,7 @@ def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, si
     statuses.change(tx, request, Status.STOPPED if holding.state == "stopped" else Status.RUNNING)
     consumer = decisions.consumer_for(request)
     consumer.busy = False
-    unknown_guests.hold_as_fact(tx, [claims.Holding(consumer, allocation, request.expires_at)])
+    unknown_guests.hold_as_fact(tx, [claims.Holding(consumer, allocation, request.ends_at)])
     statuses.store(tx, [request])
     Guest.objects.update_or_create(request=request, defaults={"power_action": None, "adopted_move": holding.move})
     reviews.note_fresh(tx, Order.START, request.id)

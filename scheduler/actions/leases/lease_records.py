@@ -46,7 +46,7 @@ def store(tx: Write, lease: Lease, event: events.EventType[events.LeaseData]) ->
         lease.sequence = lease.revision
     lease.due_at = _due_at(lease)
     lease.save()
-    quotas.count_leases(tx, lease.project_id)
+    quotas.count_again(tx, lease.project_id)
     book(tx, lease)
 
 

@@ -36,9 +36,7 @@ def cross(tx: Write, move: Move) -> None:
     request.host_id = consumer.host_id = move.here_id
     consumer.generation += 1
     consumer.busy = request.status in STARTING
-    claims.replace(
-        tx, release=[request.id], hold=[claims.Holding(consumer, move.here["allocation"], request.expires_at)]
-    )
+    claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, move.here["allocation"], request.ends_at)])
     if move.kind == Move.Kind.EVACUATE:
         Guest.objects.filter(request=request).update(address=None, power_action=None)
 
@@ -80,7 +78,7 @@ def _other_end(move: Move) -> list[claims.Holding]:
         guest=not move.in_place,
         busy=move.status == MoveStatus.MOVING,
     )
-    return [claims.Holding(consumer, allocation, request.expires_at)]
+    return [claims.Holding(consumer, allocation, request.ends_at)]
 
 
 def _announce(tx: Write, move: Move) -> int:

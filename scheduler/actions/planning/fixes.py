@@ -1,17 +1,20 @@
 """What would make a waiting request fit. Each fix is tried on a fork, with the rest of the queue competing."""
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import islice
+from math import inf
 from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
+from django.utils import timezone
 from typing_extensions import TypedDict
 
-from scheduler.actions.scheduling import passes
-from scheduler.actions.scheduling.placements import decide_unit
+from scheduler import redaction
+from scheduler.actions.scheduling import passes, trials
 from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.actors import Actor
 from scheduler.engine import budget, columns
@@ -20,20 +23,25 @@ from scheduler.engine.decide import decide
 from scheduler.engine.planning import rebalancing, relocation
 from scheduler.engine.planning.relocation import Step
 from scheduler.engine.planning.resumable import finished
-from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.engine.records import DISABLED_TRAIT, SECOND
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import parse
 from scheduler.models import Flavor, Request
 from scheduler.models.requests import PENDING
+from scheduler.queries.accounting import records
 from scheduler.queries.planning.occupancy import Occupancy
-from scheduler.queries.scheduling import queue
+from scheduler.queries.scheduling import outlook, queue
 from scheduler.queries.workloads import demands
 from scheduler.redaction import Private, redacted
 
+EDITS = ("flavor", "zone", "max_runtime", "priority")
 MOST_OF_A_KIND = 3
 MAX_TRIED = 100
 MAX_QUEUE = 2000
+MOST_GAPS_TRIED = 10
+MARGIN_SECONDS = 60
+"""Time for the user to take the advice."""
 
 
 class FixMove(TypedDict):
@@ -43,12 +51,12 @@ class FixMove(TypedDict):
 
 
 class Fix(TypedDict):
-    kind: Literal["flavor", "zone", "enable_host", "moves"]
-    summary: str
+    kind: Literal["flavor", "zone", "max_runtime", "priority", "enable_host", "moves"]
+    summary: Private[str]
     host: Private[str]
     """Where the request would go. For `enable_host` it is the host to enable. Null for tenants."""
     change: dict[str, Any] | None
-    """For `flavor` and `zone`: the body to PATCH the request with."""
+    """For all kinds but `enable_host` and `moves`: the body to PATCH the request with."""
     moves: list[FixMove]
     """For `moves`: what a plan of the kind `make_room` would do."""
 
@@ -56,26 +64,36 @@ class Fix(TypedDict):
 class Fixes(TypedDict):
     fits_now: bool
     results: list[Fix]
+    expected_start: datetime | None
+    """If nothing is changed. Null if it is not known."""
 
 
 @redacted
 def suggest(actor: Actor, request: Request) -> Fixes:
     """Tenants get only the fixes that they can make themselves."""
     finder = FixFinder(actor, request)
-    if decide_unit(finder.snapshot, finder.unit).placed:
-        return Fixes(fits_now=True, results=[])
-    kinds = [finder.smaller_flavors(), finder.other_zones()]
+    [decided] = trials.decide(finder.snapshot, [finder.unit])
+    if decided.placed:
+        return Fixes(fits_now=True, results=[], expected_start=None)
+    kinds = [finder.smaller_flavors(), finder.other_zones(), finder.shorter_run(), finder.higher_priority()]
     with Budget(CALL_STEPS):
         found = [fix for kind in kinds for fix in islice(kind, MOST_OF_A_KIND)]
     if actor.sees_fleet:
         found += [fix for kind in (finder.hosts_to_enable(), finder.moves()) for fix in islice(kind, MOST_OF_A_KIND)]
-    return Fixes(fits_now=False, results=found)
+    return Fixes(fits_now=False, results=found, expected_start=outlook.current().starts.get(finder.unit[0].id))
 
 
-def checked_change(actor: Actor, request: Request, flavor: str | None, zone: str | None) -> dict[str, Any] | None:
+def checked_change(actor: Actor, request: Request, wanted: Mapping[str, str]) -> dict[str, Any] | None:
     """The edit that a fix stands for, if the request would still fit with it."""
     finder = FixFinder(actor, request)
-    fix = next(finder.with_flavor(flavor) if flavor else finder.in_zone(zone or ""), None)
+    change = parse(RequestChange, {name: wanted[name] for name in EDITS if wanted.get(name)})
+    if change.max_runtime:
+        found = finder.with_runtime(change.max_runtime)
+    elif change.gives("priority"):
+        found = finder.with_priority(change.priority)
+    else:
+        found = finder.with_flavor(change.flavor) if change.flavor else finder.in_zone(change.zone or "")
+    fix = next(found, None)
     return fix["change"] if fix else None
 
 
@@ -111,7 +129,31 @@ class FixFinder:
     def in_zone(self, zone: str) -> Iterator[Fix]:
         return self._edit("zone", f"Ask for zone {zone}.", {"zone": zone})
 
-    def _edit(self, kind: Literal["flavor", "zone"], summary: str, change: dict[str, Any]) -> Iterator[Fix]:
+    def shorter_run(self) -> Iterator[Fix]:
+        """The longest that ends before a lease or a hold needs the room."""
+        calendar, now = self.snapshot.calendar, records.moment(timezone.now())
+        gaps = {(each.start - now) // SECOND - MARGIN_SECONDS for each in (calendar.bookings | calendar.holds).values()}
+        useful = sorted(gap for gap in gaps if 0 < gap < (self.request.max_runtime or inf))[:MOST_GAPS_TRIED]
+        return islice((fix for gap in reversed(useful) for fix in self.with_runtime(gap)), 1)
+
+    def with_runtime(self, seconds: int) -> Iterator[Fix]:
+        summary = f"Let it run for at most {timedelta(seconds=seconds)}, so that it ends before its room is needed."
+        return self._edit("max_runtime", summary, {"max_runtime": seconds})
+
+    def higher_priority(self) -> Iterator[Fix]:
+        most = self.request.project.max_priority
+        return self.with_priority(most) if most > self.request.priority else iter(())
+
+    def with_priority(self, priority: int) -> Iterator[Fix]:
+        return (
+            iter(())
+            if self.request.batch
+            else self._edit("priority", f"Raise its priority to {priority}.", {"priority": priority})
+        )
+
+    def _edit(
+        self, kind: Literal["flavor", "zone", "max_runtime", "priority"], summary: str, change: dict[str, Any]
+    ) -> Iterator[Fix]:
         if budget.is_spent():
             return
         edited = copy.copy(self.request)
@@ -122,10 +164,15 @@ class FixFinder:
         # A class that it did not ask for before could pass its quota.
         if (edited.resources.keys() - self.request.resources.keys()) & edited.project.quota.keys():
             return
-        outcome = decide_unit(self.snapshot, [edited if each.id == edited.id else each for each in self.unit])
-        if outcome.placed:
-            host = outcome.decisions[[each.id for each in self.unit].index(edited.id)].explanation["host"]
-            yield Fix(kind=kind, summary=summary, host=host, change=change, moves=[])
+        try:
+            [outcome] = trials.decide(self.snapshot, [[edited if each.id == edited.id else each for each in self.unit]])
+        except Refusal:
+            return
+        decision = outcome.decisions[[each.id for each in self.unit].index(edited.id)]
+        if outcome.placed or outcome.victims:
+            more = (f"{summary} {decision.explanation['reason']}", f"{summary} {decision.tenant_reason}")
+            said = redaction.reason(*more if outcome.victims else (summary, summary))
+            yield Fix(kind=kind, summary=said, host=decision.explanation["host"], change=change, moves=[])
 
     def hosts_to_enable(self) -> Iterator[Fix]:
         topology, demand = self.snapshot.topology, demands.demand(self.request)

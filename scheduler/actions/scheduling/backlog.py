@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from scheduler.models import SchedulerState
@@ -18,6 +19,7 @@ STALLED_AFTER = timedelta(seconds=3)
 RENEWED_EVERY = timedelta(seconds=1)
 # An idle worker would otherwise write to the disk every second.
 PASS_NOTED_EVERY = timedelta(seconds=10)
+REVIEW_SECONDS = 60
 
 
 def is_taken(state: SchedulerState) -> bool:
@@ -27,9 +29,20 @@ def is_taken(state: SchedulerState) -> bool:
 def note_pass(state: SchedulerState) -> None:
     if not liveness.is_within(PASS_NOTED_EVERY, state.passed_at):
         state.passed_at = timezone.now()
-        SchedulerState.objects.bulk_create(
-            [state], update_conflicts=True, update_fields=["passed_at"], unique_fields=["id"]
-        )
+        _store(state, "passed_at")
+
+
+def take_review(state: SchedulerState) -> bool:
+    """Whether it is time to try the waiting requests because time has passed. If so, that is noted."""
+    every = timedelta(seconds=min(settings.HOLD_AFTER_SECONDS or REVIEW_SECONDS, REVIEW_SECONDS))
+    if due := not liveness.is_within(every, state.reviewed_at):
+        state.reviewed_at = timezone.now()
+        _store(state, "reviewed_at")
+    return due
+
+
+def _store(state: SchedulerState, field: str) -> None:
+    SchedulerState.objects.bulk_create([state], update_conflicts=True, update_fields=[field], unique_fields=["id"])
 
 
 @dataclass

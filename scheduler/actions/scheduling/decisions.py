@@ -1,5 +1,7 @@
 """Writes the scheduler's checked decisions: statuses, claims and explanations, in a few statements."""
 
+from collections import defaultdict
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from scheduler.actions.accounting import claims
@@ -8,16 +10,23 @@ from scheduler.actions.scheduling.placements import Decided
 from scheduler.actions.workloads import statuses
 from scheduler.db import rows
 from scheduler.engine import decide
-from scheduler.models import Consumer, Decision, Request, Status
+from scheduler.engine.queue import order
+from scheduler.models import Consumer, Decision, Project, Request, Status
 from scheduler.models.ledger import DECISION_BUCKETS
-from scheduler.queries.scheduling import queue
+from scheduler.queries.accounting import records
+from scheduler.queries.scheduling import queue, standing
+from scheduler.queries.scheduling.queue import Brief
 
 CONSUMER_TYPES = {"vm": "INSTANCE", "container": "CONTAINER", "baremetal": "BAREMETAL"}
+REASONS_PER_SHAPE, REASONS_PER_PASS = 100, 1000
+"""A cause can change with every freed slot, so those far back in a long queue keep the reason that they were given."""
 
 
 class DecisionWriter:
-    def __init__(self, tx: Write) -> None:
-        self.tx = tx
+    def __init__(self, tx: Write, decided_at: datetime) -> None:
+        self.tx, self.decided_at = tx, decided_at
+        self.overdue: dict[UUID, set[int]] = defaultdict(set)
+        """By project, the priorities at which an overdue request was placed."""
         self.parked = False
         self.changed: dict[object, Request] = {}
         self.holdings: list[claims.Holding] = []
@@ -46,12 +55,19 @@ class DecisionWriter:
             else:
                 self._fail(request, decision.explanation["reason"], decision.tenant_reason)
 
-    def give_new_reason(self, outcome: Decided) -> None:
-        decision = outcome.decisions[0]
-        alike = queue.rows().filter(status=Status.WAITING, shape=outcome.unit[0].shape)
-        for request in alike.exclude(tenant_reason=decision.tenant_reason):
-            if request.id not in self.changed:
-                self.add(Decided([request], decisions=[decision]))
+    def give_new_reasons(self, outcomes: list[Decided]) -> None:
+        holders = {*self.tx.snapshot.calendar.holds, *(str(each.unit[0].id) for each in outcomes if each.holding)}
+        most = max(1, min(REASONS_PER_SHAPE, REASONS_PER_PASS // max(len(outcomes), 1)))
+        for outcome in outcomes:
+            first, decision = outcome.unit[0], outcome.decisions[0]
+            alike = queue.rows().filter(status=Status.WAITING, shape=first.shape)
+            if not first.batch:
+                # One that has a hold waits for another cause than the rest of its shape.
+                others = alike.exclude(id__in=holders - {str(first.id)})[:most]
+                alike = alike.filter(id=first.id) if outcome.holding else others
+            for request in alike:
+                if request.id not in self.changed and request.tenant_reason != decision.tenant_reason:
+                    self.add(Decided([request], decisions=[decision]))
 
     def _count_time_in_queue(self, request: Request) -> None:
         times, seconds = self.tx.ledger.decision_times, max(0.0, (self.tx.now - request.status_at).total_seconds())
@@ -67,14 +83,24 @@ class DecisionWriter:
             statuses.change(self.tx, request, Status.REQUESTED_NEW)
         request.host_id, request.batch = UUID(decision.host), None
         request.scheduled_at = self.tx.now
+        if request.max_runtime:
+            # The time that the pick was checked for, which is a moment before it is stored.
+            request.runs_until = self.decided_at + timedelta(seconds=request.max_runtime)
+        if order.is_overdue(standing.entry(Brief.of(request), {}), records.moment(self.decided_at)):
+            self.overdue[request.project_id].add(request.priority)
         self.tx.audit("request", request, {"host": None}, {"host": decision.explanation["host"]}, "placed")
         statuses.change(self.tx, request, Status.SCHEDULED_DEPLOY)
-        self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.expires_at))
+        self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.ends_at))
 
     def store(self) -> None:
         claims.replace(self.tx, hold=self.holdings)
-        statuses.store(self.tx, list(self.changed.values()), only=["host", "batch", "scheduled_at"])
+        statuses.store(self.tx, list(self.changed.values()), only=["host", "batch", "scheduled_at", "runs_until"])
         rows.insert_values(Decision, list(self.explanations.values()), or_update=["time", "explanation"])
+        now = records.moment(self.decided_at)
+        for project in Project.objects.filter(id__in=self.overdue) if self.overdue else ():
+            recent = {key: at for key, at in project.overdue_served.items() if now - at < order.OVERDUE_AFTER}
+            project.overdue_served = recent | {str(priority): now for priority in self.overdue[project.id]}
+            project.save(update_fields=["overdue_served"])
 
 
 def consumer_for(request: Request) -> Consumer:

@@ -1,21 +1,26 @@
 """One pass over the queue, on a private fork and with no lock held. The worker commits it, and previews do not."""
 
-import heapq
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from math import inf
 from uuid import UUID
+
+from django.utils import timezone
 
 from scheduler.actions.scheduling.placements import Decided, Placements
 from scheduler.actions.scheduling.retries import Sweep
 from scheduler.engine.planning.resumable import Resumable, finished
+from scheduler.engine.queue.dispatch import REPLANNING_ROWS
+from scheduler.engine.queue.order import Entry, Rank
+from scheduler.engine.records import Booking
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Ledger, Request, Status
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.scheduling import queue, recent_sizes
-from scheduler.queries.scheduling.queue import ShapeHead
+from scheduler.queries.scheduling import queue, recent_sizes, standing
+from scheduler.queries.scheduling.queue import Brief
 
 CPU_SECONDS = 0.25
 """Past this, or past its limit of requests, a pass goes on only with projects that have had less than an even part."""
@@ -27,124 +32,181 @@ class Pass:
     outcomes: list[Decided] = field(default_factory=list)
     new_reasons: list[Decided] = field(default_factory=list)
     """Waiting shapes that still do not fit, but now for another cause."""
+    hold_changes: dict[str, Booking | None] = field(default_factory=dict)
     tried_all_waiting: bool = False
-    stamp: str | None = None
-    """Of the snapshot that it was decided on."""
+    snapshot: Snapshot | None = None
+    """The one that it was decided on."""
+    now: datetime = field(default_factory=lambda: timezone.now())
     tried_shapes: set[str] = field(default_factory=set)
     """Those of which no waiting request is left that could fit."""
     cut_short: bool = False
 
-
-@dataclass
-class _Lane:
-    """One project's pending requests, and how much of the pass they have had."""
-
-    requests: Iterator[Request]
-    decided: int = 0
-    seconds: float = 0
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.outcomes or self.new_reasons or self.hold_changes or self.tried_all_waiting)
 
 
-def decide_pass(limit: int, tried: Sweep | None = None) -> Pass:
+def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False) -> Pass:
+    """A `review` tries the waiting requests although no room has opened, since time alone can earn a hold."""
     # The head is read first, so that whatever happens during the pass counts as not yet seen.
     result = Pass(snapshots.head())
-    retry = result.head.opened_revision > result.head.retried_revision
-    new, shapes = queue.new_by_project(), queue.waiting_shapes() if retry else []
-    due, all_due = (tried or Sweep()).due(shapes, result.head.opened_revision)
+    opened = result.head.opened_revision > result.head.retried_revision
+    new, rows = queue.new_requests(limit)
+    shapes = queue.waiting_shapes() if opened or review else []
+    due, all_due = (tried or Sweep()).due(shapes, result.head.opened_revision) if opened else (shapes, True)
     if new or due:
-        fork = recent_sizes.fork_with_recent_sizes(snapshots.current())
-        result.stamp = fork.stamp
-        finished(_Run(result, fork).through(new, due, limit, CPU_SECONDS))
-    result.tried_all_waiting = retry and all_due and not result.cut_short
+        result.snapshot = snapshots.current()
+        fork = recent_sizes.fork_with_recent_sizes(result.snapshot)
+        run = Run(result, fork, new, due, rows, replanning_rows=REPLANNING_ROWS * (25 if review else 1))
+        finished(run.through(limit, CPU_SECONDS))
+    result.tried_all_waiting = opened and all_due and not result.cut_short
     result.cut_short |= not all_due
     return result
 
 
 def preview(fork: Snapshot, limit: int, *, without: Collection[UUID] = ()) -> Resumable[dict[UUID, str]]:
     """Places on the fork what the scheduler would. Returns request id → host id."""
-    result = Pass(snapshots.head())
-    yield from _Run(result, fork, without).through(queue.new_by_project(), queue.waiting_shapes(), limit, inf)
+    result, (new, rows) = Pass(snapshots.head()), queue.new_requests(limit)
+    yield from Run(result, fork, new, queue.waiting_shapes(), rows, left_out=without).through(limit, inf)
     placed = (zip(each.unit, each.decisions, strict=True) for each in result.outcomes if each.placed)
     return {request.id: str(decision.host) for pairs in placed for request, decision in pairs}
 
 
-class _Run:
-    def __init__(self, result: Pass, fork: Snapshot, left_out: Collection[UUID] = ()) -> None:
-        self.result, self.placements, self.seen = result, Placements(fork), set(left_out)
-        self.blocked: dict[str, Decided] = {}
-        """By shape, the latest unit that did not fit."""
+@dataclass
+class _Spent:
+    decided: int = 0
+    seconds: float = 0
 
-    def through(
-        self, new: dict[UUID, Iterator[Request]], shapes: list[ShapeHead], limit: int, seconds: float
-    ) -> Resumable[None]:
-        by_project = defaultdict(list)
-        for head in shapes:
-            by_project[head.project_id].append(head)
-        lanes = [
-            _Lane(self._in_order(new.get(project_id, iter(())), by_project[project_id]))
-            for project_id in new.keys() | by_project.keys()
-        ]
-        fronts = [
-            (queue.place_of(first), id(lane), first, lane) for lane in lanes if (first := next(lane.requests, None))
-        ]
-        heapq.heapify(fronts)
-        whole = _Lane(iter(()))
-        while fronts:
-            *_, request, lane = heapq.heappop(fronts)
-            if (whole.decided >= limit and lane.decided >= limit / len(lanes)) or (
-                whole.seconds >= seconds and lane.seconds >= seconds / len(lanes)
-            ):
+
+class Run:
+    """Takes the new requests, the first of each waiting shape and the holders in the queue's order.
+
+    A shape's later requests join the order only while those before them get somewhere.
+    """
+
+    def __init__(
+        self,
+        result: Pass,
+        fork: Snapshot,
+        new: Sequence[Brief],
+        shapes: Sequence[Brief],
+        rows: Sequence[Request] = (),
+        *,
+        left_out: Collection[UUID] = (),
+        replanning_rows: int = REPLANNING_ROWS,
+    ) -> None:
+        self.result, self.holds = result, dict(fork.calendar.holds)
+        self.holders = {brief.id: brief for brief in queue.holders(self.holds)}
+        self.placements = Placements(fork, result.now, replanning_rows)
+        self.rows, self.seen, self.queued = {row.id: row for row in rows}, set(left_out), set[UUID]()
+        self.batches: dict[UUID, queue.Unit] = {}
+        """Those that are not stored, by their first request."""
+        self.retrying = bool(shapes)
+        self.behind: dict[UUID, Iterator[Request] | None] = dict.fromkeys(brief.id for brief in shapes)
+        """For the request that stands for its shape just now, the rest of that shape."""
+        briefs = [*self.holders.values(), *new, *shapes]
+        self.projects = standing.projects({each.project_id for each in briefs}, (row.project for row in rows))
+        self.order = standing.empty_queue(fork, self.projects.values(), result.now)
+        self.page_sizes: dict[str, int] = defaultdict(lambda: queue.FIRST_PAGE)
+        for brief in briefs:
+            self._push(brief)
+
+    def through(self, limit: int, seconds: float) -> Resumable[None]:
+        whole, by_project, parts = _Spent(), defaultdict[str, _Spent](_Spent), len(self.projects)
+        for entry, place, brief in self.order:
+            spent = by_project[entry.project]
+            too_many = whole.decided >= limit and spent.decided >= limit / parts
+            if too_many or (whole.seconds >= seconds and spent.seconds >= seconds / parts):
                 self.result.cut_short = True
+                self._pass_over(brief)
                 continue
             began = time.thread_time()
-            decided = self._decide(request)
-            if following := next(lane.requests, None):
-                heapq.heappush(fronts, (queue.place_of(following), id(lane), following, lane))
-            for tally in (lane, whole):
-                tally.decided, tally.seconds = tally.decided + decided, tally.seconds + time.thread_time() - began
+            decided = self._take(entry, place, brief)
+            took = time.thread_time() - began
+            for tally in (spent, whole):
+                tally.decided, tally.seconds = tally.decided + decided, tally.seconds + took
             yield min(whole.decided / limit, 1)
+        self.result.hold_changes = self.placements.dispatcher.hold_changes()
 
-    def _in_order(self, new: Iterator[Request], shapes: list[ShapeHead]) -> Iterator[Request]:
-        """A shape's later requests join the order only once its first has fitted."""
-        firsts = queue.first_rows(shapes)
-        fronts = [
-            (queue.place_of(first), id(each), first, each) for each in (new, firsts) if (first := next(each, None))
-        ]
-        heapq.heapify(fronts)
-        while fronts:
-            *_, request, source = heapq.heappop(fronts)
-            yield request
-            for each in (source, self._rest_of_shape(request)) if source is firsts else (source,):
-                if following := next(each, None):
-                    heapq.heappush(fronts, (queue.place_of(following), id(each), following, each))
+    def _push(self, brief: Brief) -> bool:
+        if is_new := brief.id not in self.queued and brief.project_id in self.projects:
+            self.queued.add(brief.id)
+            self.order.push(standing.entry(brief, self.holds), brief)
+        return is_new
 
-    def _rest_of_shape(self, first: Request) -> Iterator[Request]:
-        blocked, behind = self.blocked, queue.waiting_behind(first)
-        while not first.batch and first.shape not in blocked and (request := next(behind, None)):
-            yield request
-        if (
-            first.expires_at
-            and not first.batch
-            and first.shape in blocked
-            and self.placements.snapshot.calendar.bookings
-        ):
-            # One that expires sooner may fit the gap before a lease.
-            for request in queue.expiring_before(blocked[first.shape].unit[0], self.seen):
-                yield request
-                if blocked[first.shape].unit[0] is request:
-                    break
-        self.result.tried_shapes.add(first.shape)
+    def _pass_over(self, brief: Brief) -> None:
+        """If it has a hold, that still binds those behind it."""
+        if brief.id in self.holders:
+            self.placements.dispatcher.keep(str(brief.id))
+            if self.projects[brief.project_id].queue_over_quota and (request := self._row(brief)):
+                self.placements.quotas.add(queue.unit_of(request))
 
-    def _decide(self, request: Request) -> int:
+    def _row(self, brief: Brief) -> Request | None:
+        """Reads it with the next few of its project, and more each time."""
+        if brief.id not in self.rows:
+            project = str(brief.project_id)
+            size = self.page_sizes[project]
+            self.page_sizes[project] = min(4 * size, queue.LARGEST_PAGE)
+            wanted = {brief.id, *(each.id for each in self.order.next_in(project, size))} - self.rows.keys()
+            self.rows |= {row.id: row for row in queue.pending_rows(wanted)}
+        return self.rows.get(brief.id)
+
+    def _take(self, entry: Entry, place: Rank, brief: Brief) -> int:
         """Returns how many requests the pass must store for it."""
-        if request.id in self.seen or not (unit := queue.unit_of(request)):
+        if brief.id in self.holders and not self.retrying:
+            self._pass_over(brief)
             return 0
-        self.seen.update(each.id for each in [request, *unit])
-        decided = self.placements.place(unit)
-        if not decided.placed and not decided.failure:
-            self.blocked[request.shape] = decided
-        if decided.placed or decided.failure or any(each.status == Status.REQUESTED_NEW for each in unit):
+        request = self._row(brief)
+        if request is None:
+            self.result.cut_short = True  # It left the queue just now, so another stands for its shape.
+            return 0
+        if request.id in self.seen:
+            self._follow(request, None)
+            return 0
+        if not (unit := self.batches.get(request.id) or queue.unit_of(request)):
+            return 0
+        self.seen.update(each.id for each in unit)
+        decided = self.placements.decide(unit, entry, place)
+        if decided.placed:
+            self.order.note_placed(entry, _totals(unit))
+        self._follow(request, decided)
+        is_new = any(each.status == Status.REQUESTED_NEW for each in unit)
+        if decided.placed or decided.failure or decided.victims or is_new:
             self.result.outcomes.append(decided)
             return len(unit)
         if request.tenant_reason != decided.decisions[0].tenant_reason:
             self.result.new_reasons.append(decided)
         return 0
+
+    def _follow(self, request: Request, decided: Decided | None) -> None:
+        """Lets the next request of the shape into the order, if this one stood for it and the next has a chance."""
+        if request.id not in self.behind:
+            return
+        rest = self.behind.pop(request.id)
+        if request.batch:
+            rest = iter(())
+        elif decided is None or decided.placed or decided.failure or decided.holding:
+            rest = rest or queue.waiting_behind(request)
+        elif request.expires_at and self.placements.snapshot.calendar.is_booked and not isinstance(rest, _Sooner):
+            rest = _Sooner(queue.expiring_before(request, self.seen))
+        else:
+            rest = iter(())
+        for following in rest:
+            if self._push(Brief.of(following)):
+                self.rows[following.id], self.behind[following.id] = following, rest
+                return
+        self.result.tried_shapes.add(request.shape)
+
+
+class _Sooner(Iterator[Request]):
+    """Requests of a blocked shape that expire sooner, and so may fit the gap before a lease or a hold."""
+
+    def __init__(self, requests: Iterator[Request]) -> None:
+        self._requests = requests
+
+    def __next__(self) -> Request:
+        return next(self._requests)
+
+
+def _totals(unit: queue.Unit) -> dict[str, int]:
+    return unit[0].resources if len(unit) == 1 else sum((Counter(each.resources) for each in unit), Counter())

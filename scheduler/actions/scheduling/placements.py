@@ -1,23 +1,29 @@
-"""The decision on one unit of the queue: a request, or an atomic batch."""
+"""The decision on each unit of a pass: first its project's quota, and then the engine."""
 
 import logging
-from dataclasses import dataclass, field
-from uuid import UUID
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
-from scheduler.engine import units
-from scheduler.engine.batches import decide_together
-from scheduler.engine.decide import Decision, decide, take
+from django.db import InterfaceError, OperationalError
+
+from scheduler.engine.decide import Decision
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import without_search
+from scheduler.engine.queue.dispatch import REPLANNING_ROWS, Dispatcher
+from scheduler.engine.queue.order import Entry, Rank
+from scheduler.engine.queue.preemption import Candidate
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Refusal
-from scheduler.queries.accounting import quotas
+from scheduler.errors import Refusal, Unavailable
+from scheduler.queries.accounting import quotas, records
+from scheduler.queries.scheduling import standing
+from scheduler.queries.scheduling.preemptible import StoredGuests
 from scheduler.queries.scheduling.queue import Unit
-from scheduler.queries.workloads import demands
 
 logger = logging.getLogger(__name__)
 
 FAILED = "The scheduler failed on this request. The server's log has the cause."
+OUTAGES = (InterfaceError, OperationalError, Unavailable)
+VICTIMS_NAMED = 10
 
 
 @dataclass
@@ -27,56 +33,59 @@ class Decided:
     decisions: list[Decision] = field(default_factory=list)
     failure: str | None = None
     """Set when the engine could not decide."""
+    victims: list[Candidate] = field(default_factory=list)
+    holding: bool = False
 
     @property
     def placed(self) -> bool:
         return bool(self.decisions and self.decisions[0].host)
 
 
-def decide_unit(snapshot: Snapshot, unit: Unit) -> Decided:
-    try:
-        wanted = [demands.demand(request) for request in unit]
-        if len(unit) == 1:
-            return Decided(unit, wanted, [decide(snapshot, wanted[0])])
-        return Decided(unit, wanted, decide_together(snapshot, wanted, [request.name for request in unit]))
-    except Refusal as refusal:
-        return Decided(unit, failure=refusal.message)
-    except Exception:
-        logger.exception("Deciding request %s failed", unit[0].id)
-        return Decided(unit, failure=FAILED)
-
-
 class Placements:
-    """A private fork, and each project's use, as the picks so far leave them."""
+    """A private fork, and each project's use, as the decisions so far leave them."""
 
-    def __init__(self, fork: Snapshot) -> None:
-        self.snapshot = fork
-        self._use: dict[UUID, quotas.Use] = {}
+    def __init__(self, fork: Snapshot, now: datetime, replanning_rows: int = REPLANNING_ROWS) -> None:
+        self.snapshot, self.now, self.quotas = fork, now, quotas.Running()
+        guests = StoredGuests(fork, now)
+        self.dispatcher = Dispatcher(fork, standing.policy(), records.moment(now), guests, replanning_rows)
 
-    def place(self, unit: Unit) -> Decided:
-        decided = decide_unit(self.snapshot, unit)
-        if not decided.placed:
-            return decided
-        if reason := self.charge(unit):
-            refused = Decision(without_search(self.snapshot.revision, reason), reason)
-            return Decided(unit, decided.demands, [refused] * len(unit))
-        for demand, decision in zip(decided.demands, decided.decisions, strict=True):
-            take(self.snapshot, demand, decision)
+    def decide(self, unit: Unit, entry: Entry, place: Rank) -> Decided:
+        try:
+            decided = self._decide(unit, entry, place)
+        except Refusal as refusal:
+            return Decided(unit, failure=refusal.message)
+        except OUTAGES:
+            raise
+        except Exception:
+            logger.exception("Deciding request %s failed", unit[0].id)
+            return Decided(unit, failure=FAILED)
+        # What is kept for it includes the quota that it will need.
+        if decided.placed or decided.holding:
+            self.quotas.add(unit)
         return decided
 
-    def charge(self, unit: Unit) -> str | None:
-        """Counts the unit as placed, or gives the reason why its project's quota forbids that."""
-        use: dict[UUID, quotas.Use] = {}
-        for request in unit:
-            project = request.project
-            if project.quota and (placed := quotas.once_placed(request)) != request.counted:
-                before = use.get(project.id) or self._use.get(project.id, project.use)
-                use[project.id] = quotas.added(quotas.added(before, request.counted, -1), placed)
-                if refusal := quotas.refusal(project, use[project.id], before=before):
-                    return f"It waits for its project's quota of {', '.join(_limits_in(refusal))}."
-        self._use |= use
-        return None
+    def _decide(self, unit: Unit, entry: Entry, place: Rank) -> Decided:
+        offered = standing.unit(unit, entry, self.now)
+        if reason := self.quotas.refusal(unit):
+            self.dispatcher.lift(offered.id)
+            holding = offered.may_wait and quotas.could_ever_allow(unit) and self.dispatcher.hold_quota(offered)
+            refused = Decision(without_search(self.snapshot.revision, reason), reason)
+            return Decided(unit, list(offered.demands), [refused] * len(unit), holding=holding)
+        found = self.dispatcher.offer(offered, place)
+        hold, decisions = self.snapshot.calendar.holds.get(offered.id), found.decisions
+        if hold and hold.hold and hold.hold.preempting:
+            decisions = [_naming(found.victims, decisions[0])] * len(unit)
+        return Decided(unit, list(offered.demands), decisions, victims=found.victims, holding=bool(hold))
 
 
-def _limits_in(refusal: Refusal) -> list[str]:
-    return [units.noun(key.removeprefix("quota.")) for key in refusal.errors]
+def _naming(victims: list[Candidate], refusal: Decision) -> Decision:
+    """Tenants are not told whose guests they are."""
+    names = [victim.name for victim in victims if not victim.leaving]
+    more = f" and {len(names) - VICTIMS_NAMED:,} more" if len(names) > VICTIMS_NAMED else ""
+    said = "It gets the room of guests that are preempted or deleted, once they are gone."
+    explanation = refusal.explanation.copy()
+    explanation["victims"] = names
+    explanation["reason"] = (
+        f"It preempts {', '.join(names[:VICTIMS_NAMED])}{more}, and then gets their room." if names else said
+    )
+    return replace(refusal, explanation=explanation, tenant_reason=said)

@@ -8,7 +8,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.engine.metadata import MAX_BUSY
 from scheduler.engine.records import BUSY, Delta
 from scheduler.engine.snapshot import Snapshot
-from scheduler.queries.scheduling.queue import ShapeHead
+from scheduler.queries.scheduling.queue import Brief
 
 
 def retry_if_room_opened(tx: Write) -> None:
@@ -17,7 +17,9 @@ def retry_if_room_opened(tx: Write) -> None:
 
 
 def _may_let_something_fit(delta: Delta, snapshot: Snapshot) -> bool:
-    if delta.providers or delta.aggregates or delta.groups or delta.bookings:
+    if delta.providers or delta.aggregates or delta.groups:
+        return True
+    if any(booking is None or not booking.hold for booking in delta.bookings.values()):
         return True
     tables: list[Mapping[str, Mapping[Any, int]]] = [delta.used, delta.members, *delta.endings.values()]
     fell = {
@@ -38,7 +40,7 @@ class Sweep:
         self._round_began: dict[UUID, int] = {}
         """For each project that has shapes left to try."""
 
-    def due(self, shapes: list[ShapeHead], opened: int) -> tuple[list[ShapeHead], bool]:
+    def due(self, shapes: list[Brief], opened: int) -> tuple[list[Brief], bool]:
         """The shapes to try now, and whether those are all that need trying.
 
         A project finishes its round before it begins the next, or steady writes would keep it at its first shapes.

@@ -6,22 +6,19 @@ from dataclasses import replace
 from math import inf
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.leases import lease_clock
 from scheduler.actions.scheduling import backlog, commits, passes
-from scheduler.actions.scheduling.placements import FAILED, Decided
+from scheduler.actions.scheduling.placements import FAILED, OUTAGES, Decided
 from scheduler.actions.scheduling.retries import Sweep
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import SCHEDULER
-from scheduler.errors import Unavailable
 from scheduler.models import SchedulerState
 from scheduler.queries.scheduling import liveness, queue
 
 logger = logging.getLogger(__name__)
 
-_OUTAGES = (InterfaceError, OperationalError, Unavailable)
 _sweep = Sweep()
 
 
@@ -50,12 +47,12 @@ def _has_work(done: passes.Pass) -> bool:
 def _run_pass(limit: int, state: SchedulerState) -> passes.Pass:
     try:
         lease_clock.advance()
-    except _OUTAGES:
+    except OUTAGES:
         raise
     except Exception:
         logger.exception("Leases could not be brought up to date. Requests are placed all the same")
-    done = passes.decide_pass(limit, _sweep)
-    if done.outcomes or done.new_reasons or done.tried_all_waiting:
+    done = passes.decide_pass(limit, _sweep, review=backlog.take_review(state))
+    if done.changes_anything:
         _commit(done)
     _sweep.note(done.tried_shapes, done.head.opened_revision, finished=done.tried_all_waiting)
     backlog.note_pass(state)
@@ -67,17 +64,21 @@ def _commit(done: passes.Pass) -> None:
     try:
         with ledger.write(SCHEDULER) as tx:
             commits.commit(tx, done)
-    except _OUTAGES:
+    except OUTAGES:
         raise
     except Exception:
-        if not done.outcomes or (len(done.outcomes) == 1 and done.outcomes[0].failure):
+        if done.hold_changes:
+            logger.exception("Storing a pass failed, so it is stored without its holds")
+        elif not done.outcomes or (len(done.outcomes) == 1 and done.outcomes[0].failure):
             raise
         # The failed write has changed the rows in memory.
-        outcomes = [replace(each, unit=unit) for each in done.outcomes if (unit := queue.as_stored(each.unit))]
-        if len(done.outcomes) == len(outcomes) == 1 and not done.new_reasons:
+        outcomes = [
+            replace(each, unit=unit, victims=[]) for each in done.outcomes if (unit := queue.as_stored(each.unit))
+        ]
+        if len(done.outcomes) == len(outcomes) == 1 and not (done.new_reasons or done.hold_changes):
             logger.exception("Storing the decision on request %s failed", outcomes[0].unit[0].id)
             parts = [[Decided(outcomes[0].unit, failure=FAILED)]]
         else:
             parts = [outcomes[: len(outcomes) // 2], outcomes[len(outcomes) // 2 :]]
         for part in filter(None, parts):
-            _commit(passes.Pass(done.head, part))
+            _commit(passes.Pass(done.head, part, snapshot=done.snapshot, now=done.now))

@@ -82,6 +82,7 @@ class Admission:
         if data.gives("lease"):
             request.lease = self._lease(request, data.lease)
         inherits = request._state.adding and _inherit_size(request, data)
+        self._check_priority(request, data)
         data.copy_to(request, "name", "kind", *request_options.BY_NAME)
         if data.gives("expires_at"):
             if data.expires_at and data.expires_at <= self.now:
@@ -102,6 +103,14 @@ class Admission:
             self._size(request, data)
         if request.lease and not request.host_id and data.model_fields_set & {"lease", "kind", *SIZE_FIELDS}:
             _require_within(request.lease, request)
+
+    def _check_priority(self, request: Request, data: RequestChange) -> None:
+        most = request.project.max_priority
+        if request._state.adding:
+            request.priority = min(request.priority, most)
+        if data.gives("priority") and data.priority > max(most, request.priority) and not self.actor.is_admin:
+            message = f"Project {request.project.name} may use a priority of at most {most}."
+            raise Forbidden(message, code="priority_too_high", field="priority")
 
     def _once(self, key: tuple, find: Callable[[], Any]) -> Any:
         if key not in self._found:

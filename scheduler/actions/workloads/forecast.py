@@ -1,5 +1,6 @@
 """What would become of some equal requests if they were sent now. They are sent, and rolled back."""
 
+import copy
 from typing import Annotated
 
 from pydantic import Field
@@ -7,22 +8,17 @@ from typing_extensions import TypedDict
 
 from scheduler import redaction
 from scheduler.actions.accounting import ledger
+from scheduler.actions.scheduling import trials
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import Admission, NewRequest
 from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
-from scheduler.engine.batches import decide_together
 from scheduler.engine.budget import CALL_STEPS, Budget
-from scheduler.engine.decide import Decision, decide, take
-from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
-from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input, parse
 from scheduler.models import Request
 from scheduler.queries.accounting import quotas, snapshots
-from scheduler.queries.scheduling import recent_sizes
-from scheduler.queries.workloads import demands
 from scheduler.redaction import Private, redacted
 
 
@@ -51,16 +47,15 @@ class Forecast(TypedDict):
 
 @redacted
 def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
-    snapshot, count = recent_sizes.fork_with_recent_sizes(snapshots.current()), data.count
+    snapshot, count = snapshots.current(), data.count
     rows = list(map(Admission(actor, snapshot).new, data.copies()))
-    demand, problem = demands.demand(rows[0]), _quota_problem(actor, rows)
-    if data.atomic and count > 1:
-        names = [f"number {number}" for number in range(1, count + 1)]
-        decision = decide_together(snapshot, [demand] * count, names)[0]
-        fitting = count if decision.host else 0
-    else:
-        with Budget(CALL_STEPS):
-            decision, fitting = _one_by_one(snapshot.fork(), demand, count)
+    problem = _quota_problem(actor, [copy.copy(row) for row in rows])
+    for number, row in enumerate(rows if data.atomic and count > 1 else (), 1):
+        row.name = f"number {number}"
+    with Budget(CALL_STEPS):
+        decided = trials.decide(snapshot, [rows] if data.atomic else [[row] for row in rows])
+    fitting = sum(len(each.unit) for each in decided if each.placed)
+    decision = trials.with_wait(snapshot, decided[0 if fitting == count else -1])
     charge = quotas.total(quotas.added({}, quotas.of_request(rows[0]), count))
     explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
     return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)
@@ -76,15 +71,3 @@ def _quota_problem(actor: Actor, rows: list[Request]) -> str | None:
             raise
         return refusal.message
     return None
-
-
-def _one_by_one(trial: Snapshot, demand: Demand, count: int) -> tuple[Decision, int]:
-    first = None
-    for placed in range(count):
-        decision = decide(trial, demand)
-        if not decision.host:
-            return decision, placed
-        first = first or decision
-        take(trial, demand, decision)
-    assert first
-    return first, count

@@ -1,10 +1,16 @@
 """A request gives up all that it holds: when it is deleted, and when a deploy fails."""
 
+from scheduler import events
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records
 from scheduler.actions.workloads import statuses
 from scheduler.models import MoveStatus, Request, Status
+
+_OF_ONE_LIFE = {
+    *("id", "status", "reason", "tenant_reason", "revision", "counted", "scheduled_at"),
+    *("attempt", "failed_hosts", "last_report"),
+}
 
 
 def release(
@@ -30,5 +36,26 @@ def release_unstored(
         claims.replace(tx, release=[request.id])
     if request.batch:
         tx.retry_waiting()  # The rest of its batch may fit without it.
+    again = status == Status.DELETED and request.preempt_at and request.requeue
     request.host, request.off_leased_hosts = None, False
+    request.runs_until = request.preempt_at = request.preempted_for = None
     statuses.change(tx, request, status, reason, tenant_reason, left_host=host_id)
+    if again and (request.expires_at is None or request.expires_at > tx.now):
+        _submit_again(tx, request)
+
+
+def _submit_again(tx: Write, preempted: Request) -> None:
+    """A new request takes over its name and its place in the queue."""
+    asked = {field.attname: getattr(preempted, field.attname) for field in Request._meta.fields}
+    request = Request.new(**{name: value for name, value in asked.items() if name not in _OF_ONE_LIFE})
+    request.queued_at, request.created_at, request.status_at = (
+        preempted.queued_at or preempted.created_at,
+        tx.now,
+        tx.now,
+    )
+    preempted.sequence = preempted.revision
+    statuses.store(tx, [preempted])
+    statuses.announce(tx, request, events.REQUEST_CREATED)
+    tx.audit("request", request, {"follows": None}, {"follows": preempted.id}, "requeued")
+    statuses.store(tx, [request])
+    tx.queued_work = True

@@ -1,6 +1,7 @@
 """What tenants and admins do to requests. The scheduler's part is in `scheduling`, and the host's in `reports`."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -12,6 +13,7 @@ from scheduler import events, request_options
 from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
+from scheduler.actions.scheduling import trials
 from scheduler.actions.workloads import boot, releases, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
 from scheduler.actors import Actor
@@ -27,7 +29,6 @@ from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.moves import legs
 from scheduler.queries.workloads import demands
-from scheduler.queries.workloads.requests import explain_now
 
 MAX_BULK = 1000
 MAX_SPECS_TOGETHER = 25_000
@@ -37,6 +38,7 @@ EDITABLE_ONCE_PLACED = {
     "group",
     *(each.name for each in request_options.ALL if each.editable_once_placed),
 }
+ONE_PRIORITY = "The requests of an atomic batch have one priority."
 _LIVE_NAMED = Prepared(lambda name: _live(name=name), "name")
 
 
@@ -65,6 +67,8 @@ def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) 
         except Refusal as refusal:
             raise refusal.within(f"requests.{index}") from None
         requests[-1].batch = batch
+    if atomic and len({request.priority for request in requests}) > 1:
+        raise Invalid(ONE_PRIORITY, field="atomic")
     enqueue(tx, requests, listed_under="requests")
     return requests
 
@@ -121,7 +125,7 @@ def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> N
 
 def update(tx: Write, request: Request, data: RequestChange) -> Request:
     tx.actor.require_member(request.project_id)
-    before, group_id, asked = _audited(request), request.group_id, _asked_of_the_scheduler(request)
+    before, group_id, asked = _audited(request), request.group_id, _asked_of_the_scheduler(request, tx.now)
     Admission(tx.actor, tx.snapshot, tx.now).apply(request, data)
     after = _audited(request)
     if before == after:
@@ -132,11 +136,11 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
     if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
-        claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.expires_at)
+        claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.ends_at)
     if before["expires_at"] != after["expires_at"]:
         reviews.note_fresh(tx, Order.EXPIRY, request.id)
     tx.audit("request", request, before, after)
-    if request.status == Status.WAITING and asked != _asked_of_the_scheduler(request):
+    if request.status == Status.WAITING and asked != _asked_of_the_scheduler(request, tx.now):
         statuses.change(tx, request, Status.REQUESTED_NEW)
     else:
         statuses.announce(tx, request, events.REQUEST_UPDATED)
@@ -145,14 +149,16 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     return request
 
 
-def _asked_of_the_scheduler(request: Request) -> object:
+def _asked_of_the_scheduler(request: Request, now: datetime) -> object:
     options = [getattr(request, option.name) for option in request_options.ALL if option.affects_placement]
-    return demands.demand(request), options
+    return demands.demand(request, now), options
 
 
 def _require_editable(request: Request, changed: set[str]) -> None:
     if request.status in (Status.REQUESTED_DELETE, Status.DELETED):
         raise Conflict(f"{request.name} is deleted, or about to be.", code="request_ended")
+    if request.batch and "priority" in changed:
+        raise Invalid(ONE_PRIORITY, field="priority")
     if request.move_id and "group" in changed:
         message = f"{request.name} cannot change group until its move is confirmed or reverted."
         raise Conflict(message, code="move_under_way", field="group")
@@ -177,21 +183,26 @@ def delete(tx: Write, request: Request, *, force: bool = False, reason: str | No
     return request
 
 
-def delete_all(tx: Write, requests: Sequence[Request], *, force: bool = False, reason: str | None = None) -> None:
-    statuses.store(tx, [request for request in requests if _begin_delete(tx, request, force, reason)])
+def delete_all(
+    tx: Write, requests: Sequence[Request], *, force: bool = False, reason: str | None = None, preempted: bool = False
+) -> None:
+    statuses.store(tx, [request for request in requests if _begin_delete(tx, request, force, reason, preempted)])
 
 
-def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None) -> bool:
+def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None, preempted: bool) -> bool:
     """False if there was nothing to do."""
     tx.actor.require_member(request.project_id)
     if force:
         tx.actor.require_admin("force a delete")
     before = request.status
+    if request.preempt_at and not (preempted or (force and before == Status.REQUESTED_DELETE)):
+        request.preempt_at = None  # It ends for another reason, so it is not submitted again.
+        statuses.store(tx, [request])
     is_repeat = before == Status.REQUESTED_DELETE and not force and not is_held(tx.ledger, Order.DELETE, request)
     if before == Status.DELETED or is_repeat:
         return False
     if force or not request.host_id:
-        releases.release_unstored(tx, request, Status.DELETED, reason)
+        releases.release_unstored(tx, request, Status.DELETED, request.reason if request.preempt_at else reason)
     else:
         reviews.note_fresh(tx, Order.DELETE, request.id)
         # A leg that has started must run to its end, unless a review keeps it from going on.
@@ -209,7 +220,7 @@ def foresee(tx: Write, request: Request) -> Explanation:
     fork = tx.snapshot.fork()
 
     def find(earlier: Explanation | None) -> Explanation:
-        return earlier or explain_now(tx.actor, fork, request)
+        return earlier or trials.explain(tx.actor, fork, [request])
 
     return searches.search(demands.demand(request), find)
 
@@ -217,7 +228,7 @@ def foresee(tx: Write, request: Request) -> Explanation:
 def explain(actor: Actor, data: NewRequest) -> Explanation:
     """What the scheduler would decide now. Stores nothing, takes no lock and leaves quota aside."""
     snapshot = snapshots.current()
-    return explain_now(actor, snapshot, Admission(actor, snapshot).new(data))
+    return trials.explain(actor, snapshot, [Admission(actor, snapshot).new(data)])
 
 
 def _audited(request: Request) -> dict[str, Any]:

@@ -35,7 +35,12 @@ def change(
 def announce(
     tx: Write, request: Request, event: events.EventType[events.RequestData], *, left_host: UUID | None = None
 ) -> None:
-    data = events.RequestData(
+    host_id = request.host_id or left_host
+    request.revision = tx.emit(event, data_of(tx, request), project_id=request.project_id, host_id=host_id)
+
+
+def data_of(tx: Write, request: Request) -> events.RequestData:
+    return events.RequestData(
         id=request.id,
         name=request.name,
         project=request.project.name,
@@ -44,7 +49,6 @@ def announce(
         attempt=request.attempt,
         reason=redaction.reason(request.reason, request.tenant_reason),
     )
-    request.revision = tx.emit(event, data, project_id=request.project_id, host_id=request.host_id or left_host)
 
 
 def store(tx: Write, requests: Sequence[Request], *, only: Sequence[str] | None = None) -> None:

@@ -82,7 +82,7 @@ def rows(ledger: Ledger, kind: Order) -> QuerySet[Any]:
     by_agent = requests.filter(host__agent__isnull=False)
     ending = [Status.REQUESTED_DELETE, Status.DELETED]
     ordered: dict[Order, QuerySet[Any]] = {
-        Order.EXPIRY: requests.exclude(expires_at=None).exclude(status__in=ending),
+        Order.EXPIRY: requests.exclude(expires_at=None, runs_until=None, preempt_at=None).exclude(status__in=ending),
         Order.LEASE_END: Lease.objects.select_related("project").filter(status__in=LIVE),
         Order.DELETE: by_agent.filter(status=Status.REQUESTED_DELETE),
         Order.START: by_agent.filter(status__in=STARTING),
@@ -152,7 +152,7 @@ def _missing(ledger: Ledger, unknown: QuerySet[Any]) -> list[MissingGuest]:
 def describe(kind: Order, row: Any) -> HeldOrder:
     owned = row.request if kind == Order.MOVE else row
     project, host = getattr(owned, "project", None), getattr(owned, "host", None)
-    due_at = getattr(row, _DUE[kind]) if kind in _DUE else None
+    due_at = row.ends_at if kind == Order.EXPIRY else row.end if kind == Order.LEASE_END else None
     return HeldOrder(
         kind=kind.value,
         id=row.id,

@@ -9,7 +9,19 @@ from django.db.models import Exists, F, OuterRef, Q, Sum
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Claim, Consumer, Event, Inventory, Move, Project, Provider, Request, Status, UnknownGuest
+from scheduler.models import (
+    Claim,
+    Consumer,
+    Event,
+    Hold,
+    Inventory,
+    Move,
+    Project,
+    Provider,
+    Request,
+    Status,
+    UnknownGuest,
+)
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import quotas, snapshots
@@ -123,12 +135,21 @@ def projects_stay_within_quota(snapshot: Snapshot) -> Iterator[str]:
         use[move.request.project_id] = quotas.added(use[move.request.project_id], quotas.of_move(move))
     for project in Project.objects.all():
         parts = quotas.added(use[project.id], {quotas.BOOKED: quotas.booked(project.id)})
-        held = quotas.total(parts)
+        held = quotas.total(parts, project)
         if (project.used, project.use) != (held, parts):
             yield f"Project {project.name} records {project.used} as used, but holds {held}."
         for name, limit in project.quota.items():
             if held.get(name, 0) > max(limit, project.used_when_lowered.get(name, 0)):
                 yield f"Project {project.name} is past its quota: it holds {held[name]} {name}, and may hold {limit}."
+
+
+@check
+def holds_are_for_waiting_requests(snapshot: Snapshot) -> Iterator[str]:
+    for hold in Hold.objects.exclude(request__status=Status.WAITING).select_related("request"):
+        yield f"Room is held for request {hold.request.name}, which is {hold.request.status}."
+    awaited = Hold.objects.filter(preempting=True).values("request_id")
+    for victim in Request.objects.exclude(preempted_for=None).exclude(preempted_for__in=awaited):
+        yield f"Request {victim.name} is being preempted for a request that is not waiting for its room."
 
 
 @check

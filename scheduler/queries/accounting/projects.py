@@ -16,6 +16,7 @@ from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 LEASED_HOSTS, LEASE_HOURS = "leased_hosts", "lease_hours"
 COUNTED_THINGS = {"requests", "leases", LEASED_HOSTS, LEASE_HOURS}
 """Quota keys other than resource classes. The last bounds the length of each lease, and so is never used up."""
+SETTINGS = ("confined", "share", "max_priority", "queue_over_quota")
 
 
 class ProjectView(TypedDict):
@@ -24,6 +25,9 @@ class ProjectView(TypedDict):
     quota: dict[str, int]
     used: dict[str, int]
     confined: bool
+    share: float
+    max_priority: int
+    queue_over_quota: bool
     created_at: datetime
 
 
@@ -51,6 +55,10 @@ def chosen(actor: Actor, reference: str | None) -> Project:
     return own[0]
 
 
+def settings_of(project: Project) -> dict[str, object]:
+    return {name: getattr(project, name) for name in SETTINGS}
+
+
 def describe(actor: Actor, projects: Sequence[Project]) -> list[ProjectView]:
     return [
         ProjectView(
@@ -58,7 +66,7 @@ def describe(actor: Actor, projects: Sequence[Project]) -> list[ProjectView]:
             name=project.name,
             quota=project.quota,
             used=dict.fromkeys(["requests", *project.quota], 0) | project.used,
-            confined=project.confined,
+            **settings_of(project),  # type: ignore[typeddict-item]
             created_at=project.created_at,
         )
         for project in projects

@@ -1,23 +1,25 @@
 """What counts against a project's quota.
 
-A project's use has three parts. `own` is what its requests and moves ask for outside leases. `booked` is the most that
-its leases reserve at one time, and `drawn` is what their guests hold. The last two overlap, so the larger one counts.
-A guest that outlives its lease therefore counts until its host reports it gone.
+A project's use has four parts. `own` is what its requests and moves hold outside leases. `queued` is what its pending
+requests ask for, and counts unless the project queues over its quota. `booked` is the most that its leases reserve at
+one time, and `drawn` is what their guests hold. Those two overlap, so the larger one counts. A guest that outlives its
+lease therefore counts until its host reports it gone.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from scheduler.engine import units
+from scheduler.engine.queue import fair_share
 from scheduler.errors import Conflict
 from scheduler.models import Lease, Move, Project, Request, Status
 from scheduler.models.leases import LIVE
 from scheduler.models.moves import OPEN
 
-OWN, BOOKED, DRAWN = "own", "booked", "drawn"
+OWN, QUEUED, BOOKED, DRAWN = "own", "queued", "booked", "drawn"
 
 Use = dict[str, dict[str, int]]
 """Part → resource class or counted thing → amount."""
@@ -52,8 +54,8 @@ def _draws(request: Request, off_leased_hosts: bool) -> bool:
 
 def _of_size(resources: dict[str, int], draws: bool, *, placed: bool) -> Use:
     if not draws:
-        return {OWN: {"requests": 1, **resources}}
-    return {OWN: {"requests": 1}} | ({DRAWN: resources} if placed else {})
+        return {OWN if placed else QUEUED: {"requests": 1, **resources}}
+    return {OWN: {"requests": 1}, DRAWN: resources} if placed else {QUEUED: {"requests": 1}}
 
 
 def booked(project_id: UUID, changed: Lease | None = None) -> dict[str, int]:
@@ -61,7 +63,7 @@ def booked(project_id: UUID, changed: Lease | None = None) -> dict[str, int]:
     stored = Lease.objects.filter(project_id=project_id, status__in=LIVE)
     windows = list((stored.exclude(id=changed.id) if changed else stored).values_list("start", "end", "charge"))
     windows += [(changed.start, changed.end, changed.charge)] if changed else []
-    most, held = Counter(leases=len(windows)), Counter[str]()
+    most, at_once = Counter(leases=len(windows)), Counter[str]()
     lingering = Request.objects.filter(lease__project_id=project_id, lease__status=Lease.Status.CANCELLED)
     left: dict[UUID | None, Counter[str]] = defaultdict(Counter)
     for lease_id, counted in lingering.exclude(host=None).values_list("lease_id", "counted"):
@@ -73,8 +75,8 @@ def booked(project_id: UUID, changed: Lease | None = None) -> dict[str, int]:
         changes[start].update(charge)
         changes[end].subtract(charge)
     for time in sorted(changes):
-        held.update(changes[time])
-        most |= held
+        at_once.update(changes[time])
+        most |= at_once
     return dict(+most)
 
 
@@ -87,15 +89,31 @@ def added(use: Use, more: Use, times: int = 1) -> Use:
     return {part: kept for part, sums in total.items() if (kept := {name: n for name, n in sums.items() if n})}
 
 
-def total(use: Use) -> dict[str, int]:
-    own, reserved, drawn = (Counter(use.get(part)) for part in (OWN, BOOKED, DRAWN))
-    return dict(sorted((own + (reserved | drawn)).items()))
+def total(use: Use, project: Project | None = None) -> dict[str, int]:
+    """With no project, what is queued counts."""
+    own, reserved, drawn = (use.get(part, {}) for part in (OWN, BOOKED, DRAWN))
+    queued = {} if project and project.queue_over_quota else use.get(QUEUED, {})
+    return {
+        name: own.get(name, 0) + queued.get(name, 0) + max(reserved.get(name, 0), drawn.get(name, 0))
+        for name in sorted({*own, *queued, *reserved, *drawn})
+    }
+
+
+def held(use: Use) -> dict[str, int]:
+    """What its guests have, which is what fair share goes by."""
+    own, drawn = use.get(OWN, {}), use.get(DRAWN, {})
+    return {name: own.get(name, 0) + drawn.get(name, 0) for name in {*own, *drawn} - {"requests"}}
+
+
+def recent_use(project: Project, now: datetime) -> dict[str, float]:
+    seconds = (now - project.recent_use_at).total_seconds() if project.recent_use_at else 0
+    return fair_share.decayed(project.recent_use, held(project.use), seconds)
 
 
 def refusal(project: Project, use: Use, *, before: Use | None = None) -> Conflict | None:
     """Why the project may not come to this use. One that is over a lowered quota may shrink, or grow elsewhere."""
-    errors, had = {}, project.used if before is None else total(before)
-    for name, amount in total(use).items() if project.quota else ():
+    errors, had = {}, project.used if before is None else total(before, project)
+    for name, amount in total(use, project).items() if project.quota else ():
         limit, used = project.quota.get(name), had.get(name, 0)
         if limit is not None and amount > max(used, limit):
             wanted, left, of = (units.amount(name, each) for each in (amount - used, max(limit - used, 0), limit))
@@ -109,3 +127,35 @@ def refusal(project: Project, use: Use, *, before: Use | None = None) -> Conflic
 def refusal_of_lease(project: Project, lease: Lease) -> Conflict | None:
     """For a lease that is not stored yet as it stands."""
     return refusal(project, project.use | {BOOKED: booked(project.id, lease)}) if project.quota else None
+
+
+class Running:
+    """Each project's use as the placements so far would leave it. Only some requests count for more once placed."""
+
+    def __init__(self) -> None:
+        self._use: dict[UUID, Use] = {}
+
+    def refusal(self, unit: Sequence[Request]) -> str | None:
+        return self._with(unit)[1]
+
+    def add(self, unit: Sequence[Request]) -> None:
+        self._use |= self._with(unit)[0]
+
+    def _with(self, unit: Sequence[Request]) -> tuple[dict[UUID, Use], str | None]:
+        use, lacking = dict[UUID, Use](), set[str]()
+        for request in unit:
+            project = request.project
+            if project.quota and (project.queue_over_quota or request.lease_id):
+                before = use.get(project.id) or self._use.get(project.id, project.use)
+                use[project.id] = added(added(before, request.counted, -1), once_placed(request))
+                if refused := refusal(project, use[project.id], before=before):
+                    lacking.update(units.noun(key.removeprefix("quota.")) for key in refused.errors)
+        return use, f"It waits for its project's quota of {', '.join(sorted(lacking))}." if lacking else None
+
+
+def could_ever_allow(unit: Sequence[Request]) -> bool:
+    """Whether its project's quota would admit it if the project held nothing else."""
+    alone: Use = {}
+    for request in unit:
+        alone = added(alone, once_placed(request))
+    return refusal(unit[0].project, alone, before={}) is None

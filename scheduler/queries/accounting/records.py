@@ -12,6 +12,7 @@ from django.db.models import Count, Sum
 
 from scheduler import models
 from scheduler.engine import records
+from scheduler.engine.calendar import NEVER, NOW
 from scheduler.engine.records import GUESTS, Delta, Moment
 from scheduler.models.leases import LIVE
 
@@ -88,6 +89,18 @@ def booking(row: models.Lease) -> records.Booking:
     )
 
 
+def hold(row: models.Hold) -> records.Booking:
+    return records.Booking(
+        id=str(row.request_id),
+        name=row.name,
+        start=moment(row.start) if row.start else NOW,
+        end=moment(row.end) if row.end else NEVER,
+        active=row.start is None,
+        slots=tuple(records.Slot(**slot) for slot in row.slots),
+        hold=records.Hold(str(row.project_id), moment(row.since), row.start_is_known, row.preempting),
+    )
+
+
 def everything() -> Delta:
     """The change that turns an empty snapshot into the stored state."""
     delta = Delta(
@@ -96,6 +109,7 @@ def everything() -> Delta:
         groups={str(row.id): group(row) for row in models.Group.objects.all()},
         bookings={str(row.id): booking(row) for row in models.Lease.objects.filter(status__in=LIVE)},
     )
+    delta.bookings |= {str(row.request_id): hold(row) for row in models.Hold.objects.all()}
     for provider_id, name, used in models.Claim.objects.values_list("provider_id", "resource_class").annotate(
         Sum("amount")
     ):

@@ -117,7 +117,7 @@ def zones(actor: Actor) -> list[str]:
 
 
 def describe(actor: Actor, hosts: Sequence[Provider]) -> list[HostView]:
-    snapshot = snapshots.current()
+    snapshot = snapshots.current().without_holds()
     return [_view(snapshot, host) for host in hosts if str(host.id) in snapshot.topology.slots]
 
 

@@ -56,6 +56,8 @@ def why_not(request: Request, kind: str = "migrate") -> str | None:
         return f"{request.name} is a whole machine, which cannot move or change size."
     if request.lease_id and kind == "resize":
         return f"{request.name} draws from a lease, so it keeps its size. Make a new request in the lease instead."
+    if request.preempt_at and kind != "evacuate":
+        return f"{request.name} is being preempted."
     if request.move_id:
         return f"{request.name} has a move that is not finished. Confirm or revert that first."
     if kind == "evacuate" and unknown_guests.has_copy(request):

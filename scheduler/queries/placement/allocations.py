@@ -87,6 +87,7 @@ def usage_by_type(project: str, user: str | None) -> dict[str | None, tuple[int,
             usage[type][1][name] = total
     if project == reservations.OWNER and user in (None, project):
         snapshot = snapshots.current()
-        if held := [amounts for each in snapshot.calendar.leases_on if (amounts := reservations.on(snapshot, each))]:
+        booked = {*snapshot.calendar.leases_on, *snapshot.calendar.holds_on}
+        if held := [amounts for each in booked if (amounts := reservations.on(snapshot, each))]:
             usage[reservations.TYPE] = len(held), dict(sum(map(Counter, held), Counter()))
     return usage

@@ -1,9 +1,9 @@
-"""The pending requests, read as lazily as a pass takes them."""
+"""The pending requests, read as lazily as a pass takes them. `engine.queue.order` says in which order that is."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
+from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS
@@ -19,28 +19,35 @@ from scheduler.queries.workloads import demands
 Unit = list[Request]
 """What is decided as one: a request, or all of an atomic batch."""
 
-ORDER = "sequence"
-"""Oldest first. Everything that lists or takes pending requests sorts by this."""
 MAX_EVENTS_READ = 5000
 FIRST_PAGE, LARGEST_PAGE = 4, 256
 NEW = Status.REQUESTED_NEW.value
 _COLUMNS = [field.attname for field in Request._meta.concrete_fields]
 
 
-class ShapeHead(NamedTuple):
-    """The first waiting request of a shape. Its row may be large, and is read only when its turn comes."""
+class Brief(NamedTuple):
+    """What the order needs of a request. Its row may be large, and is read only when its turn comes."""
 
+    id: UUID
     sequence: int
     shape: str
     project_id: UUID
+    priority: int
+    max_runtime: int | None
+    created_at: datetime
+    queued_at: datetime | None
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        return cls._make(getattr(request, name) for name in cls._fields)
 
 
-def place_of(entry: Request | ShapeHead) -> int:
-    return getattr(entry, ORDER)
+def briefs(requests: QuerySet[Request], limit: int | None = None) -> list[Brief]:
+    return list(map(Brief._make, requests.values_list(*Brief._fields)[:limit]))
 
 
 def rows() -> QuerySet[Request]:
-    return Request.objects.select_related(*demands.RELATED).order_by(ORDER)
+    return Request.objects.select_related(*demands.RELATED).order_by("sequence")
 
 
 def pending_count() -> int:
@@ -65,56 +72,53 @@ def unit_of(request: Request) -> Unit:
 
 @cache
 def _first_new() -> Prepared:
-    in_order = Request.objects.order_by(ORDER).values_list()
+    in_order = Request.objects.order_by("sequence").values_list()
     return Prepared(lambda status: in_order.filter(status=status)[: FIRST_PAGE + 1], NEW, replan=True)
 
 
-def new_by_project() -> dict[UUID, Iterator[Request]]:
-    """One query serves the usual case of a few."""
+def new_requests(limit: int) -> tuple[list[Brief], list[Request]]:
+    """Just over `limit` of each project's new requests, and the rows of those that were read whole.
+
+    One query serves the usual case of a few.
+    """
     first = [Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _first_new()(NEW)]
-    if len(first) > FIRST_PAGE:
-        new = Request.objects.filter(status=NEW)
-        project_ids = new.values_list("project_id", flat=True).distinct()
-        return {project_id: _in_pages(new.filter(project_id=project_id)) for project_id in project_ids}
-    found = defaultdict(list)
-    for request in _with_related(first):
-        found[request.project_id].append(request)
-    return {project_id: iter(requests) for project_id, requests in found.items()}
+    if len(first) <= FIRST_PAGE:
+        return list(map(Brief.of, first)), _with_related(first)
+    new = Request.objects.filter(status=NEW)
+    if len(found := briefs(new, limit + 1)) <= limit:
+        return found, []
+    project_ids, in_order = new.values_list("project_id", flat=True).distinct(), new.order_by("-priority", "sequence")
+    return [each for id in project_ids for each in briefs(in_order.filter(project_id=id), limit + 1)], []
 
 
-def waiting_shapes() -> list[ShapeHead]:
-    heads = Request.objects.filter(status=Status.WAITING).values_list(*ShapeHead._fields)
-    found = (row for some in chunked(first_of_each_waiting_shape()) for row in heads.filter(sequence__in=some))
-    return sorted(map(ShapeHead._make, found), key=place_of)
+def waiting_shapes() -> list[Brief]:
+    """The oldest request of each. Requests of one shape rank alike but for their age."""
+    firsts = chunked(first_of_each_waiting_shape())
+    return [each for some in firsts for each in briefs(Request.objects.filter(sequence__in=some))]
 
 
-def first_rows(heads: list[ShapeHead]) -> Iterator[Request]:
-    start, size = 0, 4 * FIRST_PAGE
-    while some := heads[start : start + size]:
-        yield from rows().filter(status=Status.WAITING, sequence__in=[head.sequence for head in some])
-        start, size = start + size, min(4 * size, LARGEST_PAGE)
+def holders(ids: Collection[str]) -> list[Brief]:
+    return briefs(Request.objects.filter(id__in=ids, status__in=PENDING)) if ids else []
+
+
+def pending_rows(ids: Iterable[UUID]) -> list[Request]:
+    # The status is not in the query, where SQLite would prefer its index to that of the ids.
+    return _with_related([row for row in Request.objects.filter(id__in=ids) if row.status in PENDING])
 
 
 def waiting_behind(request: Request) -> Iterator[Request]:
-    """The later requests of the same shape."""
-    return _in_pages(Request.objects.filter(status=Status.WAITING, shape=request.shape), place_of(request))
-
-
-def _in_pages(pending: QuerySet[Request], after: int = -1) -> Iterator[Request]:
-    """The pages grow, since usually few are wanted."""
-    size = FIRST_PAGE
-    while True:
-        page = _with_related(list(pending.filter(**{f"{ORDER}__gt": after}).order_by(ORDER)[:size]))
+    """The later requests of the same shape. The pages grow, since usually few of them will fit."""
+    alike = Request.objects.filter(status=Status.WAITING, shape=request.shape).order_by("sequence")
+    size, after = FIRST_PAGE, request.sequence
+    while page := _with_related(list(alike.filter(sequence__gt=after)[:size])):
         yield from page
-        if len(page) < size:
-            return
-        size, after = min(4 * size, LARGEST_PAGE), place_of(page[-1])
+        size, after = min(4 * size, LARGEST_PAGE), page[-1].sequence
 
 
 def expiring_before(request: Request, decided: Container[UUID]) -> Iterator[Request]:
     """The waiting requests of the same shape that expire sooner, soonest first."""
     sooner = rows().filter(status=Status.WAITING, shape=request.shape, expires_at__lt=request.expires_at)
-    return (each for each in sooner.order_by("expires_at", ORDER).iterator(64) if each.id not in decided)
+    return (each for each in sooner.order_by("expires_at", "sequence").iterator(64) if each.id not in decided)
 
 
 def touched_since(revision: int) -> set[str] | None:

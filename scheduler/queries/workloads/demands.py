@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime, timedelta
 from operator import attrgetter
 
 import orjson
+from django.utils import timezone
 
 from scheduler import request_options
 from scheduler.engine import caches, nova_specs, specs
@@ -23,6 +25,7 @@ RELATED = ("project", "flavor", "image")
 _NOT_IN_SHAPE = {
     *("id", "name", "created_at", "sequence", "owner", "owner_id", "boot", "expires_at", "batch", "shape", "counted"),
     *("status", "status_at", "scheduled_at", "attempt", "failed_hosts", "last_report", "revision"),
+    *("queued_at", "runs_until", "preempted_for", "preempt_at"),
     *("reason", "tenant_reason", *(option.name for option in request_options.ALL if not option.affects_placement)),
 }
 _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if each.attname not in _NOT_IN_SHAPE))
@@ -71,7 +74,15 @@ def has_image(request: Request) -> bool:
     return bool(request.image and request.image.url and request.image.sha256)
 
 
-def demand(request: Request) -> Demand:
+def end_if_placed(request: Request, now: datetime | None = None) -> datetime | None:
+    if request.host_id or not request.max_runtime:
+        return request.ends_at
+    time_up = (now or timezone.now()) + timedelta(seconds=request.max_runtime)
+    return min(time_up, request.expires_at or time_up)
+
+
+def demand(request: Request, now: datetime | None = None) -> Demand:
+    """`now` is when a pending request would be placed."""
     project, image, parsed = request.project, request.image, specs_of(request)
     granted = image_traits(image) | request.flavor_specs
     entitled = parsed if request.by_admin else parse(request.flavor_resources, granted, literal=request.literal_specs)
@@ -91,7 +102,7 @@ def demand(request: Request) -> Demand:
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),
         failed_hosts=frozenset(request.failed_hosts),
-        until=records.moment(request.expires_at) if request.expires_at else None,
+        until=records.moment(end) if (end := end_if_placed(request, now)) else None,
         lease=str(request.lease_id) if request.lease_id else None,
         placed=bool(request.lease_id and request.host_id),
     )

@@ -9,9 +9,7 @@ from typing_extensions import TypedDict
 
 from scheduler import redaction, request_options
 from scheduler.actors import Actor
-from scheduler.engine.decide import decide
 from scheduler.engine.explanation import Explanation
-from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import NotFound
 from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
 from scheduler.queries import lookup
@@ -23,7 +21,8 @@ from scheduler.queries.filters import (
     WholeNumberFilter,
     referring,
 )
-from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.scheduling import outlook
+from scheduler.queries.scheduling.outlook import QueueView
 from scheduler.queries.workloads import demands, guests
 from scheduler.redaction import Private, redacted
 
@@ -74,6 +73,12 @@ class RequestView(OptionsView):
     move: UUID | None
     """Its open move."""
     reason: Private[str]
+    queue: QueueView | None
+    """Null unless it is WAITING."""
+    runs_until: datetime | None
+    """When its `max_runtime` is up."""
+    preempt_at: datetime | None
+    """When it is stopped for a request of higher priority."""
     revision: int
     created_at: datetime
     status_at: datetime
@@ -153,7 +158,7 @@ def _claims(requests: Sequence[Request]) -> dict[UUID, list[HeldAmount]]:
 
 @redacted
 def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
-    claims = _claims(requests)
+    claims, places = _claims(requests), outlook.describe(requests)
     named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
     doubts = guests.doubts(requests)
@@ -190,6 +195,9 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             claims=claims[request.id],
             move=request.move_id,
             reason=redaction.reason(request.reason, request.tenant_reason),
+            queue=places.get(request.id),
+            runs_until=request.runs_until,
+            preempt_at=request.preempt_at,
             revision=request.revision,
             created_at=request.created_at,
             status_at=request.status_at,
@@ -207,9 +215,3 @@ def explanation(actor: Actor, request: Request) -> Explanation:
         advice = " yet. Ask again in a moment" if request.status == Status.REQUESTED_NEW else ""
         raise NotFound(f"The scheduler has made no decision on {request.name}{advice}.", code="not_decided")
     return redaction.with_reason(decision.explanation, request.tenant_reason)
-
-
-@redacted
-def explain_now(actor: Actor, snapshot: Snapshot, request: Request) -> Explanation:
-    decision = decide(recent_sizes.fork_with_recent_sizes(snapshot), demands.demand(request))
-    return redaction.with_reason(decision.explanation, decision.tenant_reason)
