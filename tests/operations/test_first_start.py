@@ -14,18 +14,20 @@ NEW = "Making a new installation in "
 
 
 def test_a_command_says_first_that_it_makes_a_new_installation_and_where(embedded, tmp_path):
+    assert f"There is no installation in {tmp_path}/data/" in embedded.run("changepassword", "admin").stderr
     first = embedded.run("token", "admin")
     assert first.stderr.splitlines()[0] == f"{NEW}{tmp_path}/data/moorage.sqlite3."
     assert first.stdout.startswith("moorage_")
     assert embedded.run("backup", tmp_path / "backup").returncode == 0
-    assert embedded.run("token", "admin").stderr == ""
 
     (hosts := tmp_path / "hosts.csv").write_text("name,vcpus\na,4\n")
-    for command in (["import", "hosts", hosts], ["restore", tmp_path / "backup"]):
-        embedded.env["MOORAGE_DATA_DIR"] = mistyped = f"{tmp_path}/dtaa-{command[0]}"
-        done = embedded.run(*command)
-        assert (done.returncode, done.stderr.count(NEW)) == (0, 1)
-        assert done.stderr.startswith(f"{NEW}{mistyped}/")
+    imported = embedded.run("import", "hosts", hosts)
+    assert (imported.returncode, NEW in imported.stderr) == (0, False)
+
+    embedded.env["MOORAGE_DATA_DIR"] = mistyped = f"{tmp_path}/dtaa"
+    restored = embedded.run("restore", tmp_path / "backup")
+    assert (restored.returncode, restored.stderr.count(NEW)) == (0, 1)
+    assert restored.stderr.startswith(f"{NEW}{mistyped}/")
 
 
 def test_on_postgresql_it_names_the_database_and_not_the_password(tmp_path, postgres):
