@@ -32,7 +32,7 @@ def play(mode: str, faults: int, seed: int) -> bool:
     elif not findings:
         print(f"  {len(round.ending.events):,} events, each read by socket and by polling")
     if findings:
-        errors = [line for line in log.splitlines() if "Traceback" in line]
+        errors = [line[-1000:] for line in log.splitlines() if "Traceback" in line]
         print(*findings[:50], f"The last faults: {round.faults[-5:]}", "The log's last errors:", *errors[-3:], sep="\n")
     sys.stdout.flush()
     return not findings

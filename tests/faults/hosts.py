@@ -31,9 +31,10 @@ class _OneLife:
     def __getattr__(self, name):
         def call(*arguments):
             self.threads.add(threading.current_thread())
-            time.sleep(0 if name in _READS else CHANGE_SECONDS)
-            if self.killed:
-                raise Killed
+            if name not in _READS:
+                time.sleep(CHANGE_SECONDS)
+                if self.killed:
+                    raise Killed
             return getattr(self.driver, name)(*arguments)
 
         return call

@@ -50,7 +50,9 @@ def _copy_file(connection, file, back):
 
 
 def _copy_tables(connection, file, back):
-    """Every row goes back to how it was, as in a point-in-time restore."""
+    """Every row and sequence goes back to how it was, as in a point-in-time restore."""
+    from django.apps import apps
+    from django.core.management.color import no_style
     from django.db import transaction
 
     with transaction.atomic(), connection.cursor() as cursor:
@@ -66,6 +68,9 @@ def _copy_tables(connection, file, back):
                 cursor.execute(f"DELETE FROM {table}; INSERT INTO {table} SELECT * FROM past.{table}")
             elif table.startswith("scheduler_"):
                 cursor.execute(f"CREATE TABLE past.{table} AS SELECT * FROM {table}")
+        models = apps.get_app_config("scheduler").get_models(include_auto_created=True)
+        for statement in connection.ops.sequence_reset_sql(no_style(), list(models)) if back else ():
+            cursor.execute(statement)
 
 
 if __name__ == "__main__":
