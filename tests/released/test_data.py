@@ -1,5 +1,6 @@
 """The release makes a database and a backup, and today's code opens them."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,10 +69,11 @@ def differences(old, new, where):
         yield f"{where} was {old!r:.300} and is {new!r:.300}"
 
 
-def assert_whole(site, before):
+def assert_whole(site, before, but=None):
     for reader, replies in before.replies.items():
         today = history.read(site, before.secrets[reader], replies)
         found = sorted(differences(replies, today, reader))
+        found = [each for each in found if not (but and re.search(but, each))]
         assert not found, "\n".join(found)
     site.client(before.secrets["revoked"]).get("users/", 401)
     site.client(before.secrets["read-only"]).post("images/", {"name": "new"}, 403)
@@ -141,7 +143,8 @@ def test_a_released_database_opens_whole_and_its_work_and_agents_carry_on(site, 
 def test_a_released_backup_is_restored_whole_and_its_work_carries_on(site, before):
     site.succeed("restore", before.folder / "backup")
     site.serve("web")
-    assert_whole(site, before)
+    # The review withholds the machine whose wipe it holds.
+    assert_whole(site, before, but=r"/machines/.* (state was 'cleaning'|reason was ''|wipe_asked_at)")
     assert_work_carries_on(site)
-    assert {"delete", "start", "move", "plan"} <= site.api.get("review/")["held_counts"].keys()
+    assert {"delete", "start", "move", "plan", "wipe"} <= site.api.get("review/")["held_counts"].keys()
     site.succeed("audit")
