@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Self, TypeVar
 
-from scheduler.errors import Invalid
+from scheduler.errors import Invalid, Refusal
 
 DECISION_STEPS = 1_000_000
 """For the layouts of one decision."""
@@ -23,7 +23,6 @@ _open: ContextVar["Budget | None"] = ContextVar("budget", default=None)
 
 class OutOfSteps(Invalid):
     code = "search_too_large"
-    budget: "Budget | None" = None
 
 
 class Budget:
@@ -37,19 +36,21 @@ class Budget:
             self._outer.spend(steps)
         if self.steps < 0:
             advice = "Ask for fewer resource groups or specs, or for fewer at once."
-            refusal = OutOfSteps(f"This search would take more than {self.limit:,} steps. {advice}")
-            refusal.budget = self
-            raise refusal
+            raise OutOfSteps(f"This search would take more than {self.limit:,} steps. {advice}")
 
     def attempt(self, search: Callable[[], T]) -> T | None:
-        """None if this budget runs out."""
+        """None if this budget runs out, even if the search caught that and made an answer or a refusal of it."""
         try:
             with self:
-                return search()
-        except OutOfSteps as refusal:
-            if refusal.budget is not self:
+                found = search()
+        except Refusal:
+            if self.steps >= 0 or self._outer_is_spent():
                 raise
             return None
+        return found if self.steps >= 0 else None
+
+    def _outer_is_spent(self) -> bool:
+        return self._outer is not None and (self._outer.steps < 0 or self._outer._outer_is_spent())
 
     def __enter__(self) -> Self:
         self._token = _open.set(self)
