@@ -54,6 +54,7 @@ PAGES = {
         "/requests/{request}/",
         "/requests/new/",
         "/flavors/{flavor}/",
+        "/queue/",
         "/groups/",
         "/projects/",
         "/projects/{project}/",
@@ -61,7 +62,7 @@ PAGES = {
         "/audit/?q=777",
         "/search/?q=777",
     ],
-    "tenant": ["/", "/requests/", "/requests/?q=777", "/requests/new/"],
+    "tenant": ["/", "/queue/", "/requests/", "/requests/?q=777", "/requests/new/"],
 }
 
 

@@ -229,9 +229,10 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULER = "portal.celery:Sender"
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
+_TASK_SECONDS = {"schedule_pending": 1, "keep_time": 1, "advance_plans": 1, "sample_shares": 20, "prune": 600}
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
-    for task, seconds in {"schedule_pending": 1, "keep_time": 1, "advance_plans": 1, "prune": 600}.items()
+    for task, seconds in _TASK_SECONDS.items()
 }
 CELERY_BEAT_SCHEDULE["prune_logins"] = {"task": "portal.operations.tasks.prune_logins", "schedule": 3600}
 

@@ -10,7 +10,7 @@ from scheduler.actions.accounting import clock_jumps, retention
 from scheduler.actions.fleet import heartbeats
 from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
-from scheduler.actions.scheduling import worker
+from scheduler.actions.scheduling import shares, worker
 from scheduler.actions.workloads import deadlines
 
 SLICE_SECONDS = 2.0
@@ -47,6 +47,11 @@ def keep_time() -> None:
     deadlines.time_out_deploys()
     move_reports.time_out_unstarted()
     deadlines.delete_expired()
+
+
+@shared_task
+def sample_shares() -> None:
+    shares.sample()
 
 
 @shared_task

@@ -10,6 +10,7 @@ from portal.api.kit import openapi, problems
 from portal.api.leases import leases
 from portal.api.moves import moves
 from portal.api.planning import capacity, plans, studies
+from portal.api.scheduling import queue
 from portal.api.workloads import forecast, groups, requests
 
 app_name = "api"
@@ -43,6 +44,10 @@ urlpatterns = [
     *router.urls,
     path("explain/", requests.Explain.as_view(), name="explain"),
     path("forecast/", forecast.Forecast.as_view(), name="forecast"),
+    path("queue/", queue.Queue.as_view(), name="queue"),
+    path("queue/holds/", queue.Holds.as_view(), name="holds"),
+    path("queue/shares/", queue.Shares.as_view(), name="shares"),
+    path("queue/shares/history/", queue.ShareHistory.as_view(), name="share-history"),
     path("overview/", overview.Overview.as_view(), name="overview"),
     path("overview/loads/", overview.Loads.as_view(), name="loads"),
     path("overview/activity/", overview.Activity.as_view(), name="activity"),

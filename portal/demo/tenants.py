@@ -17,8 +17,8 @@ from scheduler.inputs import parse
 USER = "tenant"
 PROJECTS: dict[str, dict[str, Any]] = {
     "storefront": {"quota": {"requests": 200, "VCPU": 1600, "MEMORY_MB": 6400 * GB}},
-    "analytics": {"quota": {"VCPU": 1200}},
-    "research": {"quota": {"PGPU": 40}},
+    "analytics": {"quota": {"VCPU": 1200}, "queue_over_quota": True},
+    "research": {"quota": {"PGPU": 40}, "share": 3, "max_priority": 100},
     "billing": {"quota": {"requests": 30}, "confined": True},
 }
 GROUPS = [

@@ -23,6 +23,7 @@ class Entry:
 ENTRIES = [
     Entry("", "Overview", "home", "layout-dashboard", key="o"),
     Entry("Workloads", "Requests", "requests", "list-details", key="r"),
+    Entry("Workloads", "Queue", "queue", "clock", key="q"),
     Entry("Workloads", "Moves", "moves", "arrows-exchange", key="v"),
     Entry("Workloads", "Leases", "leases", "calendar-time", key="e"),
     Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),

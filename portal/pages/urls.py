@@ -7,6 +7,7 @@ from portal.pages.imports import imports
 from portal.pages.leases import leases
 from portal.pages.moves import moves
 from portal.pages.planning import capacity, plans, studies
+from portal.pages.scheduling import queue
 from portal.pages.workloads import groups, guests, requests
 
 urlpatterns = [
@@ -14,6 +15,7 @@ urlpatterns = [
     *login.routes,
     *search.routes,
     *requests.routes,
+    *queue.routes,
     *moves.routes,
     *leases.routes,
     *machines.routes,

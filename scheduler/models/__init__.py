@@ -12,7 +12,7 @@ from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
-from scheduler.models.scheduling import Hold, SchedulerState
+from scheduler.models.scheduling import Hold, SchedulerState, ShareSample
 from scheduler.models.unknown_guests import UnknownGuest
 
 __all__ = [
@@ -53,6 +53,7 @@ __all__ = [
     "Request",
     "ResourceClass",
     "SchedulerState",
+    "ShareSample",
     "Status",
     "Study",
     "Trait",

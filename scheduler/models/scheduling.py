@@ -29,3 +29,12 @@ class Hold(models.Model):
     preempting = models.BooleanField()
     slots = models.JSONField()
     """Empty for a request that waits for quota, which the hold keeps instead."""
+
+
+class ShareSample(models.Model):
+    """What each project had, and was due, at one time. It is written outside the ledger's lock."""
+
+    minute = models.BigIntegerField(primary_key=True)
+    """Since 1970."""
+    projects = models.JSONField()
+    """Id → the part of the fleet that it held, and the part that it was due, or null if it had nothing waiting."""

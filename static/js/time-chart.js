@@ -1,5 +1,5 @@
 // <time-chart data-values='{"times": [seconds], "series": [{"label", "color", "values", "shape"}], "unit"}'>
-// A shape is "bars", "steps" or "line".
+// A shape is "bars", "steps", "line" or "dashes". Only a line is drawn across missing values.
 customElements.define(
   "time-chart",
   class extends HTMLElement {
@@ -63,7 +63,8 @@ customElements.define(
             stroke: color,
             fill: { bars: color, steps: `${color}22` }[shape],
             width: shape === "bars" ? 0 : 1.5,
-            spanGaps: true,
+            spanGaps: shape === "line",
+            ...(shape === "dashes" && { dash: [4, 3] }),
             points: { show: !paths[shape], size: 4, fill: color },
             value: (_, value) => (value == null ? "–" : amount(value)),
             ...(paths[shape] && { paths: paths[shape] }),

@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from portal.pages.kit import PageRequest, badges, everyone, page, url
+from portal.pages.kit.charts import AMBER, BLUE, GREEN, chart
 from scheduler.actors import Actor
 from scheduler.queries.accounting import activity, overview, projects
 from scheduler.queries.workloads import requests
@@ -15,7 +16,6 @@ from scheduler.queries.workloads import requests
 RECENT_REQUESTS = 10
 PROJECTS_SHOWN = 12
 CLASSES_IN_TABLES = 4
-BLUE, GREEN, AMBER = "#2f86e0", "#2aa361", "#e8a013"
 
 # Kind → tone, the noun counted, what is wrong, and the filter that lists them. With none, the review does.
 CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
@@ -95,20 +95,16 @@ def _concern(concern: overview.Concern) -> dict[str, Any]:
 
 
 def _charts(series: activity.Activity) -> list[dict[str, str]]:
-    def chart(title: str, note: str, unit: str, *lines: tuple[str, str, str, list]) -> dict[str, str]:
-        drawn = [dict(zip(("label", "color", "shape", "values"), line, strict=True)) for line in lines]
-        values = orjson.dumps({"times": series["times"], "unit": unit, "series": drawn}).decode()
-        return {"title": title, "note": note, "values": values}
-
     depth, placed, mean = series["queue_depth"], series["placed"], series["mean_wait_seconds"]
     waited = sum(count * (seconds or 0) for count, seconds in zip(placed, mean, strict=True))
     return [
-        chart("Queue depth", f"{depth[-1]:,} now", "", ("Queued or waiting", AMBER, "steps", depth)),
-        chart("Placements", f"{sum(placed):,} in all", "", ("Placed", GREEN, "bars", placed)),
+        chart("Queue depth", f"{depth[-1]:,} now", "", series["times"], ("Queued or waiting", AMBER, "steps", depth)),
+        chart("Placements", f"{sum(placed):,} in all", "", series["times"], ("Placed", GREEN, "bars", placed)),
         chart(
             "Time to placement",
             f"mean {waited / sum(placed):,.2f} s" if any(placed) else "none placed",
             "s",
+            series["times"],
             ("Mean", BLUE, "line", mean),
             ("Longest", AMBER, "line", series["longest_wait_seconds"]),
         ),

@@ -20,6 +20,7 @@ from portal.pages.kit import (
     name_column,
     page,
 )
+from portal.pages.kit.forms import Values
 from portal.pages.workloads import requests as request_pages
 from scheduler.actions.accounting import projects as actions
 from scheduler.queries.accounting import projects
@@ -29,7 +30,7 @@ class ProjectForm(PageForm):
     name = forms.CharField()
     quota = AmountsField(
         known={
-            "requests": "Waiting requests count too.",
+            "requests": "Waiting requests count too, unless the project queues over its quota.",
             "leases": "Pending and active leases.",
             projects.LEASED_HOSTS: "Whole hosts reserved at one time.",
             projects.LEASE_HOURS: "How long one lease may last.",
@@ -40,6 +41,18 @@ class ProjectForm(PageForm):
     confined = forms.BooleanField(
         required=False, help_text="Its requests may use only hosts whose filter_tenant_id metadata names the project."
     )
+    share = forms.FloatField(initial=1, required=False, help_text="Its weight when projects compete for room.")
+    max_priority = forms.IntegerField(
+        label="Highest priority", initial=0, required=False, help_text="The most that its members may give a request."
+    )
+    queue_over_quota = forms.BooleanField(
+        required=False, help_text="A request past the quota waits and is not refused. Only placed requests then count."
+    )
+
+    side_by_side = ("share", "max_priority")
+
+    def values(self) -> Values:
+        return {name: self.fields[name].initial if value is None else value for name, value in super().values().items()}
 
 
 editor = Editor(

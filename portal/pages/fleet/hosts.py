@@ -43,6 +43,7 @@ from scheduler.queries.accounting import claims, snapshots, usage
 from scheduler.queries.fleet import aggregates, hosts, provider_trees
 from scheduler.queries.imports import exports
 from scheduler.queries.leases import leases
+from scheduler.queries.scheduling import holds
 
 CONSUMERS_SHOWN = 100
 MOST_AT_ONCE = 20_000
@@ -158,6 +159,7 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "agent": agents.panel(row),
         "machine": machines.panel(request.actor, row),
         "leases": leases.on_host(row),
+        "holds": holds.on_host(request.actor, id),
         "leased": {name: amount for name, amount in host["leased"].items() if amount},
         "providers": provider_trees.of_host(request.actor, row),
         **_consumers(request.actor, row),

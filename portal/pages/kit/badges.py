@@ -20,11 +20,12 @@ NEARLY_FULL_PERCENT = 90
 COMMON_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 _TONES = {
-    "green": "READY RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE",
+    "green": "READY RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE WITHIN_SHARE",
     "blue": "PLANNING APPLYING REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING IN_USE LEASED",
-    "amber": "INCOMPLETE WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT ON_NO_HOST",
+    "amber": "INCOMPLETE WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT ON_NO_HOST "
+    "OVER_SHARE",
     "red": "BLOCKED ERROR DOWN HOST_DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
-    "purple": "REQUESTED_DELETE",
+    "purple": "REQUESTED_DELETE HOLD",
 }
 _TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
@@ -200,6 +201,16 @@ def _percent(percent: float) -> str:
     if 0 < percent < 1:
         return "<1%"
     return ">99%" if 99 < percent < 100 else f"{percent:.0f}%"
+
+
+def part(fraction: float | None) -> SafeString:
+    return text(None if fraction is None else _percent(100 * fraction))
+
+
+def duration(seconds: int) -> str:
+    """Such as "1 h 30 min"."""
+    counts = {"d": seconds // 86400, "h": seconds // 3600 % 24, "min": seconds // 60 % 60, "s": seconds % 60}
+    return " ".join(f"{count:,} {unit}" for unit, count in counts.items() if count)
 
 
 def usage(used: float, capacity: float | None, resource_class: str = "") -> SafeString:

@@ -53,7 +53,9 @@ def timeline_page(request: PageRequest) -> HttpResponse:
         "form": form,
         "axis": axis,
         "noun": chosen.get("by", "project"),
-        "rows": [{**row, "lanes": axis.lanes(row["leases"])} for row in found["rows"]],
+        "rows": [
+            {**row, "lanes": axis.lanes(row["leases"]), "hold_lanes": axis.lanes(row["holds"])} for row in found["rows"]
+        ],
         "more": found["row_count"] - len(found["rows"]),
         "earlier": url("lease-timeline", **request.GET.dict() | {"day": (start - step).date()}),
         "later": url("lease-timeline", **request.GET.dict() | {"day": (start + step).date()}),

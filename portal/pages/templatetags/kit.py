@@ -27,6 +27,8 @@ for name in (
     "class_label",
     "amount",
     "size",
+    "part",
+    "duration",
     "in_order",
     "usage_in",
     "quota",

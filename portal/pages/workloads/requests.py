@@ -33,6 +33,7 @@ from portal.pages.kit import (
 from portal.pages.kit.editors import import_buttons
 from portal.pages.kit.forms import Values
 from portal.pages.moves import new_move
+from portal.pages.scheduling import queue
 from portal.pages.workloads import guests, new_request, option_fields
 from portal.pages.workloads.request_forms import ForceForm, ReportForm, RequestEditForm
 from scheduler import request_options
@@ -134,11 +135,13 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
     writable = actor.may_write_in(row.project_id)
     context = {
         "title": item["name"],
-        "live": f"request/{id} {HOST_STATES}",
+        "live": f"request/{'' if item['queue'] else id} {HOST_STATES}",
         "item": item,
         "row": row,
         "options": option_fields.facts(item),
         "guest": guests.panel(actor, row),
+        "place": queue.on_request_page(actor, row),
+        "ended": row.status in ENDED,
         "explanation": explanation,
         "timeline": [
             event for event in events.history(actor, f"request/{id}") if event["type"] not in ("guest", "move")

@@ -69,6 +69,10 @@ class Shares:
     def entitlement(self, project: str) -> float:
         return self.accounts[project].share / self._all_shares
 
+    def due(self, project: str) -> float:
+        """Its part of what these projects hold, as a part of the fleet."""
+        return self.entitlement(project) * self._all_held
+
     def is_ahead(self, project: str) -> bool:
         """It holds more than its part of what these projects hold, and has had more than its part lately."""
         part = self.entitlement(project) * (1 + 1e-9)

@@ -1,7 +1,8 @@
-"""Leases over time, in rows: one per host, per aggregate or per project."""
+"""Leases and holds over time, in rows: one per host, per aggregate or per project."""
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from operator import itemgetter
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -12,10 +13,11 @@ from typing_extensions import TypedDict
 from scheduler.actors import Actor
 from scheduler.engine.topology import Topology
 from scheduler.inputs import Input, Reference, Time
-from scheduler.models import Aggregate, Lease
+from scheduler.models import Aggregate, Hold, Lease, Project
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.leases import leases
+from scheduler.queries.scheduling import holds
 
 MAX_ROWS = 200
 MAX_BARS_PER_ROW = 100
@@ -42,19 +44,31 @@ class Bar(TypedDict):
     short: int
 
 
+class HoldBar(TypedDict):
+    request_id: UUID
+    request: str
+    project: str
+    start: datetime
+    """Now, if its room is kept as it comes free."""
+    end: datetime
+    """That of the timeline, if it has none."""
+    start_is_known: bool
+
+
 class Row(TypedDict):
     id: UUID
     name: str
     leases: list[Bar]
     """The 100 that start first."""
     lease_count: int
+    holds: list[HoldBar]
 
 
 class Timeline(TypedDict):
     start: datetime
     end: datetime
     rows: list[Row]
-    """The first 200 by name, of those that have a lease in this time."""
+    """The first 200 by name, of those that have a lease or a hold in this time."""
     row_count: int
 
 
@@ -69,28 +83,54 @@ def timeline(actor: Actor, view: View) -> Timeline:
     for lease in shown.defer("explanation").order_by("start", "sequence"):
         counts, short = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for slot in lease.slots:
-            for row in _rows_of(topology, lease, slot["host"], view.by, within):
+            for row in _rows_of(topology, lease.project, slot["host"], view.by, within):
                 counts[row] += 1
                 short[row] += slot["short"] and lease.degraded
         for row, count in counts.items():
             bars[row].append(_bar(lease, count, short[row]))
+    held: dict[tuple[str, str], list[HoldBar]] = defaultdict(list)
+    for hold in holds.visible(actor):
+        if (bar := _hold_bar(hold, end))["start"] < end and bar["end"] > start:
+            project = hold.request.project
+            for row in {
+                row for slot in hold.slots for row in _rows_of(topology, project, slot["host"], view.by, within)
+            }:
+                held[row].append(bar)
+    every = sorted(bars.keys() | held.keys())
     rows = [
-        Row(id=UUID(id), name=name, leases=bars[name, id][:MAX_BARS_PER_ROW], lease_count=len(bars[name, id]))
-        for name, id in sorted(bars)[:MAX_ROWS]
+        Row(
+            id=UUID(id),
+            name=name,
+            leases=bars[name, id][:MAX_BARS_PER_ROW],
+            lease_count=len(bars[name, id]),
+            holds=sorted(held[name, id], key=itemgetter("start")),
+        )
+        for name, id in every[:MAX_ROWS]
     ]
-    return Timeline(start=start, end=end, rows=rows, row_count=len(bars))
+    return Timeline(start=start, end=end, rows=rows, row_count=len(every))
 
 
-def _rows_of(topology: Topology, lease: Lease, host_id: str, by: str, within: str | None) -> list[tuple[str, str]]:
+def _rows_of(topology: Topology, project: Project, host_id: str, by: str, within: str | None) -> list[tuple[str, str]]:
     """The name and id of each row in which a slot on this host shows."""
     host = topology.provider(host_id) if host_id in topology.slots else None
     if within and not (host and within in host.aggregates):
         return []
     if by == "project":
-        return [(lease.project.name, str(lease.project_id))]
+        return [(project.name, str(project.id))]
     if host is None:
         return []
     return [(host.name, host.id)] if by == "host" else [(topology.aggregates[id].name, id) for id in host.aggregates]
+
+
+def _hold_bar(hold: Hold, latest: datetime) -> HoldBar:
+    return HoldBar(
+        request_id=hold.request_id,
+        request=hold.request.name,
+        project=hold.request.project.name,
+        start=hold.start or timezone.now(),
+        end=hold.end or latest,
+        start_is_known=hold.start_is_known,
+    )
 
 
 def _bar(lease: Lease, count: int, short: int) -> Bar:

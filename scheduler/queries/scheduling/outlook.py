@@ -45,6 +45,7 @@ class Place:
     """Of a batch, its first."""
     entry: Entry
     rank: Rank
+    count: int
 
     @property
     def why(self) -> str:
@@ -109,7 +110,8 @@ def work_out(snapshot: Snapshot) -> Outlook:
         lead_of[brief.id] = leads.setdefault(batch or brief.id, brief).id
     projects = standing.projects({brief.project_id for brief in leads.values()})
     ordered = enumerate(_in_order(snapshot, list(leads.values()), projects, now), 1)
-    in_order = [Place(position, brief.id, entry, rank) for position, (brief, entry, rank) in ordered]
+    counts = Counter(lead_of.values())
+    in_order = [Place(position, brief.id, entry, rank, counts[brief.id]) for position, (brief, entry, rank) in ordered]
     places = {place.request_id: place for place in in_order}
     found = starts.expected(snapshot, _units(in_order, now), standing.policy(), records.moment(now))
     return Outlook(
