@@ -14,6 +14,7 @@ from portal.live import credentials
 from portal.live.feed import PAGE, feed
 from scheduler.actions.fleet import heartbeats
 from scheduler.actors import Actor
+from scheduler.db.reads import consistent_read
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
 from scheduler.models import Event
@@ -109,7 +110,7 @@ class Follower(AsyncWebsocketConsumer):
 
     @database_sync_to_async
     def _read_stored(self) -> tuple[list[Event] | None, int]:
-        with snapshots.consistent_read():
+        with consistent_read():
             head = snapshots.head()
             if not events.can_replay(head, self.revision):
                 return None, head.revision

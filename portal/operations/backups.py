@@ -13,8 +13,8 @@ from portal.operations import backup_file, schema
 from portal.operations.backup_file import Header, Page
 from scheduler.actions.accounting import restores
 from scheduler.db import tables
+from scheduler.db.reads import consistent_read
 from scheduler.errors import Conflict, Invalid
-from scheduler.queries.accounting import snapshots
 
 PAGE_ROWS = 1000
 # Django makes these itself, or they belong to the installation and not to its data.
@@ -35,7 +35,7 @@ def back_up(target: IO[bytes]) -> int:
     models = _tables()
     if _LEDGER not in models:
         raise Conflict("The database is empty. Check MOORAGE_DATA_DIR and MOORAGE_DATABASE_URL.")
-    with snapshots.consistent_read():
+    with consistent_read():
         header = Header(timezone.now().isoformat(timespec="seconds"), schema.applied())
         schema.require_known(header.migrations, "The database")
         saved = (model for label, model in models.items() if not label.startswith(_EMPTIED))

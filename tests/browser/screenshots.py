@@ -57,6 +57,7 @@ def main(minutes=15):
             save(open_page(browser, site, "admin", color_scheme="dark"), "hosts-dark", "/hosts/?sort=-memory")
             admin = open_page(browser, site, "admin")
             save(admin, "dashboard", "/?period=15m")
+            save(admin, "queue", "/queue/")
             save(admin, "explanation", "/open/request/?name=train-10")
             admin.goto("/open/aggregate/?name=ssd")
             admin.get_by_role("button", name="Edit metadata").click()

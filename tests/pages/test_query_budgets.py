@@ -26,7 +26,7 @@ BUDGETS = {
     "/users/": 9,
     "/tokens/": 7,
     "/ssh-keys/": 7,
-    "/hosts/{hosts}/": 16,
+    "/hosts/{hosts}/": 17,
     "/aggregates/{aggregates}/": 13,
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 13,

@@ -5,6 +5,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents, unknown_guests
 from scheduler.actors import Actor
 from scheduler.agent.protocol import Holdings, Work
+from scheduler.db.reads import consistent_read
 from scheduler.errors import Unavailable
 from scheduler.models import Agent
 from scheduler.queries.accounting import snapshots
@@ -15,7 +16,7 @@ _TRIES = 3
 
 def sync(actor: Actor, holdings: Holdings) -> Work:
     for _ in range(_TRIES):
-        with snapshots.consistent_read():
+        with consistent_read():
             head, agent = snapshots.head(), agents.own(actor)
             compared = comparison.compare(head, agent, holdings)
             if not compared.is_news:

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
+from scheduler.db.reads import consistent_read
 from scheduler.errors import NotFound
 from scheduler.models import Agent, Lease, Ledger, Move, Order, Plan, PlanStatus, Provider, Request, Status
 from scheduler.models.leases import LIVE
@@ -109,7 +110,7 @@ def unheard_hosts(ledger: Ledger) -> QuerySet[Provider]:
     return Provider.objects.filter(agent__compared_revision__lt=ledger.doubted_revision).order_by("name")
 
 
-@snapshots.consistent_read()
+@consistent_read()
 def review(actor: Actor) -> ReviewView:
     return review_of(actor, snapshots.head())
 

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, Sum
 
+from scheduler.db.reads import consistent_read
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.snapshot import Snapshot
@@ -38,7 +39,7 @@ def check(function: Check) -> Check:
 
 
 def breaches() -> list[str]:
-    with snapshots.consistent_read():
+    with consistent_read():
         snapshot = snapshots.load()
         return [breach for each in [*CHECKS, *lease_invariants.CHECKS] for breach in each(snapshot)]
 

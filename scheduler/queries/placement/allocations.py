@@ -11,10 +11,10 @@ from django.db.models import Count, QuerySet, Sum
 
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared
+from scheduler.db.reads import consistent_read
 from scheduler.engine.records import Allocation
 from scheduler.models import Claim, Consumer, Provider
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.accounting.snapshots import consistent_read
 from scheduler.queries.placement import reservations
 
 _CONSUMER_FIELDS = [f"consumer__{name}" for name in ("kind", "project", "user", "type", "generation", "updated_at")]

@@ -36,7 +36,7 @@ def visible(actor: Actor) -> QuerySet[Hold]:
 def on_host(actor: Actor, host_id: UUID) -> list[HoldView]:
     holds = snapshots.current().calendar.holds
     here = [id for id, hold in holds.items() if any(slot.host == str(host_id) for slot in hold.slots)]
-    return describe(actor, list(visible(actor).filter(request_id__in=here)), host_id)
+    return describe(actor, list(visible(actor).filter(request_id__in=here)), host_id) if here else []
 
 
 @redacted
