@@ -15,7 +15,7 @@ from scheduler.queries.scheduling import holds, outlook, shares, waiting
 
 PER_PAGE = 50
 PROJECTS_SHOWN = 30
-PROJECTS_CHARTED = 6
+PROJECTS_CHARTED = 3
 
 
 @page(everyone)

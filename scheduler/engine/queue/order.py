@@ -88,7 +88,7 @@ def why(entry: Entry, place: Rank) -> str:
     if place.tier == Tier.AGED:
         cause = "Room is held for it." if place.time == entry.held_since else f"{waited}, so it goes by age."
     else:
-        cause = f"Its project is {'over' if place.tier == Tier.OVER_SHARE else 'within'} its share."
+        cause = f"At its turn its project is {'over' if place.tier == Tier.OVER_SHARE else 'within'} its share."
         cause += " Shorter runs go first." if entry.runtime and place.time else ""
     return f"Its priority is {entry.priority}. {cause}" if entry.priority else cause
 
