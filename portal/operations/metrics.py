@@ -14,7 +14,7 @@ from rest_framework.views import APIView
 
 from portal.api.kit.writing import actor_of
 from scheduler.engine import columns
-from scheduler.models import Ledger, Provider, Request, Status
+from scheduler.models import Ledger, Provider, Request, Status, UnknownGuest
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
@@ -38,6 +38,8 @@ class _Collector(Collector):
         head = snapshots.head()
         yield CounterMetricFamily("moorage_ledger_revisions", "The ledger's revision.", head.revision)
         yield _decision_latency(head)
+        yield GaugeMetricFamily("moorage_review_open", "1 while a review holds back old orders.", bool(head.review))
+        yield GaugeMetricFamily("moorage_unknown_guests", "Guests that the ledger lacks.", UnknownGuest.objects.count())
         yield from _scheduler()
         yield from _requests()
         yield from _fleet()
@@ -91,4 +93,4 @@ def _fleet() -> Iterator[Metric]:
     over = {name: float((snapshot.unclaimed(name) < 0).sum()) for name in classes}
     yield _gauge("capacity", "Capacity of all providers, after reserves and ratios.", "resource_class", capacity)
     yield _gauge("used", "The sum of all claims.", "resource_class", used)
-    yield _gauge("providers_over_capacity", "Providers whose inventory shrank below use.", "resource_class", over)
+    yield _gauge("providers_over_capacity", "Providers whose use is past their capacity.", "resource_class", over)

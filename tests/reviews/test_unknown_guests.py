@@ -283,6 +283,7 @@ def test_the_page_lists_it_all_and_reattaches_with_one_click(restored, as_admin,
     moved, new, _ = restored
     page = as_admin.get("/review/")
     assert "The ledger has its request on a." in page.text and "The guest is deleted, with its disk." in page.text
+    assert "moorage_review_open 1.0\n" in admin.call("GET", "/metrics").text
     assert "1 review open" in as_admin.get("/").text
     b, key = admin.get("hosts/b/")["id"], page.html.split('name="submission" value="')[1].split('"')[0]
     for _ in range(2):
