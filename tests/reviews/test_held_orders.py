@@ -59,6 +59,20 @@ def test_a_delete_that_the_clock_orders_before_a_rollback_is_noticed_can_be_take
     assert admin.get("projects/admin/")["used"]["VCPU"] == 2
 
 
+def test_a_request_that_is_kept_goes_back_into_error_if_its_guest_is_gone(fleet, admin, backup):
+    agent = fleet.add("a")
+    vm = fleet.run("vm")
+    agent.driver.delete(UUID(vm["id"]))
+    fleet.settle()
+    admin.delete("requests/vm/", 202)
+    backup.take(), backup.restore()
+    fleet.settle()
+    decide(admin, "delete", vm, "drop")
+    finish(admin)
+    fleet.settle()
+    assert fleet.read(vm, "status") == "ERROR"
+
+
 def test_a_rollback_is_noticed_once_even_after_the_ledger_has_passed_its_old_revision(fleet, admin):
     (a, b), copy = (fleet.add("a"), fleet.add("b")), DatabaseCopy()
     copy.take()

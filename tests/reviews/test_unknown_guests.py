@@ -1,12 +1,14 @@
 """Guests that hosts have, and that a ledger which went back in time does not have there."""
 
 from io import StringIO
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import pytest
 from django.core.management import CommandError, call_command
 
+from scheduler.actions.workloads import guests
 from scheduler.agent.client import Refused
+from scheduler.models import Request
 from tests.moves.calls import cpus
 from tests.reviews.calls import adopt, decide, finish, held, later, migrate, unknown
 from tests.reviews.conftest import DatabaseCopy
@@ -310,3 +312,14 @@ def test_the_command_lists_it_all_and_settles_it(restored, admin, monkeypatch):
         review("adopt", new["id"])
     review("reattach"), review("proceed", "delete", deleted["id"]), review("adopt", new["host"], new["id"])
     assert review("finish").strip() == "No review is open."
+
+
+def test_console_output_for_a_request_that_a_restore_takes_away_is_refused_as_stale(
+    transactional_db, fleet, monkeypatch
+):
+    agent = fleet.add("a")
+    vm = fleet.run("vm")
+    monkeypatch.setattr(guests, "_reported_on", lambda *_: Request(id=uuid4()))
+    assert (
+        agent.api.post(f"agent/guests/{vm['id']}/", {"attempt": 1, "console": "hello"}, 409)["code"] == "stale_report"
+    )

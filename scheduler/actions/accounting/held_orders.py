@@ -114,6 +114,7 @@ def _keep(tx: Write, request: Request) -> None:
     held = movability.allocations([request.id])[request.id]
     claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.ends_at)], raised=())
     tx.notes(LeaseNotes).time_passed = True
+    request.last_report = ""  # The same report again is news.
     statuses.change(tx, request, Status.RUNNING)
     statuses.store(tx, [request])
 

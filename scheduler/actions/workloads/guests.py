@@ -2,6 +2,7 @@
 
 import secrets
 
+from django.db import IntegrityError
 from django.utils import timezone
 
 from scheduler import events
@@ -60,7 +61,10 @@ def report(actor: Actor, reference: str, data: GuestReport) -> None:
     request = _reported_on(actor, reference, data)
     if data.console is not None:
         log = ConsoleLog(request=request, text=data.console, updated_at=timezone.now())
-        rows.upsert([log], ["text", "updated_at"])
+        try:
+            rows.upsert([log], ["text", "updated_at"])
+        except IntegrityError:
+            raise Conflict("The request has just left the ledger.", code="stale_report") from None
     if _take(request, data):
         with ledger.write(actor) as tx:
             request = _reported_on(actor, reference, data)
