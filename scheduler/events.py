@@ -30,6 +30,10 @@ class PreemptionData(RequestData):
     preempt_at: datetime
 
 
+class ExitData(RequestData):
+    exit_code: int | None
+
+
 class MoveData(Identified):
     request: str
     request_id: UUID
@@ -103,6 +107,7 @@ REQUEST_STATUS = _declare("request", "status", RequestData, "Its status or its r
 REQUEST_MOVE = _declare("request", "move", RequestData, "Its move took a step")
 REQUEST_POWER = _declare("request", "power", RequestData, "Its host was asked to start, stop or reboot it")
 REQUEST_GUEST = _declare("request", "guest", RequestData, "Its host reported an address, or a power action's end")
+REQUEST_EXITED = _declare("request", "exited", ExitData, "Its guest ended by itself")
 REQUEST_HOLD = _declare("request", "hold", RequestData, "The room that is held for it changed")
 REQUEST_PREEMPTING = _declare("request", "preempting", PreemptionData, "It will be stopped for a higher priority")
 REQUEST_SPARED = _declare("request", "spared", RequestData, "It will not be preempted after all")

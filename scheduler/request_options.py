@@ -47,6 +47,15 @@ class RequestOptions:
     requeue: Annotated[
         bool, Option("Submit it again after a preemption", affects_placement=False, editable_once_placed=True)
     ] = False
+    on_exit: Annotated[
+        Literal["keep", "release"],
+        Option(
+            "When it ends by itself",
+            "Release deletes the guest and its disk. The exit code and the last output are kept either way.",
+            affects_placement=False,
+            editable_once_placed=True,
+        ),
+    ] = "keep"
 
 
 def _bare(hint: Any) -> Any:

@@ -12,6 +12,7 @@ from scheduler.agent.protocol import (
     REASON_CHARACTERS,
     Assignment,
     Enrolment,
+    Exit,
     GuestReport,
     Holdings,
     HostReport,
@@ -92,6 +93,10 @@ class Client:
         # The answer is read, since a 200 from anything else in between is no leave to start a guest.
         _read(_Accepted, self._send(f"requests/{assignment.id}/report/", report))
 
+    def report_exit(self, assignment: Assignment, ended: Exit) -> None:
+        report = _ExitReport(status="STOPPED", attempt=assignment.attempt, exited=True, exit_code=ended.code)
+        _read(_Accepted, self._send(f"requests/{assignment.id}/report/", report))
+
     def report_guest(self, guest: UUID, report: GuestReport) -> None:
         self._send(f"agent/guests/{guest}/", report)
 
@@ -111,6 +116,11 @@ class _Accepted(BaseModel):
 class _StatusReport(_Accepted):
     reason: str
     for_tenant: bool
+
+
+class _ExitReport(_Accepted):
+    exited: bool
+    exit_code: int | None
 
 
 class _Problem(BaseModel):

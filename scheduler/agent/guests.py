@@ -13,6 +13,7 @@ from scheduler.agent.state import Record, RecordStore, boot_id, save
 
 log = logging.getLogger(__name__)
 
+_RESIZING = "resizing"
 _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[()][0-~]|[0-~])|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -96,11 +97,24 @@ class Guests:
         try:
             self.begin(assignment).create(assignment)
             if start:
+                # Noted first, so that `resume_build` can tell a guest that may have run from a half-made one.
+                self.note(assignment.id, running_in=boot_id())
                 self.start(assignment)
         except (DriverError, OSError) as error:
             self.clean_up(assignment.id)
             raise error if isinstance(error, DriverError) else DriverError(str(error)) from None
         self.note(assignment.id, phase="ready", resources=assignment.resources)
+
+    def resume_build(self, assignment: Assignment, seen: GuestState | None) -> bool:
+        """Whether this attempt's guest is whole. One that was started just before a crash must not run again."""
+        record = self.records.get(assignment.id)
+        if not (seen and record and record.attempt == assignment.attempt):
+            return False
+        was_starting = record.phase == "building" and record.running_in
+        if was_starting and (seen.running or self.driver(assignment.kind).exit_of(assignment.id)):
+            self.note(assignment.id, phase="ready", resources=assignment.resources)
+            return True
+        return record.phase == "ready"
 
     def clean_up(self, guest: UUID) -> None:
         try:
@@ -110,13 +124,15 @@ class Guests:
 
     def start(self, assignment: Assignment) -> None:
         self.driver(assignment.kind).start(assignment.id)
-        self.note(assignment.id, running_in=boot_id())
+        self.note(assignment.id, running_in=boot_id(), ended=None)
 
     def resize(self, assignment: Assignment, resources: Mapping[str, int]) -> None:
         record = self.records.get(assignment.id)
         if record and record.resources != resources:
+            # A resize may shut the guest down, and if it is cut short there, that must not pass for an exit.
+            self.note(assignment.id, running_in=record.running_in and _RESIZING)
             self.driver(assignment.kind).resize(assignment.id, resources)
-            self.note(assignment.id, resources=dict(resources))
+            self.note(assignment.id, resources=dict(resources), running_in=record.running_in)
 
     def remove(self, guest: UUID, kind: str | None = None) -> None:
         record = self.records.get(guest)

@@ -11,7 +11,15 @@ from functools import partial
 from uuid import UUID
 
 from scheduler.agent.client import Client, Refused, Unreachable
-from scheduler.agent.drivers.base import Cancelled, DriverError, GuestState, Undecided, give_up_if_unwanted, unwanted
+from scheduler.agent.drivers.base import (
+    CHECK_SECONDS,
+    Cancelled,
+    DriverError,
+    GuestState,
+    Undecided,
+    give_up_if_unwanted,
+    unwanted,
+)
 from scheduler.agent.guests import Guests
 from scheduler.agent.lanes import Lanes
 from scheduler.agent.protocol import Assignment, GuestReport, HostReport, Work
@@ -76,7 +84,7 @@ class HostLoop:
         self.wake()
         try:
             while True:
-                await self._wait(self.pace.look)
+                await self._wait(self._seconds_to_next_look())
                 try:
                     if time.monotonic() > next_sync:
                         await asyncio.to_thread(self._report_host)
@@ -96,6 +104,10 @@ class HostLoop:
         finally:
             for task in self._busy.values():
                 task.cancel()
+
+    def _seconds_to_next_look(self) -> float:
+        foreseen = [max(each.seconds_to_next_change(), CHECK_SECONDS) for each in self.guests.drivers]
+        return min([self.pace.look, *foreseen])
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -104,6 +104,12 @@ class Power(BaseModel):
     serial: int
 
 
+class Exit(BaseModel):
+    """A guest's own end. A VM has no code."""
+
+    code: int | None = None
+
+
 class Leg(BaseModel):
     """One host's part in taking a guest somewhere. A revert is a further leg of the same move."""
 
@@ -133,6 +139,8 @@ class Assignment(BaseModel):
     leg: Leg | None = None
     may_restart: bool = True
     """False while another host may be running the guest. One that stopped with its host then stays off."""
+    on_exit: str | None = None
+    """None from a server that takes no report of an exit."""
 
     @property
     def hostname(self) -> str:

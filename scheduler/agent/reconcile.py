@@ -1,12 +1,14 @@
 """Compares one guest with its assignment, and names the next step. Any step can be cut short and taken again."""
 
 import logging
+import signal
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from scheduler.agent.client import Client, shorten
+from scheduler.agent.client import Client, Refused, shorten
 from scheduler.agent.drivers.base import BadGuest, DriverError, GuestState
 from scheduler.agent.guests import Guests
 from scheduler.agent.protocol import Assignment, GuestReport, Leg
@@ -16,7 +18,9 @@ log = logging.getLogger(__name__)
 
 Step: TypeAlias = Callable[[], None]
 GONE = "The guest no longer exists on its host."
+MAY_HAVE_FINISHED = "It ended while its host was restarting or resizing it, and may have finished. Start or delete it."
 _HELD = "held"
+_KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
 
 @dataclass
@@ -31,6 +35,13 @@ class GuestReconciler:
     @property
     def record(self) -> Record | None:
         return self.guests.records.get(self.assignment.id)
+
+    @property
+    def went_off_unasked(self) -> bool:
+        """It ran in this boot of the host, and the agent has done nothing that would stop it."""
+        record, seen = self.record, self.seen
+        is_off = seen is not None and not seen.running and self.assignment.status in ("RUNNING", "STOPPED")
+        return is_off and record is not None and (record.phase, record.running_in) == ("ready", boot_id())
 
     def next_step(self) -> Step | None:
         assignment, record, seen = self.assignment, self.record, self.seen
@@ -60,10 +71,10 @@ class GuestReconciler:
         return None
 
     def deploy(self) -> None:
-        assignment, record = self.assignment, self.record
+        assignment = self.assignment
         # Only a 200 here proves that the claim is still ours.
         self.client.report_status(assignment, "DEPLOYING")
-        if not (self.seen and record and record.phase == "ready" and record.attempt == assignment.attempt):
+        if not self.guests.resume_build(assignment, self.seen):
             try:
                 self.guests.build(assignment)
             except DriverError as error:
@@ -73,6 +84,8 @@ class GuestReconciler:
         self.client.report_status(assignment, "RUNNING")
 
     def delete(self) -> None:
+        with suppress(Refused):
+            self._send_last_output()
         self.guests.remove(self.assignment.id, self.assignment.kind)
         self.client.report_status(self.assignment, "DELETED")
 
@@ -89,14 +102,42 @@ class GuestReconciler:
 
     def restart(self) -> None:
         """It stopped with its host. Guests never start by themselves, since they may have been evacuated meanwhile."""
+        if self._may_have_finished():
+            self.guests.note(self.assignment.id, running_in="")
+            self.client.report_status(self.assignment, "STOPPED", MAY_HAVE_FINISHED, for_tenant=True)
+            return
         try:
             self.guests.start(self.assignment)
         except DriverError as error:
             self.client.report_status(self.assignment, "STOPPED", f"It did not start again with its host. {error}")
 
+    def _may_have_finished(self) -> bool:
+        """A job that ended in good order may have been done, or have obeyed its host's shutdown."""
+        assignment, record = self.assignment, self.record
+        if assignment.on_exit != "release" or (record and record.running_in == _HELD):
+            return False
+        ended = self.guests.driver(assignment.kind).exit_of(assignment.id)
+        return ended is not None and ended.code not in _KILLED
+
     def report_power(self) -> None:
-        assert self.seen
-        self._report_running(self.seen.running, self.seen.trouble)
+        assignment, seen = self.assignment, self.seen
+        assert seen
+        if self.went_off_unasked:
+            # Saved before it is told, so that a job which has finished stays off whatever happens next.
+            ended = self.guests.driver(assignment.kind).exit_of(assignment.id)
+            self.guests.note(assignment.id, running_in="", ended=ended)
+        if not seen.running and assignment.on_exit and self.record and self.record.ended:
+            self._send_last_output()
+            self.client.report_exit(assignment, self.record.ended)
+        else:
+            self._report_running(seen.running, seen.trouble)
+
+    def _send_last_output(self) -> None:
+        if self.seen and self.seen.console_mark:
+            # A log that cannot be read must not keep the guest's room taken.
+            with suppress(DriverError, OSError):
+                report = GuestReport(attempt=self.assignment.attempt, console=self.guests.console(self.assignment))
+                self.client.report_guest(self.assignment.id, report)
 
     def switch_power(self) -> None:
         assignment, power, record = self.assignment, self.assignment.power, self.record
@@ -104,6 +145,8 @@ class GuestReconciler:
         driver, failure = self.guests.driver(assignment.kind), ""
         try:
             if record.power_done != power.serial:
+                # Noted first: a stop that is cut short, or a reboot that fails halfway, is no exit.
+                self.guests.note(assignment.id, running_in="", ended=None)
                 {"start": driver.start, "stop": driver.stop, "reboot": driver.reboot}[power.action](assignment.id)
                 self.guests.note(assignment.id, power_done=power.serial)
         except DriverError as error:
@@ -117,7 +160,7 @@ class GuestReconciler:
         self.guests.resize(self.assignment, self.assignment.resources)
 
     def _report_running(self, running: bool, reason: str = "") -> None:
-        self.guests.note(self.assignment.id, running_in=boot_id() if running else "")
+        self.guests.note(self.assignment.id, running_in=boot_id() if running else "", ended=None)
         self.client.report_status(self.assignment, "RUNNING" if running else "STOPPED", reason)
 
     def _next_in_leg(self, leg: Leg) -> Step | None:
@@ -126,6 +169,8 @@ class GuestReconciler:
         if record and record.failed_leg and record.failed_leg[:2] == (leg.move, leg.number):
             return partial(self._fail, leg, record.failed_leg[2])
         match leg.role:
+            case "send" | "resize" if self._has_untold_stop(leg):
+                return self.report_power  # What shows that it ended by itself would not survive the move.
             case "receive" if leg.handover is None:
                 return lambda: self.prepare(leg)
             case "receive" if seen and begun:
@@ -137,12 +182,19 @@ class GuestReconciler:
             case "resize":
                 return lambda: self.resize(leg)
             case "rebuild":
-                return lambda: self.rebuild(leg, built=bool(begun and seen and record and record.phase == "ready"))
+                return lambda: self.rebuild(leg, begun)
             case "hold" if seen and seen.running:
                 return self.hold
             case "drop":
                 return lambda: self.drop(leg)
         return None
+
+    def _has_untold_stop(self, leg: Leg) -> bool:
+        record = self.record
+        if record is None or record.sending == (leg.move, leg.number):
+            return False
+        has_ended = self.seen and not self.seen.running and record.ended
+        return self.assignment.status == "RUNNING" and bool(self.went_off_unasked or has_ended)
 
     def prepare(self, leg: Leg) -> None:
         assignment, record = self.assignment, self.record
@@ -173,7 +225,7 @@ class GuestReconciler:
     def welcome(self, leg: Leg) -> None:
         assignment, trouble = self.assignment, ""
         self.guests.driver(assignment.kind).settle(assignment.id)
-        self.guests.note(assignment.id, phase="ready")
+        self.guests.note(assignment.id, phase="ready", running_in=boot_id() if assignment.status == "RUNNING" else "")
         try:
             self.match_size()
         except DriverError as error:
@@ -183,7 +235,8 @@ class GuestReconciler:
     def resize(self, leg: Leg) -> None:
         self._finish(leg, self.match_size if self.seen else _raise_gone)
 
-    def rebuild(self, leg: Leg, built: bool) -> None:
+    def rebuild(self, leg: Leg, begun: bool) -> None:
+        built = begun and self.guests.resume_build(self.assignment, self.seen)
         start = self.assignment.status != "STOPPED"
         self._finish(leg, lambda: None if built else self.guests.build(self.assignment, start))
 

@@ -16,7 +16,7 @@ from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport
 from scheduler.agent.runner import Agents, HostPlan
 
-# A simulated guest changes only when told to, so there is little point in looking at it.
+# A simulated guest changes only when told to, or at a time that its driver knows, so looks can be rare.
 SIMULATED_PACE = Intervals(look=60, console=0)
 
 

@@ -13,7 +13,7 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from scheduler.agent.protocol import CREDENTIAL_PREFIX
+from scheduler.agent.protocol import CREDENTIAL_PREFIX, Exit
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=BaseModel)
@@ -51,6 +51,8 @@ class Record(BaseModel):
     # The boot of the host in which the guest was last known to run; empty when it was stopped on purpose.
     running_in: str = ""
     power_done: int = 0
+    # Set from when the guest was found to have ended by itself until it is started or stopped.
+    ended: Exit | None = None
 
 
 class RecordStore(Generic[Item]):

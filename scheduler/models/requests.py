@@ -91,6 +91,9 @@ class Request(Sized, _OptionTypes):
     preempted_for = models.UUIDField(null=True)
     """The request that is to get its room."""
     preempt_at = models.DateTimeField(null=True)
+    exited_at = models.DateTimeField(null=True)
+    """When its host reported that the guest had ended by itself. None again once it runs."""
+    exit_code = models.IntegerField(null=True)
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)
     last_report = models.CharField(max_length=48, default="")

@@ -31,6 +31,8 @@ _BOOT_CODE = bytes.fromhex(
 BOOT_DISK = ((_BOOT_CODE.ljust(0x40, b"\0") + b"\nboot number0\n\0").ljust(510, b"\0") + b"\x55\xaa").ljust(
     2**20, b"\0"
 )
+# A boot sector that powers its machine off: out 0x2000 (sleep) to ACPI's control port 0x604, then halt.
+POWER_OFF_DISK = (bytes.fromhex("ba0406 b80020 ef f4 ebfd").ljust(510, b"\0") + b"\x55\xaa").ljust(2**20, b"\0")
 
 
 def assignment(**changes):

@@ -79,7 +79,8 @@ class SteppedAgent:
 
     def has(self):
         """Guest name → whether it runs."""
-        return {guest.name: guest.running for guest in self.driver.guests.all().values()}
+        now = self.simulation.clock()
+        return {guest.name: guest.at(now).running for guest in self.driver.guests.all().values()}
 
 
 class Fleet:

@@ -8,7 +8,8 @@ from uuid import uuid4
 import pytest
 
 from scheduler.agent.drivers.base import DriverError
-from tests.agent.parts import SMALL, assignment
+from scheduler.agent.protocol import Exit
+from tests.agent.parts import POWER_OFF_DISK, SMALL, assignment
 from tests.parts import eventually
 
 
@@ -84,6 +85,16 @@ def test_a_guest_boots_on_an_overlay_and_keeps_its_disk_through_power_changes(dr
     driver.delete(vm.id)
     assert driver.observe() == {}
     assert not disk.parent.exists()
+
+
+def test_a_guest_that_powers_itself_off_has_exited_and_one_whose_power_is_cut_has_not(driver, vm, images):
+    job = assignment(image=images.offer(POWER_OFF_DISK))
+    driver.create(job)
+    assert driver.exit_of(job.id) is None
+    driver.start(job.id)
+    eventually(lambda: not driver.observe()[job.id].running)
+    domain(driver, vm).destroy()
+    assert (driver.exit_of(job.id), driver.exit_of(vm.id)) == (Exit(code=None), None)
 
 
 def test_a_paused_guest_does_not_count_as_running_and_start_resumes_it(driver, vm):

@@ -5,9 +5,10 @@ from uuid import uuid4
 
 import pytest
 
-from scheduler.agent.drivers.base import BadGuest
+from scheduler.agent.drivers.base import BadGuest, Undecided
 from scheduler.agent.drivers.podman import PodmanDriver, PodmanOptions
-from scheduler.agent.protocol import Container, check_container
+from scheduler.agent.guests import Guests
+from scheduler.agent.protocol import Container, Exit, check_container
 from tests.agent.parts import BUSYBOX, assignment
 from tests.parts import eventually
 
@@ -44,10 +45,30 @@ def test_a_container_gets_its_name_and_environment_and_the_limits_of_its_claim(d
     assert not any((driver.folder / "containers").iterdir())
 
 
-def test_a_container_that_ends_is_stopped_and_keeps_its_log(driver):
-    guest = launch(driver, "echo done")
+def test_a_container_that_ends_is_stopped_and_keeps_its_log_and_code(driver):
+    guest = launch(driver, "echo done; exit 7")
     eventually(lambda: not driver.observe()[guest].running)
     assert driver.console(guest) == b"done\n"
+    assert driver.exit_of(guest) == Exit(code=7)
+
+
+def test_a_job_runs_once_and_gives_its_room_back(driver, fleet, admin):
+    agent = fleet.add("a")
+    agent.guests = Guests(driver.folder, [driver], durable=False)
+    agent.guests.describe()
+    fields = {"kind": "container", "image": BUSYBOX, "command": ["/bin/sh", "-c", "echo -n done; exit 7"]}
+    job = fleet.run("job", resources={"VCPU": 1, "MEMORY_MB": 32}, on_exit="release", **fields)
+    eventually(lambda: not agent.step() and fleet.read(job, "status") == "DELETED")
+    assert (fleet.read(job, "exit_code"), admin.get("requests/job/console/")["text"]) == (7, "done")
+    assert (driver.observe(), admin.all("claims/")) == ({}, [])
+
+
+def test_no_exit_is_read_while_the_host_shuts_down(driver, tmp_path, monkeypatch):
+    (tmp_path / "systemctl").write_text("#!/bin/sh\necho stopping; exit 1\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    with pytest.raises(Undecided, match="shutting down"):
+        driver.exit_of(uuid4())
 
 
 def test_other_containers_are_neither_listed_nor_touched(driver, podman):
@@ -63,6 +84,7 @@ def test_a_command_that_does_not_exist_is_named(driver):
     driver.create(made)
     with pytest.raises(BadGuest, match="--absent"):
         driver.start(made.id)
+    assert driver.exit_of(made.id) is None
 
 
 def test_the_host_offers_containers_only(driver):

@@ -34,9 +34,9 @@ class Requests(Resource):
         return requests if self.request.query_params.get("status") else queries.live(requests)
 
     def find(self, reference: str) -> Any:
-        # A repeated DELETED report must get 200, although the name went with the request.
+        # A repeated DELETED report must get 200, although the name went with the request. Output outlasts it too.
         project = self.request.query_params.get("project")
-        return queries.find(self.actor, reference, project, or_deleted=self.action == "report")
+        return queries.find(self.actor, reference, project, or_deleted=self.action in ("report", "console"))
 
     def filter_set(self) -> Any:
         return queries.filters_for(self.actor)
@@ -87,7 +87,10 @@ class Requests(Resource):
     @action(["get"], detail=True)
     @shape(guest_queries.ConsoleView)
     def console(self, request: Request, reference: str) -> Response:
-        """The end of the guest's serial console, or of a container's output, as its host last sent it."""
+        """The end of the guest's serial console, or of a container's output, as its host last sent it.
+
+        It outlasts the guest. A name that no live request has means the last one that had it.
+        """
         return Response(guest_queries.console(self.actor, self.find(reference)))
 
     @action(["post"], detail=True)

@@ -19,6 +19,7 @@ from scheduler.models import ConsoleLog, Request, Status
 from scheduler.queries.fleet import abilities
 from scheduler.queries.workloads import guests, requests
 
+_SHOWN_LINES, _SHOWN_CHARACTERS = 20, 4000
 _POWER = {
     "start": ("player-play", "It starts on the host where it stopped."),
     "stop": (
@@ -43,10 +44,18 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
         **guest,
         "buttons": buttons,
         "notice": _notice(row),
+        "last_output": _last_output(actor, row),
         "out_of_reach": row.status in guests.POWERED and guest["refused"].get(_obvious_action(row)),
         "command": shlex.join(guests.secret(actor, row, "command", []) or []),
         "key_names": [_key_name(key) for key in row.boot.get("ssh_keys", [])],
     }
+
+
+def _last_output(actor: Actor, row: Request) -> str:
+    """Of a guest that has ended. The console's own page has all that is kept."""
+    if not ((row.exited_at or row.status == Status.DELETED) and guests.may_read_secrets(actor, row)):
+        return ""
+    return "\n".join(guests.console(actor, row)["text"][-_SHOWN_CHARACTERS:].splitlines()[-_SHOWN_LINES:])
 
 
 def _notice(row: Request) -> str | None:

@@ -115,7 +115,9 @@ def _keep(tx: Write, request: Request) -> None:
     claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.ends_at)], raised=())
     tx.notes(LeaseNotes).time_passed = True
     request.last_report = ""  # The same report again is news.
-    statuses.change(tx, request, Status.RUNNING)
+    if request.exited_at:
+        request.on_exit = "keep"
+    statuses.change(tx, request, Status.STOPPED if request.exited_at else Status.RUNNING)
     statuses.store(tx, [request])
 
 

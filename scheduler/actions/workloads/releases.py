@@ -3,14 +3,23 @@
 from scheduler import events
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.moves import move_records
+from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.workloads import statuses
 from scheduler.models import MoveStatus, Request, Status
+from scheduler.queries.moves import legs
 
 _OF_ONE_LIFE = {
     *("id", "status", "reason", "tenant_reason", "revision", "counted", "scheduled_at"),
-    *("attempt", "failed_hosts", "last_report"),
+    *("attempt", "failed_hosts", "last_report", "exited_at", "exit_code"),
 }
+
+
+def order_removal(tx: Write, request: Request, reason: str | None) -> None:
+    """The claim stays until the host reports DELETED, and `reports.report` releases it. The caller stores the row."""
+    # A leg that has started must run to its end, unless a review keeps it from going on.
+    if (move := move_records.open_move(request)) and (legs.is_unstarted(move) or legs.is_held(tx.ledger, move)):
+        move_steps.fail_leg(tx, move, "the request is being deleted.")
+    statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
 
 
 def release(
@@ -36,7 +45,7 @@ def release_unstored(
         claims.replace(tx, release=[request.id])
     if request.batch:
         tx.retry_waiting()  # The rest of its batch may fit without it.
-    again = status == Status.DELETED and request.preempt_at and request.requeue
+    again = status == Status.DELETED and request.preempt_at and request.requeue and not request.exited_at
     request.host, request.off_leased_hosts = None, False
     request.runs_until = request.preempt_at = request.preempted_for = None
     statuses.change(tx, request, status, reason, tenant_reason, left_host=host_id)

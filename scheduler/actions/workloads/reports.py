@@ -1,11 +1,13 @@
 """The host's side of a request's life. `attempt` tells a current report from a late one."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.workloads import releases, statuses
-from scheduler.errors import Conflict
+from scheduler.actions.workloads import exits, releases, statuses
+from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amount, Input, LongText
 from scheduler.models import Provider, Request, Status
 from scheduler.models.requests import STARTING
@@ -30,6 +32,9 @@ class Report(Input):
     """For ERROR or STOPPED. Only admins read it, since it may name the host."""
     for_tenant: bool = False
     """The reason says nothing of the host, and the request's owner should read it too."""
+    exited: bool = False
+    """With STOPPED: the guest ended by itself, and nobody stopped it. An `exit_code` implies this."""
+    exit_code: Annotated[int, Field(strict=True, ge=-(2**31), lt=2**31)] | None = None
 
 
 def report_as_agent(tx: Write, reference: str, data: Report) -> dict[str, object]:
@@ -52,10 +57,18 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     if tx.actor.host_id is None:
         tx.actor.require_admin_or_service("report for a host")
     status, before, said = Status(data.status), request.status, _said(tx, data)
-    if _is_repeat(request, data, said) or (status, data.attempt) == (before, request.attempt):
+    exited = data.exited or data.exit_code is not None
+    if exited and status != Status.STOPPED:
+        raise Invalid("Only a report of STOPPED can tell of an exit.", field="exited" if data.exited else "exit_code")
+    is_known = _is_repeat(request, data, said) or (status, data.attempt) == (before, request.attempt)
+    if is_known and not (exited and before == Status.STOPPED and not request.exited_at):
         return request
     _require_current(tx, request, status, data.attempt)
     request.last_report = said
+    if exited:
+        exits.record(tx, request, data.exit_code)
+        statuses.store(tx, [request])
+        return request
     cause = (data.reason or "no reason given")[:MAX_REASON]
     if status == Status.DELETED:
         releases.release(tx, request, status, request.reason, request.tenant_reason)
@@ -84,7 +97,7 @@ def _require_current(tx: Write, request: Request, status: Status, attempt: int) 
         message = f"The report is for attempt {attempt}, and {request.name} is on attempt {request.attempt}."
     elif not request.host or tx.actor.host_id not in (None, request.host_id):
         message = f"{request.name} is {request.status} and holds no claim there."
-    elif request.status not in MAY_FOLLOW[status]:
+    elif request.status not in {status, *MAY_FOLLOW[status]}:
         message = f"{request.name} is {request.status}, which {status} cannot follow."
     elif (request.status, status) == (Status.SCHEDULED_DEPLOY, Status.RUNNING) and (
         request.host.state != Provider.State.UNMANAGED

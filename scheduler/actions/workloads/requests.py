@@ -12,9 +12,8 @@ from pydantic import Field
 from scheduler import events, request_options
 from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.scheduling import trials
-from scheduler.actions.workloads import boot, releases, statuses
+from scheduler.actions.workloads import boot, exits, releases, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
@@ -27,7 +26,6 @@ from scheduler.models import Consumer, Order, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.reviews import is_held
-from scheduler.queries.moves import legs
 from scheduler.queries.workloads import demands
 
 MAX_BULK = 1000
@@ -144,6 +142,8 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
         statuses.change(tx, request, Status.REQUESTED_NEW)
     else:
         statuses.announce(tx, request, events.REQUEST_UPDATED)
+    if before["on_exit"] != after["on_exit"]:
+        exits.release_if_finished(tx, request)
     statuses.store(tx, [request])
     quotas.check(tx)
     return request
@@ -205,11 +205,7 @@ def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None, 
         releases.release_unstored(tx, request, Status.DELETED, request.reason if request.preempt_at else reason)
     else:
         reviews.note_fresh(tx, Order.DELETE, request.id)
-        # A leg that has started must run to its end, unless a review keeps it from going on.
-        if (move := move_records.open_move(request)) and (legs.is_unstarted(move) or legs.is_held(tx.ledger, move)):
-            move_steps.fail_leg(tx, move, "the request is being deleted.")
-        # The claim stays until the host reports DELETED, and `reports.report` releases it.
-        statuses.change(tx, request, Status.REQUESTED_DELETE, reason)
+        releases.order_removal(tx, request, reason)
     after = {"status": request.status} | ({"reason": reason} if reason else {})
     tx.audit("request", request, {"status": before}, after, "force-deleted" if force else "deleted")
     return True

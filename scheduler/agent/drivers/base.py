@@ -1,5 +1,6 @@
 """The driver interface. Methods block and run in threads: several guests at once, but one change per guest."""
 
+import math
 import subprocess
 import threading
 import time
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.agent.protocol import Action, Assignment, HostReport
+from scheduler.agent.protocol import Action, Assignment, Exit, HostReport
 
 CONTAINERS_CANNOT: dict[Action, str] = {
     "migrate": "A container cannot migrate. Make a new request instead.",
@@ -91,6 +92,14 @@ class Driver(ABC):
     def console(self, guest: UUID) -> bytes:
         """The end of the guest's console log."""
 
+    def exit_of(self, guest: UUID) -> Exit | None:
+        """How a guest that is off came to its end. None without evidence that it ran and shut itself down."""
+        return None
+
+    def seconds_to_next_change(self) -> float:
+        """For a driver that knows when `observe` will have news."""
+        return math.inf
+
     def must_fetch(self, assignment: Assignment) -> bool:
         """Whether `create` would first have to get the image from elsewhere."""
         return False
@@ -147,6 +156,14 @@ def _output_within(process: "subprocess.Popen[bytes]", seconds: float) -> tuple[
         return process.communicate(timeout=seconds)
     except subprocess.TimeoutExpired:
         return None
+
+
+def require_host_staying_up() -> None:
+    """A host that shuts down asks its guests to end, and that looks just like their own exit."""
+    with suppress(FileNotFoundError, subprocess.TimeoutExpired):
+        state = subprocess.run(["systemctl", "is-system-running"], capture_output=True, timeout=30, check=False)
+        if state.stdout.strip() == b"stopping":
+            raise Undecided("The host is shutting down.")
 
 
 def tail(path: Path, size: int) -> bytes:

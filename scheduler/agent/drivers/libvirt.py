@@ -14,12 +14,22 @@ import libvirt
 from defusedxml.ElementTree import fromstring
 
 from scheduler.agent.drivers import domain_xml
-from scheduler.agent.drivers.base import BadGuest, Driver, DriverError, GuestState, Undecided, change_mark, run, tail
+from scheduler.agent.drivers.base import (
+    BadGuest,
+    Driver,
+    DriverError,
+    GuestState,
+    Undecided,
+    change_mark,
+    require_host_staying_up,
+    run,
+    tail,
+)
 from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
 from scheduler.agent.drivers.images import ImageCache
 from scheduler.agent.drivers.machine import GIB, describe_machine
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, Exit, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
 libvirt.registerErrorHandler(lambda _context, _error: None, None)
@@ -146,6 +156,12 @@ class LibvirtDriver(Driver):
 
     def console(self, guest: UUID) -> bytes:
         return tail(self._home(guest) / CONSOLE, CONSOLE_CHARACTERS)
+
+    def exit_of(self, guest: UUID) -> Exit | None:
+        require_host_staying_up()
+        with self._domain(guest) as domain:
+            powered_off = tuple(domain.state()) == (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN)
+        return Exit() if powered_off else None
 
     def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
         with self._domain(guest) as domain:

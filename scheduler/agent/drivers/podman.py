@@ -16,11 +16,12 @@ from scheduler.agent.drivers.base import (
     DriverError,
     GuestState,
     change_mark,
+    require_host_staying_up,
     run,
     tail,
 )
 from scheduler.agent.drivers.machine import describe_machine
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, HostReport, check_container
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, Exit, HostReport, check_container
 
 log = logging.getLogger(__name__)
 
@@ -130,6 +131,14 @@ class PodmanDriver(Driver):
         )
         whole = (parts for parts in lines if len(parts) == 4 and parts[1] in (b"stdout", b"stderr"))
         return b"".join(text + (b"\n" if tag == b"F" else b"") for _, _, tag, text in whole)
+
+    def exit_of(self, guest: UUID) -> Exit | None:
+        require_host_staying_up()
+        state = json.loads(self._podman("container", "inspect", self._id(guest)))[0]["State"]
+        # The code is negative if Podman lost track of the process. Only newer versions tell of a `podman stop`.
+        if state["Status"] not in ("exited", "stopped") or state["ExitCode"] < 0 or state.get("StoppedByUser"):
+            return None
+        return Exit(code=state["ExitCode"])
 
     def must_fetch(self, assignment: Assignment) -> bool:
         if assignment.container is None:

@@ -1,16 +1,17 @@
 """Guests that are only entries in a table, for the demo and for tests. Nothing here runs a workload."""
 
+import math
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
-from scheduler.agent.drivers.base import CONTAINERS_CANNOT, Driver, DriverError, GuestState
-from scheduler.agent.protocol import Ability, Assignment, HostReport
+from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, GuestState
+from scheduler.agent.protocol import Ability, Assignment, Exit, HostReport
 from scheduler.agent.state import RecordStore
 
 
@@ -22,8 +23,16 @@ class Simulation:
     failure_rate: float = 0
     failing: set[str] = field(default_factory=set)
     chance: random.Random = field(default_factory=random.Random)
+    clock: Callable[[], float] = time.time
     # Lets a sender hand a guest to a receiver.
     hosts: dict[str, "SimulatedDriver"] = field(default_factory=dict)
+
+
+class SimulatedJob(BaseModel):
+    """Read from a request's extra specs."""
+
+    seconds: float | None = Field(None, validation_alias="simulated:exit_after", ge=0, le=10**9)
+    code: int = Field(0, validation_alias="simulated:exit_code", ge=0, le=255)
 
 
 class SimulatedGuest(BaseModel):
@@ -31,6 +40,19 @@ class SimulatedGuest(BaseModel):
     resources: dict[str, int]
     running: bool = False
     console: str = ""
+    exit_after: float | None = None
+    exit_code: int = 0
+    exits_at: float | None = None
+    """Of its present or latest run, unless that was stopped."""
+
+    def after(self, happened: str, when: float, **changes: object) -> "SimulatedGuest":
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime(when))} [simulated] {self.name} {happened}\n"
+        return self.model_copy(update={**changes, "console": self.console + line})
+
+    def at(self, now: float) -> "SimulatedGuest":
+        if self.running and self.exits_at is not None and self.exits_at <= now:
+            return self.after(f"exited with code {self.exit_code}", self.exits_at, running=False)
+        return self
 
 
 class SimulatedDriver(Driver):
@@ -39,6 +61,7 @@ class SimulatedDriver(Driver):
         self.simulation = simulation
         self.report = report or HostReport()
         self.guests = RecordStore(folder / "simulated", SimulatedGuest, durable=False)
+        self._observed_at = 0.0
         simulation.hosts[str(owner)] = self
 
     def describe(self) -> HostReport:
@@ -48,24 +71,35 @@ class SimulatedDriver(Driver):
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 
     def observe(self) -> dict[UUID, GuestState]:
+        now = self._observed_at = self.simulation.clock()
+        guests = {guest: stored.at(now) for guest, stored in self.guests.all().items()}
         return {
             guest: GuestState(found.running, _address(guest) if found.running else None, len(found.console))
-            for guest, found in self.guests.all().items()
+            for guest, found in guests.items()
         }
 
     def create(self, assignment: Assignment) -> None:
         self._simulate("create")
-        self.guests.put(assignment.id, SimulatedGuest(name=assignment.name, resources=assignment.resources))
+        try:
+            job = SimulatedJob.model_validate(assignment.extra_specs)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise BadGuest(f"{problem['loc'][0]}: {problem['msg']}.") from None
+        made = SimulatedGuest(
+            name=assignment.name, resources=assignment.resources, exit_after=job.seconds, exit_code=job.code
+        )
+        self.guests.put(assignment.id, made)
 
     def start(self, guest: UUID) -> None:
-        if not self._guest(guest).running:
+        if not (found := self._guest(guest)).running:
             self._simulate("start", chancy=False)
-            self._change(guest, "started", running=True)
+            exits_at = None if found.exit_after is None else self.simulation.clock() + found.exit_after
+            self._change(guest, "started", running=True, exits_at=exits_at)
 
     def stop(self, guest: UUID) -> None:
         if self._guest(guest).running:
             self._simulate("stop", chancy=False)
-            self._change(guest, "shut down", running=False)
+            self._change(guest, "shut down", running=False, exits_at=None)
 
     def delete(self, guest: UUID) -> None:
         if self.guests.get(guest):
@@ -74,6 +108,15 @@ class SimulatedDriver(Driver):
 
     def console(self, guest: UUID) -> bytes:
         return self._guest(guest).console.encode()
+
+    def exit_of(self, guest: UUID) -> Exit | None:
+        found = self._guest(guest)
+        has_exited = not found.running and found.exits_at is not None and found.exits_at <= self.simulation.clock()
+        return Exit(code=found.exit_code) if has_exited else None
+
+    def seconds_to_next_change(self) -> float:
+        ends = [found.exits_at for found in self.guests.all().values() if found.running and found.exits_at]
+        return min((end for end in ends if end > self._observed_at), default=math.inf) - self.simulation.clock()
 
     def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
         if self._guest(guest).resources != resources:
@@ -97,12 +140,10 @@ class SimulatedDriver(Driver):
         found = self.guests.get(guest)
         if found is None:
             raise DriverError("The simulated guest does not exist.")
-        return found
+        return found.at(self.simulation.clock())
 
     def _change(self, guest: UUID, happened: str, **changes: object) -> None:
-        found = self._guest(guest)
-        line = f"{time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime())} [simulated] {found.name} {happened}\n"
-        self.guests.put(guest, found.model_copy(update={**changes, "console": found.console + line}))
+        self.guests.put(guest, self._guest(guest).after(happened, self.simulation.clock(), **changes))
 
     def _simulate(self, step: str, chancy: bool = True) -> None:
         simulation = self.simulation

@@ -92,6 +92,7 @@ def _assignment(request: Request) -> Assignment:
         image=protocol.Image(url=image.url, sha256=image.sha256) if image else None,
         ssh_keys=boot.get("ssh_keys", []),
         user_data=boot.get("user_data", ""),
+        on_exit=request.on_exit,
         address=guest.address if guest else None,
     )
     if "image" in boot:

@@ -79,6 +79,10 @@ class RequestView(OptionsView):
     """When its `max_runtime` is up."""
     preempt_at: datetime | None
     """When it is stopped for a request of higher priority."""
+    exited_at: datetime | None
+    """When its host reported that the guest had ended by itself. `console/` has its last output."""
+    exit_code: int | None
+    """Null while it runs, after a stop that was asked for, and when unknown, as for a VM."""
     revision: int
     created_at: datetime
     status_at: datetime
@@ -198,6 +202,8 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             queue=places.get(request.id),
             runs_until=request.runs_until,
             preempt_at=request.preempt_at,
+            exited_at=request.exited_at,
+            exit_code=request.exit_code,
             revision=request.revision,
             created_at=request.created_at,
             status_at=request.status_at,
