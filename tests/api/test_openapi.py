@@ -43,3 +43,10 @@ def test_an_edit_has_no_defaults_for_a_generated_client_to_send(schema):
 def test_the_examples_work_in_order(schema, admin):
     for noun in ("host", "aggregate", "flavor", "project", "request"):
         admin.post(f"{noun}s/", schema["components"]["schemas"][f"New{noun.title()}"]["examples"][0])
+
+
+def test_a_delete_that_can_warn_says_so(schema):
+    replies = {
+        noun: schema["paths"][f"/api/v1/{noun}/{{reference}}/"]["delete"]["responses"] for noun in ("flavors", "groups")
+    }
+    assert {"200", "204"} <= replies["flavors"].keys() and "200" not in replies["groups"]

@@ -13,6 +13,7 @@ from pydantic import Field
 from pydantic.json_schema import JsonSchemaMode
 
 from portal.api.kit import json_schemas, paging
+from portal.api.kit.dry_runs import WithImpact
 from portal.api.kit.problems import Problem
 from portal.api.kit.shapes import File, Page, Shape
 from portal.api.kit.wire import encode
@@ -64,6 +65,9 @@ class Operations(AutoSchema):
             "parameters": self._parameters(view, action, method, path, shape or Shape()),
             "responses": self._responses(shape),
         }
+        if action == "destroy" and getattr(view, "has_impact", False):
+            warning = {"description": "A dry run that warns.", "content": self._content(WithImpact, "serialization")}
+            operation["responses"] = {"200": warning} | self._responses(shape)
         if shape and shape.takes:
             operation["requestBody"] = {"required": True, "content": self._content(shape.takes, "validation")}
         return operation
