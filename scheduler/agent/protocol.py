@@ -16,6 +16,7 @@ HEARTBEAT_FRAME = '{"type":"heartbeat"}'
 _NO_NUL = r"^[^\x00]*$"
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=_NO_NUL)]
 Reason = Annotated[str, StringConstraints(max_length=REASON_CHARACTERS, pattern=_NO_NUL)]
+Feature = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,32}$")]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Handover = Annotated[dict[Label, Reason], Field(max_length=20)]
 
@@ -45,6 +46,8 @@ class Ability(BaseModel):
     cannot: dict[Action, Reason] = {}
     needs_image: bool = False
     """It starts real guests, so each needs an image, and amounts of VCPU and MEMORY_MB."""
+    features: list[Feature] = Field(default=[], max_length=50)
+    """What it can give a guest beyond CPUs, memory and a disk. A guest that needs more is not placed there."""
 
 
 class Supply(BaseModel):

@@ -17,6 +17,15 @@ class Departure:
     why: str = "its present host"
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Need:
+    """Something that a host's driver must list among its features."""
+
+    feature: str
+    words: str
+    """To follow "unable to", as in "boot it by UEFI"."""
+
+
 @dataclass(frozen=True, slots=True)
 class Demand:
     specs: Specs
@@ -30,6 +39,7 @@ class Demand:
     image_properties: tuple[tuple[str, str], ...] = ()
     has_image: bool = True
     """Whether a host could fetch and check what the guest starts from."""
+    needs: frozenset[Need] = frozenset()
     confined: bool = False
     entitled_traits: frozenset[str] = frozenset()
     """Required traits that open a `trait:NAME=required` aggregate: those that an admin chose."""

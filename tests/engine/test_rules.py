@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from scheduler.engine.decide import decide, take
-from scheduler.engine.demand import Departure
+from scheduler.engine.demand import Departure, Need
 from scheduler.engine.records import DISABLED_TRAIT, SHARED_POOL_TRAIT, Group, Inventory
 from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, groups
 from tests.engine.fleets import demand, fleet, provider
@@ -98,6 +98,15 @@ def test_a_machine_goes_whole_and_only_when_it_is_ready():
     snapshot = put(fleet(host("vms"), host("taken", kind="baremetal"), *machines), "taken", kind="baremetal")
     assert refused(snapshot, kind="baremetal") == {"vms": "kind", "cleaning": "cleaning", "taken": "whole_machine"}
     assert refused(snapshot) == dict.fromkeys(["taken", "unmanaged", "cleaning"], "kind")
+
+
+def test_an_agent_is_given_no_guest_that_needs_a_feature_that_it_lacks():
+    old = {"vm_driver": "libvirt"}
+    new, other = old | {"vm_features": "console uefi"}, old | {"vm_features": "uefi2", "container_features": "uefi"}
+    snapshot = fleet(host("old", facts=old), host("new", facts=new), host("other", facts=other), host("manual"))
+    assert refused(snapshot) == {}
+    needs = frozenset([Need("uefi", "boot it by UEFI")])
+    assert refused(snapshot, needs=needs) == {"old": "feature:uefi", "other": "feature:uefi"}
 
 
 def test_a_guest_travels_only_by_one_driver_and_live_only_within_its_pool():

@@ -153,6 +153,8 @@ def _facts(report: HostReport) -> dict[str, str]:
         facts[drivers.driver_fact(kind)] = ability.driver
         if ability.needs_image:
             facts[drivers.image_fact(kind)] = "true"
+        if ability.features:
+            facts[drivers.features_fact(kind)] = " ".join(sorted(ability.features))
     return facts
 
 

@@ -1,6 +1,6 @@
 """Can the host's agent run this at all? A host with no agent is its automation's business, and takes anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import Provider
@@ -19,7 +19,11 @@ def image_fact(kind: str) -> str:
     return f"{kind}_needs_image"
 
 
-AGENT_FACTS = frozenset(fact(kind) for fact in (driver_fact, image_fact) for kind in _NOUNS)
+def features_fact(kind: str) -> str:
+    return f"{kind}_features"
+
+
+AGENT_FACTS = frozenset(fact(kind) for fact in (driver_fact, image_fact, features_fact) for kind in _NOUNS)
 
 
 def _lacks_driver(topology: Topology, provider: Provider, kind: str) -> bool:
@@ -28,6 +32,15 @@ def _lacks_driver(topology: Topology, provider: Provider, kind: str) -> bool:
 
 def _needs_image(topology: Topology, provider: Provider, kind: str) -> bool:
     return image_fact(kind) in provider.facts
+
+
+def lacks_feature(facts: Mapping[str, str], kind: str, feature: str) -> bool:
+    """Whether the host has a driver for this kind of guest, and that does not list the feature."""
+    return driver_fact(kind) in facts and feature not in facts.get(features_fact(kind), "").split()
+
+
+def _lacks_feature(topology: Topology, provider: Provider, kind: str, feature: str) -> bool:
+    return lacks_feature(provider.facts, kind, feature)
 
 
 @fixed_rule(25)
@@ -41,3 +54,6 @@ def driver(topology: Topology, demand: Demand) -> Iterator[Check]:
             yield Check("needs_image", ~real, f"unable to start it without {_IMAGES[demand.kind]}")
         if not {"VCPU", "MEMORY_MB"} <= demand.specs.query.totals().keys():
             yield Check("needs_size", ~real, "unable to start it without both VCPU and MEMORY_MB")
+    for need in sorted(demand.needs):
+        if (lacking := topology.flags(_lacks_feature, demand.kind, need.feature)).any():
+            yield Check(f"feature:{need.feature}", ~lacking, f"unable to {need.words}")
