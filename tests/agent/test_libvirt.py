@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-from dataclasses import replace
-from uuid import uuid4
 
 import pytest
 
@@ -11,33 +9,6 @@ from scheduler.agent.drivers.base import DriverError
 from scheduler.agent.protocol import Exit
 from tests.agent.parts import POWER_OFF_DISK, SMALL, assignment
 from tests.parts import eventually
-
-
-@pytest.fixture
-def make_driver(tmp_path_factory):
-    made = []
-
-    def make(uri, **changes):
-        from scheduler.agent.drivers.libvirt import LibvirtDriver, LibvirtOptions
-
-        options = LibvirtOptions(uri, "none", "", "qemu", "", uri, "127.0.0.1", stop_seconds=0.1)
-        made.append(LibvirtDriver(uuid4(), tmp_path_factory.mktemp("host"), replace(options, **changes)))
-        return made[-1]
-
-    yield make
-    for driver in made:
-        for guest in driver.observe():
-            driver.delete(guest)
-
-
-@pytest.fixture
-def driver(make_driver, libvirt_uri):
-    return make_driver(libvirt_uri)
-
-
-@pytest.fixture
-def other(make_driver, other_libvirt_uri):
-    return make_driver(other_libvirt_uri)
 
 
 @pytest.fixture
