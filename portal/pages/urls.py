@@ -8,7 +8,7 @@ from portal.pages.leases import leases
 from portal.pages.moves import moves
 from portal.pages.planning import capacity, plans, studies
 from portal.pages.scheduling import queue
-from portal.pages.workloads import groups, guests, requests
+from portal.pages.workloads import groups, guests, rebuilds, requests
 
 urlpatterns = [
     *overview.routes,
@@ -21,6 +21,7 @@ urlpatterns = [
     *machines.routes,
     *groups.routes,
     *guests.routes,
+    *rebuilds.routes,
     *hosts.routes,
     *agents.routes,
     *aggregates.routes,

@@ -97,6 +97,11 @@ class Client:
         report = _ExitReport(status="STOPPED", attempt=assignment.attempt, exited=True, exit_code=ended.code)
         _read(_Accepted, self._send(f"requests/{assignment.id}/report/", report))
 
+    def report_untouched(self, assignment: Assignment, reason: str, for_tenant: bool) -> None:
+        attempt = assignment.attempt
+        report = _UntouchedReport(status="ERROR", attempt=attempt, reason=reason, for_tenant=for_tenant, untouched=True)
+        _read(_Accepted, self._send(f"requests/{assignment.id}/report/", report))
+
     def report_guest(self, guest: UUID, report: GuestReport) -> None:
         self._send(f"agent/guests/{guest}/", report)
 
@@ -116,6 +121,10 @@ class _Accepted(BaseModel):
 class _StatusReport(_Accepted):
     reason: str
     for_tenant: bool
+
+
+class _UntouchedReport(_StatusReport):
+    untouched: bool
 
 
 class _ExitReport(_Accepted):

@@ -142,7 +142,8 @@ class HostLoop:
         work, self._observed = await asyncio.to_thread(lambda: (self._fetch(), self.guests.observe()))
         seen, unknown_kinds = self._observed
         self._assignments = {assignment.id: assignment for assignment in work.assignments}
-        self._console_sent = {guest: sent for guest, sent in self._console_sent.items() if guest in self._assignments}
+        lasting = {assignment.id for assignment in work.assignments if not assignment.rebuild}
+        self._console_sent = {guest: sent for guest, sent in self._console_sent.items() if guest in lasting}
         self.revision = work.revision
         self.synced.set()
         for guest, build in self._builds.items():

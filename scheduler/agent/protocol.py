@@ -9,9 +9,12 @@ from pydantic import AwareDatetime, BaseModel, Field, IPvAnyAddress, StringConst
 
 CONSOLE_CHARACTERS = 64 * 1024
 REASON_CHARACTERS = 1000
+MOST_FOREIGN_GUESTS = 1000
 CREDENTIAL_PREFIX = "moorage_host_"
 JOIN_PREFIX = "moorage_join_"
 HEARTBEAT_FRAME = '{"type":"heartbeat"}'
+REBUILD, ADOPT = "rebuild", "adopt"
+"""Features of drivers."""
 
 _NO_NUL = r"^[^\x00]*$"
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=_NO_NUL)]
@@ -107,6 +110,10 @@ class Power(BaseModel):
     serial: int
 
 
+class Rebuild(BaseModel):
+    start: bool
+
+
 class Exit(BaseModel):
     """A guest's own end. A VM has no code."""
 
@@ -140,6 +147,11 @@ class Assignment(BaseModel):
     address: str | None = None
     power: Power | None = None
     leg: Leg | None = None
+    rebuild: Rebuild | None = None
+    """With DEPLOYING: this attempt replaces the guest that the host has."""
+    adopted: bool = False
+    """Moorage did not make the guest. Its host takes it over, if it has not yet."""
+    delete_disks: bool = False
     may_restart: bool = True
     """False while another host may be running the guest. One that stopped with its host then stays off."""
     on_exit: str | None = None
@@ -150,6 +162,18 @@ class Assignment(BaseModel):
         """The request's name as one DNS label."""
         plain = unicodedata.normalize("NFKD", self.name).encode("ascii", "ignore").decode().lower()
         return re.sub("[^a-z0-9]+", "-", plain).strip("-")[:63].rstrip("-") or f"guest-{self.id.hex[:8]}"
+
+
+class Foreign(BaseModel):
+    """What an admin should know of a guest that no agent made."""
+
+    disks: list[Reason] = Field(default=[], max_length=100)
+    """Its disks or volumes, as its host names them."""
+    estimated: list[Label] = Field(default=[], max_length=10)
+    """The classes in which it has no limit, so that its amount is a guess."""
+    notes: list[Reason] = Field(default=[], max_length=10)
+    obstacle: Reason = ""
+    """Why it cannot be taken over."""
 
 
 class Holding(BaseModel):
@@ -164,6 +188,8 @@ class Holding(BaseModel):
     resources: dict[Label, Annotated[Count, Field(ge=1)]] = Field(default={}, max_length=256)
     state: Literal["running", "stopped", "incomplete"] | None = None
     """An incomplete guest is half built, has not arrived, or has left. None when the driver cannot tell."""
+    adopted: bool = False
+    foreign: Foreign | None = None
 
 
 class Milestone(BaseModel):
@@ -177,6 +203,8 @@ class Holdings(BaseModel):
     guests: list[Holding] = Field(default=[], max_length=10_000)
     unrecorded: list[UUID] = Field(default=[], max_length=10_000)
     """Guests that carry the agent's mark, but of which it has lost the record."""
+    foreign: list[Holding] = Field(default=[], max_length=MOST_FOREIGN_GUESTS)
+    """Guests that carry no agent's mark."""
     last_seen: Milestone | None = None
 
     def by_id(self) -> dict[UUID, Holding]:
@@ -191,6 +219,9 @@ class Work(BaseModel):
     milestone: Milestone | None = None
     assignments: list[Assignment]
     stale: list[UUID] = []
+    foreign_to_remove: list[UUID] = []
+    with_disks: list[UUID] = []
+    """Those of either list whose removal takes the disks that Moorage did not make, too."""
 
 
 class GuestReport(BaseModel):

@@ -12,6 +12,7 @@ from scheduler.agent.client import Client, Refused, shorten
 from scheduler.agent.drivers.base import BadGuest, DriverError, GuestState
 from scheduler.agent.guests import Guests
 from scheduler.agent.protocol import Assignment, GuestReport, Leg
+from scheduler.agent.rebuilds import rebuild_in_place
 from scheduler.agent.state import Record, boot_id
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,8 @@ class GuestReconciler:
             return self._next_in_leg(assignment.leg)
         if assignment.status == "REQUESTED_DELETE":
             return self.delete
+        if assignment.rebuild:
+            return partial(rebuild_in_place, assignment, seen, self.guests, self.client)
         if assignment.status in ("SCHEDULED_DEPLOY", "DEPLOYING"):
             return self.deploy
         if seen is None:

@@ -32,6 +32,11 @@ class Identity(BaseModel):
     host: UUID | None = None
 
 
+class Failure(BaseModel):
+    reason: str
+    for_tenant: bool
+
+
 class Record(BaseModel):
     """Saved before a guest is made and removed after it is gone, so that a crash leaves nothing unaccounted for."""
 
@@ -53,6 +58,9 @@ class Record(BaseModel):
     power_done: int = 0
     # Set from when the guest was found to have ended by itself until it is started or stopped.
     ended: Exit | None = None
+    # Why `attempt` left the guest as it was.
+    failed_rebuild: Failure | None = None
+    adopted: bool = False
 
 
 class RecordStore(Generic[Item]):

@@ -1,6 +1,6 @@
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from django.db import models
 from django.utils import timezone
@@ -37,6 +37,14 @@ if TYPE_CHECKING:
     _OptionTypes = request_options.RequestOptions
 else:
     _OptionTypes = object
+
+
+class Rebuild(TypedDict):
+    """What a request had before its rebuild, and gets back if that is called off."""
+
+    status: str
+    image_id: str | None
+    reference: str | None
 
 
 def ending_by(time: datetime) -> models.Q:
@@ -94,6 +102,12 @@ class Request(Sized, _OptionTypes):
     exited_at = models.DateTimeField(null=True)
     """When its host reported that the guest had ended by itself. None again once it runs."""
     exit_code = models.IntegerField(null=True)
+    rebuild = models.JSONField(null=True)
+    """A `Rebuild`, exactly while it is DEPLOYING in place of a guest that it had."""
+    adopted = models.BooleanField(default=False)
+    """Moorage did not make its guest."""
+    delete_disks = models.BooleanField(default=False)
+    """An admin has asked that the adopted guest's own disks be deleted with it."""
     attempt = models.IntegerField(default=1)
     failed_hosts = models.JSONField(default=list)
     last_report = models.CharField(max_length=48, default="")

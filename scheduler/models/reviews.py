@@ -8,6 +8,7 @@ class Order(models.TextChoices):
     LEASE_END = "lease_end"
     DELETE = "delete"
     START = "start"
+    REBUILD = "rebuild"
     POWER = "power"
     MOVE = "move"
     PLAN = "plan"

@@ -19,6 +19,12 @@ class UnknownGuest(models.Model):
     found_at = models.DateTimeField()
     removal_revision = models.BigIntegerField(default=0)
     """When an admin ordered it removed. An order from before a restore is void."""
+    foreign = models.BooleanField(default=False)
+    """No agent made it or has taken it over."""
+    left_alone = models.BooleanField(default=False)
+    """An admin does not mean to adopt this foreign guest."""
+    delete_disks = models.BooleanField(default=False)
+    """Its removal takes the disks that Moorage did not make, too."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["host", "guest_id"], name="one_unknown_guest_per_host")]

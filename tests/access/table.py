@@ -60,6 +60,7 @@ REST = {
     "POST requests/{request}/report/": (HOST_SIDE, {"status": "STOPPED", "attempt": 1}),
     "GET requests/{request}/power/": PROJECT,
     "POST requests/{request}/power/": (OWNER, {"action": "stop"}),
+    "POST requests/{request}/rebuild/": (OWNER, {"image": "debian"}),
     "GET requests/{request}/console/": ADMIN_VIEW | HOST_SIDE | OWNER,
     "POST explain/": (PROJECT, IN_SHOP),
     "POST forecast/": (PROJECT, {"request": IN_SHOP, "count": 2}),
@@ -225,7 +226,7 @@ PAGES = {
     "/join-tokens/new/": ADMIN,
     "/hosts/{managed_host}/revoke/": ADMIN,
     "/requests/{request}/console/": HOST_SIDE | OWNER,
-    **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot")},
+    **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot", "rebuild")},
     # Planning
     **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),
     **dict.fromkeys(["/studies/losses/", "/studies/what-if/"], FLEET),

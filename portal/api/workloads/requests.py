@@ -12,7 +12,7 @@ from portal.api.kit.writing import Reply, actor_of, flag, write
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import moves
 from scheduler.actions.planning import fixes
-from scheduler.actions.workloads import admission, guests, reports
+from scheduler.actions.workloads import admission, guests, rebuilds, reports
 from scheduler.actions.workloads import requests as actions
 from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
@@ -92,6 +92,13 @@ class Requests(Resource):
         It outlasts the guest. A name that no live request has means the last one that had it.
         """
         return Response(guest_queries.console(self.actor, self.find(reference)))
+
+    @action(["post"], detail=True)
+    @shape(queries.RequestView, takes=rebuilds.NewRebuild, status=202)
+    def rebuild(self, request: Request, reference: str) -> Response:
+        """Replace the guest and its disk with a new one from the image. It keeps its host, claim and name."""
+        data = parse(rebuilds.NewRebuild, request.data)
+        return self.change(reference, lambda tx, row: Reply(self.show(rebuilds.start(tx, row, data)), 202))
 
     @action(["post"], detail=True)
     @shape(move_queries.MoveView, takes=moves.NewMove, status=201)

@@ -25,6 +25,7 @@ KINDS = {
     Order.LEASE_END: ("Lease end", "lease"),
     Order.DELETE: ("Delete", "request"),
     Order.START: ("Deploy", "request"),
+    Order.REBUILD: ("Rebuild", "request"),
     Order.POWER: ("Power", "request"),
     Order.MOVE: ("Move", "move"),
     Order.PLAN: ("Plan", "plan"),
@@ -33,6 +34,7 @@ KINDS = {
 _ONCE_DROPPED = {
     Order.EXPIRY: "The request then has no expiry time. To give it a later one instead, edit the request.",
     Order.DELETE: "The request is kept. It loses an expiry time that has passed, and leaves a lease that is over.",
+    Order.REBUILD: "The guest keeps its disk, and the request gets its old image back.",
     Order.POWER: "The guest stays on or off as it is.",
     Order.PLAN: "The plan is paused.",
     Order.WIPE: "The machine is withheld from the pool, and can be adopted for whoever has it.",

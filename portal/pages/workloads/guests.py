@@ -17,7 +17,7 @@ from scheduler.actors import Actor
 from scheduler.agent.protocol import PowerAction
 from scheduler.models import ConsoleLog, Request, Status
 from scheduler.queries.fleet import abilities
-from scheduler.queries.workloads import guests, requests
+from scheduler.queries.workloads import guests, rebuilds, requests
 
 _SHOWN_LINES, _SHOWN_CHARACTERS = 20, 4000
 _POWER = {
@@ -40,6 +40,8 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
         ]
     if guests.may_read_secrets(actor, row) and (buttons or ConsoleLog.objects.filter(request=row).exists()):
         buttons.append(Button("Console log", url("request-console", row.id), "terminal-2"))
+    if actor.may_write_in(row.project_id) and not guest["power_action"] and not rebuilds.why_not(row):
+        buttons.append(Button("Rebuild", url("request-rebuild", row.id), "refresh", "destructive", dialog=True))
     return {
         **guest,
         "buttons": buttons,
@@ -59,6 +61,8 @@ def _last_output(actor: Actor, row: Request) -> str:
 
 
 def _notice(row: Request) -> str | None:
+    if row.rebuild and not guests.is_on_a_down_host(row) and not guests.doubts([row]):
+        return "It is being rebuilt. The old guest stays until its host has the image."
     if row.status == Status.REQUESTED_DELETE and abilities.is_inherited(row):
         return f"The guest is older than its host's agent, which touches only its own. {guests.UNTIL_REPORTED}"
     return None

@@ -10,7 +10,7 @@ from scheduler.actions.fleet import agents, machine_ownership
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.moves import move_steps
 from scheduler.actions.planning import plans
-from scheduler.actions.workloads import deadlines, guests, statuses
+from scheduler.actions.workloads import deadlines, guests, rebuilds, statuses
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
 from scheduler.models import Agent, Consumer, FreshOrder, Order, Provider, Request, Status
@@ -48,6 +48,8 @@ def drop(tx: Write, kind: str, reference: str) -> Any:
             deadlines.drop_ends(tx, row)
         case Order.DELETE:
             _keep(tx, row)
+        case Order.REBUILD:
+            _drop_rebuild(tx, row)
         case Order.POWER:
             guests.drop_power_action(tx, row)
         case Order.PLAN:
@@ -104,6 +106,12 @@ def _let_through(tx: Write, kind: Order, found: list[Any]) -> None:
             move_steps.fail_leg(tx, move, CALLED_OFF)
     elif kind == Order.WIPE and found:
         machine_ownership.set_state(tx, found, Provider.State.CLEANING)
+
+
+def _drop_rebuild(tx: Write, request: Request) -> None:
+    if held_orders.unheard_hosts(tx.ledger).filter(id=request.host_id).exists():
+        raise Conflict(f"{request.host} has not said yet whether it has rebuilt the guest.", code="hosts_unheard")
+    rebuilds.call_off(tx, request, "An admin called off its rebuild after a restore.")
 
 
 def _keep(tx: Write, request: Request) -> None:

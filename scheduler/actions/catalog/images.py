@@ -10,7 +10,7 @@ from scheduler.actions.leases import lease_guard
 from scheduler.engine.metadata import IMAGES
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input, Name, Pairs
-from scheduler.models import Image, Status
+from scheduler.models import Image, Request, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
@@ -71,7 +71,8 @@ def update(tx: Write, image: Image, data: ImageChange) -> Image:
 
 def delete(tx: Write, image: Image) -> None:
     tx.actor.require_admin("delete images")
-    if users := image.requests.exclude(status=Status.DELETED).count():
+    replacing = Request.objects.filter(status=Status.DEPLOYING, rebuild__image_id=str(image.id))
+    if users := image.requests.exclude(status=Status.DELETED).count() or replacing.count():
         raise Conflict(f"Image {image.name} is used by {users:,} request{'s' * (users > 1)}.", code="image_in_use")
     if users := image.leases.filter(status__in=LIVE).count():
         raise Conflict(f"Image {image.name} is named by {users:,} lease{'s' * (users > 1)}.", code="image_in_use")

@@ -191,6 +191,7 @@ class Admission:
             if demands.effective_specs(request).get(key, wish) != wish:
                 raise Invalid(f"The image has {key}={wish}, and the specs say the opposite.", field="image")
         request.resources = dict(self._totals_of(request))
+        _require_image_minimums(request)
         if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
 
@@ -231,6 +232,15 @@ def _require_container_image(request: Request, data: RequestChange) -> None:
     """Leaving the field out is allowed, since a host's own automation may know what to run."""
     if request.kind == Request.Kind.CONTAINER and data.gives("image") and not data.image:
         raise Invalid("A container needs an image, such as docker.io/library/nginx:1.27.", field="image")
+
+
+def _require_image_minimums(request: Request) -> None:
+    """A disk with no size of its own gets that of the image, so it is never too small."""
+    for key, name in (("min_ram", "MEMORY_MB"), ("min_disk", "DISK_GB")):
+        least = request.image.properties.get(key, "") if request.image else ""
+        if least.isdecimal() and 0 < (amount := request.resources.get(name, 0)) < int(least):
+            amounts = f"{key}={least}, and the request has {units.amount(name, amount)} of {units.noun(name)}"
+            raise Invalid(f"The image has {amounts}.", code="below_image_minimum", field="image")
 
 
 def _require_within(lease: Lease, request: Request) -> None:

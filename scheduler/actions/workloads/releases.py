@@ -11,6 +11,7 @@ from scheduler.queries.moves import legs
 _OF_ONE_LIFE = {
     *("id", "status", "reason", "tenant_reason", "revision", "counted", "scheduled_at"),
     *("attempt", "failed_hosts", "last_report", "exited_at", "exit_code"),
+    *("rebuild", "adopted", "delete_disks"),
 }
 
 

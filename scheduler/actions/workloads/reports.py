@@ -6,7 +6,7 @@ from pydantic import Field
 
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.workloads import exits, releases, statuses
+from scheduler.actions.workloads import exits, rebuilds, releases, statuses
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amount, Input, LongText
 from scheduler.models import Provider, Request, Status
@@ -32,6 +32,8 @@ class Report(Input):
     """For ERROR or STOPPED. Only admins read it, since it may name the host."""
     for_tenant: bool = False
     """The reason says nothing of the host, and the request's owner should read it too."""
+    untouched: bool = False
+    """With ERROR during a rebuild: the old guest is as it was."""
     exited: bool = False
     """With STOPPED: the guest ended by itself, and nobody stopped it. An `exit_code` implies this."""
     exit_code: Annotated[int, Field(strict=True, ge=-(2**31), lt=2**31)] | None = None
@@ -60,18 +62,24 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     exited = data.exited or data.exit_code is not None
     if exited and status != Status.STOPPED:
         raise Invalid("Only a report of STOPPED can tell of an exit.", field="exited" if data.exited else "exit_code")
+    if data.untouched and status != Status.ERROR:
+        raise Invalid("Only a report of ERROR can say that a rebuild left the guest untouched.", field="untouched")
+    if data.untouched and not request.rebuild and data.attempt == request.attempt:
+        return request
     is_known = _is_repeat(request, data, said) or (status, data.attempt) == (before, request.attempt)
     if is_known and not (exited and before == Status.STOPPED and not request.exited_at):
         return request
     _require_current(tx, request, status, data.attempt)
     request.last_report = said
-    if exited:
+    if exited and not request.rebuild:
         exits.record(tx, request, data.exit_code)
         statuses.store(tx, [request])
         return request
     cause = (data.reason or "no reason given")[:MAX_REASON]
     if status == Status.DELETED:
         releases.release(tx, request, status, request.reason, request.tenant_reason)
+    elif request.rebuild:
+        _end_rebuild(tx, request, data, cause)
     elif status == Status.ERROR and before in STARTING:
         fail_deploy(tx, request, cause, for_tenant=data.for_tenant)
     else:
@@ -87,6 +95,18 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     return request
 
 
+def _end_rebuild(tx: Write, request: Request, data: Report, cause: str) -> None:
+    if data.status != Status.ERROR:
+        rebuilds.finish(tx, request, Status(data.status))
+        return
+    failed = f"The rebuild failed, and the old guest is {'as it was' if data.untouched else 'gone'}."
+    reasons = f"{failed} {request.host} reports: {cause}", f"{failed} {cause}" if data.for_tenant else failed
+    if data.untouched:
+        rebuilds.call_off(tx, request, *reasons)
+    else:
+        rebuilds.finish(tx, request, Status.ERROR, *reasons)
+
+
 def _is_repeat(request: Request, data: Report, said: str) -> bool:
     # A 200 for DEPLOYING is leave to start the guest, so it holds only while that is still the status.
     return request.last_report == said and (data.status != Status.DEPLOYING or request.status == data.status)
@@ -97,7 +117,7 @@ def _require_current(tx: Write, request: Request, status: Status, attempt: int) 
         message = f"The report is for attempt {attempt}, and {request.name} is on attempt {request.attempt}."
     elif not request.host or tx.actor.host_id not in (None, request.host_id):
         message = f"{request.name} is {request.status} and holds no claim there."
-    elif request.status not in {status, *MAY_FOLLOW[status]}:
+    elif request.status not in {status, *MAY_FOLLOW[status]} and not (request.rebuild and status == Status.STOPPED):
         message = f"{request.name} is {request.status}, which {status} cannot follow."
     elif (request.status, status) == (Status.SCHEDULED_DEPLOY, Status.RUNNING) and (
         request.host.state != Provider.State.UNMANAGED

@@ -27,6 +27,8 @@ def change(
     """Set the status and emit its event; `store` must follow. Tenants read `reason` unless given one of their own."""
     if status != request.status:
         request.status, request.status_at = status, tx.now
+    if status != Status.DEPLOYING:
+        request.rebuild = None
     if status == Status.RUNNING:
         request.exited_at = request.exit_code = None
     request.reason, request.tenant_reason = reason, tenant_reason or reason

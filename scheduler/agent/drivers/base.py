@@ -104,6 +104,10 @@ class Driver(ABC):
         """Whether `create` would first have to get the image from elsewhere."""
         return False
 
+    def fetch(self, assignment: Assignment) -> None:
+        """Get and check all that `create` needs from elsewhere, and leave the guest that is there alone."""
+        raise DriverError("This host cannot rebuild a guest.")
+
     def reboot(self, guest: UUID) -> None:
         self.stop(guest)
         self.start(guest)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import parse_qsl, urlsplit
 from uuid import UUID
 
@@ -27,9 +28,9 @@ from scheduler.agent.drivers.base import (
 )
 from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
-from scheduler.agent.drivers.images import ImageCache
+from scheduler.agent.drivers.images import Disk, ImageCache
 from scheduler.agent.drivers.machine import GIB, describe_machine
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, Exit, HostReport
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
 libvirt.registerErrorHandler(lambda _context, _error: None, None)
@@ -81,6 +82,7 @@ class LibvirtDriver(Driver):
         run("qemu-img", "--version")
         report.traits += ["COMPUTE_IMAGE_TYPE_QCOW2", "COMPUTE_IMAGE_TYPE_RAW"]
         ability = Ability(driver="libvirt", actions=["start", "stop", "reboot", "resize"], needs_image=True)
+        ability.features.append(REBUILD)
         ability.cannot["shrink_disk"] = "A disk cannot shrink without losing data."
         if self.options.migration_uri:
             ability.actions.append("migrate")
@@ -103,13 +105,9 @@ class LibvirtDriver(Driver):
         return found
 
     def create(self, assignment: Assignment) -> None:
-        if assignment.image is None:
-            raise BadGuest("A VM needs an image.")
         home = self._make_home(assignment)
         size = assignment.resources.get("DISK_GB", 0) * GIB
-        base = self.images.link(assignment.image, home / BASE, size or _LARGEST_UNSIZED_IMAGE)
-        if size and base.size > size:
-            raise BadGuest(f"The image needs a disk of {base.size / GIB:.3g} GB, and the request has {size // GIB}.")
+        base = self._link_image(assignment, home / BASE)
         _make_disk(home / DISK, size or base.size, "-b", BASE, "-F", base.format)
         with self._libvirt() as connection:
             virt_type = self._virt_type(connection)
@@ -119,6 +117,19 @@ class LibvirtDriver(Driver):
                 connection.lookupByUUIDString(str(assignment.id))
                 raise DriverError("The host already has a domain with this id.")
             connection.defineXML(domain_xml.describe_domain(assignment, self._site(home), virt_type, cpu_model))
+
+    def fetch(self, assignment: Assignment) -> None:
+        with TemporaryDirectory(dir=self.folder, prefix="fetch-") as folder:
+            self._link_image(assignment, Path(folder, BASE))
+
+    def _link_image(self, assignment: Assignment, target: Path) -> Disk:
+        if assignment.image is None:
+            raise BadGuest("A VM needs an image.")
+        size = assignment.resources.get("DISK_GB", 0) * GIB
+        base = self.images.link(assignment.image, target, size or _LARGEST_UNSIZED_IMAGE)
+        if size and base.size > size:
+            raise BadGuest(f"The image needs a disk of {base.size / GIB:.3g} GB, and the request has {size // GIB}.")
+        return base
 
     def must_fetch(self, assignment: Assignment) -> bool:
         return assignment.image is not None and not self.images.has(assignment.image)

@@ -21,7 +21,7 @@ from scheduler.agent.drivers.base import (
     tail,
 )
 from scheduler.agent.drivers.machine import describe_machine
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, Ability, Assignment, Exit, HostReport, check_container
+from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport, check_container
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class PodmanDriver(Driver):
         report.abilities["container"] = Ability(
             driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT, needs_image=True
         )
+        report.abilities["container"].features.append(REBUILD)
         return report
 
     def observe(self) -> dict[UUID, GuestState]:
@@ -68,7 +69,7 @@ class PodmanDriver(Driver):
         self._addresses = addresses
         return found
 
-    def create(self, assignment: Assignment) -> None:
+    def fetch(self, assignment: Assignment) -> None:
         container, resources = assignment.container, assignment.resources
         if container is None:
             raise BadGuest("A container needs an image reference.")
@@ -80,6 +81,11 @@ class PodmanDriver(Driver):
             raise BadGuest(str(error)) from error
         if self.must_fetch(assignment):
             self._pull(container.image)
+
+    def create(self, assignment: Assignment) -> None:
+        self.fetch(assignment)
+        container, resources = assignment.container, assignment.resources
+        assert container
         home = self._home(assignment.id)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._podman(

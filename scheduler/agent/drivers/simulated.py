@@ -11,7 +11,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field, ValidationError
 
 from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, GuestState
-from scheduler.agent.protocol import Ability, Assignment, Exit, HostReport
+from scheduler.agent.protocol import REBUILD, Ability, Assignment, Exit, HostReport
 from scheduler.agent.state import RecordStore
 
 
@@ -67,6 +67,8 @@ class SimulatedDriver(Driver):
     def describe(self) -> HostReport:
         vm = Ability(driver="simulated", actions=["start", "stop", "reboot", "resize", "migrate", "shrink_disk"])
         container = Ability(driver="simulated", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT)
+        for ability in (vm, container):
+            ability.features.append(REBUILD)
         facts = self.report.facts | {"simulated": "true"}
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 
@@ -77,6 +79,9 @@ class SimulatedDriver(Driver):
             guest: GuestState(found.running, _address(guest) if found.running else None, len(found.console))
             for guest, found in guests.items()
         }
+
+    def fetch(self, assignment: Assignment) -> None:
+        self._simulate("fetch")
 
     def create(self, assignment: Assignment) -> None:
         self._simulate("create")

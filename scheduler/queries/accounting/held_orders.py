@@ -22,13 +22,14 @@ from scheduler.queries.moves import legs
 
 MOST_LISTED = 500
 """Of each kind."""
-CAN_BE_DROPPED = (Order.EXPIRY, Order.DELETE, Order.POWER, Order.PLAN, Order.WIPE)
+CAN_BE_DROPPED = (Order.EXPIRY, Order.DELETE, Order.REBUILD, Order.POWER, Order.PLAN, Order.WIPE)
 _DUE = {Order.EXPIRY: "expires_at", Order.LEASE_END: "end"}
 _EFFECTS = {
     Order.EXPIRY: "The request is deleted, with its disk.",
     Order.LEASE_END: "The lease ends, and its requests are deleted.",
     Order.DELETE: "The guest is deleted, with its disk.",
     Order.START: "The guest is built and started.",
+    Order.REBUILD: "The guest is built anew, and loses its disk.",
     Order.MOVE: "The move is called off, and no copy of the guest is removed.",
     Order.PLAN: "The plan goes on moving guests.",
     Order.WIPE: "The machine is wiped.",
@@ -37,7 +38,7 @@ _EFFECTS = {
 
 class HeldOrder(TypedDict):
     kind: str
-    """expiry, lease_end, delete, start, power, move, plan or wipe."""
+    """expiry, lease_end, delete, start, rebuild, power, move, plan or wipe."""
     id: UUID
     """Of the request, lease, move, plan or machine."""
     name: str
@@ -86,7 +87,8 @@ def rows(ledger: Ledger, kind: Order) -> QuerySet[Any]:
         Order.EXPIRY: requests.exclude(expires_at=None, runs_until=None, preempt_at=None).exclude(status__in=ending),
         Order.LEASE_END: Lease.objects.select_related("project").filter(status__in=LIVE),
         Order.DELETE: by_agent.filter(status=Status.REQUESTED_DELETE),
-        Order.START: by_agent.filter(status__in=STARTING),
+        Order.START: by_agent.filter(status__in=STARTING, rebuild__isnull=True),
+        Order.REBUILD: by_agent.filter(status=Status.DEPLOYING, rebuild__isnull=False),
         Order.POWER: by_agent.select_related("guest")
         .filter(guest__power_action__isnull=False)
         .exclude(status__in=[*ending, *PENDING]),

@@ -48,7 +48,7 @@ def _doubts(ledger: Ledger, requests: QuerySet[Request], compared: Comparison) -
     copies = UnknownGuest.objects.filter(guest_id__in=requests.values("id")).values_list("guest_id", flat=True)
     doubts = _Doubts({row.guest_id for row in compared.unknown}, set(copies))
     if ledger.review:
-        for kind in (Order.DELETE, Order.START, Order.POWER):
+        for kind in (Order.DELETE, Order.START, Order.REBUILD, Order.POWER):
             doubts.held[kind] = set(requests.filter(reviews.held(ledger, kind)).values_list("id", flat=True))
         moves = Move.objects.filter(reviews.held(ledger, Order.MOVE), legs.UNDER_WAY, id__in=requests.values("move_id"))
         doubts.held[Order.MOVE] = set(moves.values_list("request_id", flat=True))
@@ -67,6 +67,10 @@ def _as_far_as_safe(
         return None if assignment.leg.role == "rebuild" and request.id in doubts.with_copy else assignment
     if request.status == Status.REQUESTED_DELETE:
         return None if doubts.holds(Order.DELETE, request) else assignment
+    if request.rebuild:
+        is_begun = holding is not None and holding.attempt == request.attempt
+        is_doubted = request.id in doubts.with_copy or doubts.holds(Order.REBUILD, request)
+        return assignment if is_begun or not is_doubted else None
     if request.id in doubts.with_copy and assignment.power and assignment.power.action != "stop":
         assignment.power = None
     if request.id not in doubts.with_copy and not doubts.holds(Order.START, request):
@@ -93,6 +97,9 @@ def _assignment(request: Request) -> Assignment:
         ssh_keys=boot.get("ssh_keys", []),
         user_data=boot.get("user_data", ""),
         on_exit=request.on_exit,
+        rebuild=protocol.Rebuild(start=request.rebuild["status"] != Status.STOPPED) if request.rebuild else None,
+        adopted=request.adopted,
+        delete_disks=request.delete_disks,
         address=guest.address if guest else None,
     )
     if "image" in boot:

@@ -11,7 +11,7 @@ from scheduler.models import Agent, Event, Ledger, Move, Request, Status, Unknow
 from scheduler.models.requests import STARTING
 from scheduler.queries.moves import legs
 
-_READ = ("name", "kind", "status", "attempt", "host_id", "move_id", "resources")
+_READ = ("name", "kind", "status", "attempt", "host_id", "move_id", "resources", "rebuild", "adopted")
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _fresh_moves(ledger: Ledger, host_id: UUID) -> dict[UUID | None, UUID | None
 def _has_changed(request: Request, holding: Holding) -> bool:
     """Whether following the ledger would resize the guest, or build it anew."""
     resized = holding.state in ("running", "stopped") and holding.resources not in ({}, request.resources)
-    return resized or (request.status in STARTING and holding.move is not None)
+    return resized or (request.status in STARTING and holding.move is not None and not request.rebuild)
 
 
 def _is_overtaken(request: Request, holding: Holding) -> bool:

@@ -74,7 +74,7 @@ def doubts(requests: Sequence[Request]) -> dict[UUID, str]:
         return {}
     head, found = snapshots.head(), dict[UUID, str]()
     for some in chunked(ids):
-        for kind in (Order.DELETE, Order.START) if head.review else ():
+        for kind in (Order.DELETE, Order.START, Order.REBUILD) if head.review else ():
             waiting = held_orders.rows(head, kind).filter(id__in=some).values_list("id", flat=True)
             found |= dict.fromkeys(waiting, WAITS_FOR_REVIEW)
         copies = UnknownGuest.objects.filter(guest_id__in=some).values_list("guest_id", flat=True)

@@ -58,6 +58,10 @@ class RequestView(OptionsView):
     address: str | None
     power_action: str | None
     """What the host has been asked to do, until it has done it."""
+    rebuilding: bool
+    """It is DEPLOYING in place of the guest that it had."""
+    adopted: bool
+    """Moorage did not make its guest."""
     lease: str | None
     expires_at: datetime | None
     candidate_hosts: Private[list[str]]
@@ -189,6 +193,8 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             address=reported[request.id].address if request.id in reported else None,
             power_action=guests.pending_action(request, reported.get(request.id)),
             lease=request.lease.name if request.lease else None,
+            rebuilding=bool(request.rebuild),
+            adopted=request.adopted,
             expires_at=request.expires_at,
             candidate_hosts=[names.get(id, id) for id in request.candidate_hosts] if request.candidate_hosts else None,
             status=request.status,
