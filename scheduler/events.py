@@ -109,6 +109,7 @@ REQUEST_POWER = _declare("request", "power", RequestData, "Its host was asked to
 REQUEST_GUEST = _declare("request", "guest", RequestData, "Its host reported an address, or a power action's end")
 REQUEST_REBUILD = _declare("request", "rebuild", RequestData, "Its host was asked to rebuild it from an image")
 REQUEST_REBUILT = _declare("request", "rebuilt", RequestData, "Its host has rebuilt it")
+REQUEST_CONSOLE = _declare("request", "console", RequestData, "Someone opened its interactive console")
 REQUEST_EXITED = _declare("request", "exited", ExitData, "Its guest ended by itself")
 REQUEST_HOLD = _declare("request", "hold", RequestData, "The room that is held for it changed")
 REQUEST_PREEMPTING = _declare("request", "preempting", PreemptionData, "It will be stopped for a higher priority")

@@ -2,6 +2,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
 from django.urls import path, re_path
 
+from portal.live.console import agent, viewer
 from portal.live.consumers import ChangeStream, EventStream
 
 
@@ -12,5 +13,10 @@ class NoSuchSocket(AsyncWebsocketConsumer):
         await self.close()
 
 
-routes = [path("ws/events/", EventStream.as_asgi()), path("ws/changes/", ChangeStream.as_asgi())]
+routes = [
+    path("ws/events/", EventStream.as_asgi()),
+    path("ws/changes/", ChangeStream.as_asgi()),
+    path("ws/requests/<str:reference>/console/", viewer.serve),
+    path("ws/agent/consoles/<uuid:session>/", agent.serve),
+]
 websockets = URLRouter([*routes, re_path("", NoSuchSocket.as_asgi())])

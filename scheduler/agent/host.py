@@ -11,6 +11,7 @@ from functools import partial
 from uuid import UUID
 
 from scheduler.agent.client import Client, Refused, Unreachable
+from scheduler.agent.consoles import Consoles
 from scheduler.agent.drivers.base import (
     CHECK_SECONDS,
     Cancelled,
@@ -64,6 +65,7 @@ class HostLoop:
         self.synced = asyncio.Event()
         self.reported = HostReport()
         self._lanes = lanes
+        self._consoles = Consoles(name, guests, client, lanes.consoles)
         self._builds: dict[UUID, _Build] = {}
         self._syncs = 0
         self._woken = asyncio.Event()
@@ -104,6 +106,7 @@ class HostLoop:
         finally:
             for task in self._busy.values():
                 task.cancel()
+            await self._consoles.close()
 
     def _seconds_to_next_look(self) -> float:
         foreseen = [max(each.seconds_to_next_change(), CHECK_SECONDS) for each in self.guests.drivers]
@@ -146,6 +149,7 @@ class HostLoop:
         self._console_sent = {guest: sent for guest, sent in self._console_sent.items() if guest in lasting}
         self.revision = work.revision
         self.synced.set()
+        self._consoles.answer(work.consoles)
         for guest, build in self._builds.items():
             wanted = self._assignments.get(guest)
             if not (wanted and _builds(wanted) and wanted.attempt == build.attempt):

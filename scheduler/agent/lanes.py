@@ -43,3 +43,5 @@ class Lanes:
     steps: Lane = field(default_factory=lambda: Lane("step", 64))
     fetches: Lane = field(default_factory=lambda: Lane("fetch", 16))
     """For steps that must first pull or download an image."""
+    consoles: Lane = field(default_factory=lambda: Lane("console", 16))
+    """For opening and closing them. An open one needs no thread."""

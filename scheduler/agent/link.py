@@ -5,12 +5,13 @@ import logging
 import random
 from contextlib import suppress
 
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
 from scheduler.agent.client import Unreachable
 from scheduler.agent.host import HostLoop
 from scheduler.agent.protocol import HEARTBEAT_FRAME
+from scheduler.agent.sockets import open_socket
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ async def stay_in_touch(host: HostLoop, heartbeat_seconds: float) -> None:
         try:
             async with asyncio.timeout(heartbeat_seconds):
                 await host.synced.wait()
-            async with _connect(host) as socket:
+            async with open_socket(host.client, f"events/?after={host.revision}") as socket:
                 if failures > 1:
                     log.info("%s: the event stream is back.", host.name)
                 failures = 0
@@ -36,19 +37,6 @@ async def stay_in_touch(host: HostLoop, heartbeat_seconds: float) -> None:
             await asyncio.to_thread(host.client.heartbeat)
         host.synced.clear()
         host.wake()
-
-
-def _connect(host: HostLoop) -> connect:
-    server = host.client.server
-    return connect(
-        f"ws{server.url.removeprefix('http')}/ws/events/?after={host.revision}",
-        additional_headers={"Authorization": f"Bearer {host.client.credential}"},
-        ssl=server.tls if server.url.startswith("https") else None,
-        proxy=None if server.is_local else True,
-        compression=None,
-        ping_interval=None,
-        close_timeout=1,
-    )
 
 
 async def _converse(host: HostLoop, socket: ClientConnection, heartbeat_seconds: float) -> None:

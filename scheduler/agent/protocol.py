@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, Field, IPvAnyAddress, StringConstraints
 
 CONSOLE_CHARACTERS = 64 * 1024
+CONSOLE_FRAME_BYTES = 64 * 1024
 REASON_CHARACTERS = 1000
 MOST_FOREIGN_GUESTS = 1000
 CREDENTIAL_PREFIX = "moorage_host_"
@@ -141,6 +142,7 @@ class Assignment(BaseModel):
     resources: dict[str, int]
     extra_specs: dict[str, str] = {}
     image: Image | None = None
+    uefi: bool = False
     ssh_keys: list[str] = []
     user_data: str = ""
     container: Container | None = None
@@ -212,6 +214,25 @@ class Holdings(BaseModel):
         return {id: Holding(id=id, attempt=0) for id in self.unrecorded} | {each.id: each for each in self.guests}
 
 
+class ConsoleCall(BaseModel):
+    """Someone waits for a guest's console, which the agent brings to /ws/agent/consoles/ID/."""
+
+    id: UUID
+    guest: UUID
+    kind: str
+    project: str
+
+
+class ConsoleNotice(BaseModel):
+    """A text frame on a console's socket: `ack` either way, `resize` to the agent, and `ready`, `failed` or `ended`."""
+
+    type: Label
+    cols: int = Field(default=80, ge=1, le=2000)
+    rows: int = Field(default=24, ge=1, le=2000)
+    simulated: bool = False
+    reason: Reason = ""
+
+
 class Work(BaseModel):
     """`stale` names the guests to remove. One that the server is in doubt about is in neither list."""
 
@@ -219,6 +240,7 @@ class Work(BaseModel):
     milestone: Milestone | None = None
     assignments: list[Assignment]
     stale: list[UUID] = []
+    consoles: list[ConsoleCall] = []
     foreign_to_remove: list[UUID] = []
     with_disks: list[UUID] = []
     """Those of either list whose removal takes the disks that Moorage did not make, too."""

@@ -49,6 +49,7 @@ class Agents:
         finally:
             lanes.steps.close()
             lanes.fetches.close()
+            lanes.consoles.close()
 
     async def _run_or_explain(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> str:
         reason = "The agent stopped."

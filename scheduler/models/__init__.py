@@ -3,6 +3,7 @@
 from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, ListeningPeriod
 from scheduler.models.catalog import Flavor, Group, Image, Project
 from scheduler.models.claims import Claim, Consumer
+from scheduler.models.consoles import ConsoleSession
 from scheduler.models.etcd import EtcdKey
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.leases import Lease
@@ -24,6 +25,7 @@ __all__ = [
     "Claim",
     "ClockReading",
     "ConsoleLog",
+    "ConsoleSession",
     "Consumer",
     "Decision",
     "EtcdKey",

@@ -14,7 +14,7 @@ from scheduler.models import Image, Request, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, firmware
 
 SCHEMES = ("https", "http", "file")
 
@@ -54,7 +54,10 @@ def create(tx: Write, data: NewImage) -> Image:
 def update(tx: Write, image: Image, data: ImageChange) -> Image:
     tx.actor.require_admin("change images")
     before = None if image._state.adding else _audited(image)
+    firmware_before = firmware.named_by(image)
     data.copy_to(image, "name", "url", "sha256", "properties")
+    if firmware.named_by(image) not in (*firmware.TYPES, firmware_before):
+        raise Invalid(f"{firmware.PROPERTY} must be bios or uefi.", field="properties")
     try:
         resource_names.check_specs((), demands.parse({}, demands.image_traits(image)))
     except Invalid as refusal:

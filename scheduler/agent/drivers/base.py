@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
+from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import Action, Assignment, Exit, HostReport
 
 CONTAINERS_CANNOT: dict[Action, str] = {
@@ -91,6 +92,10 @@ class Driver(ABC):
     @abstractmethod
     def console(self, guest: UUID) -> bytes:
         """The end of the guest's console log."""
+
+    def open_terminal(self, guest: UUID) -> Terminal:
+        """For a driver with the feature `console`. It may be called while the guest is being changed."""
+        raise DriverError("This host has no interactive console.")
 
     def exit_of(self, guest: UUID) -> Exit | None:
         """How a guest that is off came to its end. None without evidence that it ran and shut itself down."""

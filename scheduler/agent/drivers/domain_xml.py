@@ -8,11 +8,12 @@ from xml.etree.ElementTree import Element, SubElement, register_namespace, tostr
 
 from defusedxml.ElementTree import fromstring
 
+from scheduler.agent.drivers import serial_port, uefi
 from scheduler.agent.drivers.base import BadGuest, DriverError
 from scheduler.agent.protocol import Assignment
 
 NAMESPACE = "urn:moorage:guest:1"
-DISK, SEED, BASE, CONSOLE = "disk.qcow2", "seed.iso", "base.img", "console.log"
+DISK, SEED, BASE, CONSOLE = "disk.qcow2", "seed.iso", "base.img", serial_port.LOG
 ROOT_DEVICE = "vda"
 _MARK = f"{{{NAMESPACE}}}guest"
 
@@ -41,6 +42,8 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     SubElement(SubElement(domain, "metadata"), _MARK, owner=site.owner)
     _set_size(domain, assignment.resources)
     SubElement(SubElement(domain, "os"), "type", arch="x86_64", machine="pc").text = "hvm"
+    if assignment.uefi:
+        uefi.use(domain, site.folder)
     SubElement(SubElement(domain, "features"), "acpi")
     if cpu_model in ("host-model", "host-passthrough"):
         SubElement(domain, "cpu", mode=cpu_model)
@@ -57,7 +60,7 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
         # Derived from the id, so that an evacuated guest keeps its DHCP lease.
         SubElement(interface, "mac", address="52:" + assignment.id.bytes[-5:].hex(":"))
         SubElement(interface, "model", type="virtio")
-    SubElement(SubElement(devices, "serial", type="file"), "source", path=str(Path(site.folder, CONSOLE)), append="on")
+    serial_port.add(devices, site.folder)
     SubElement(SubElement(devices, "rng", model="virtio"), "backend", model="random").text = "/dev/urandom"
     # GRUB in some cloud images fails without a display adapter, though nothing is attached to it.
     SubElement(SubElement(devices, "video"), "model", type="vga")

@@ -14,7 +14,7 @@ from uuid import UUID
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers import domain_xml
+from scheduler.agent.drivers import domain_xml, serial_port, uefi
 from scheduler.agent.drivers.base import (
     BadGuest,
     Driver,
@@ -30,6 +30,7 @@ from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
 from scheduler.agent.drivers.images import Disk, ImageCache
 from scheduler.agent.drivers.machine import GIB, describe_machine
+from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
@@ -88,6 +89,7 @@ class LibvirtDriver(Driver):
             ability.actions.append("migrate")
         else:
             ability.cannot["migrate"] = "The host's agent was started without --migration-uri."
+        ability.features += ["console", "uefi"] if self._offers_uefi() else ["console"]
         report.abilities["vm"] = ability
         return report
 
@@ -142,6 +144,9 @@ class LibvirtDriver(Driver):
                 except libvirt.libvirtError:
                     _cut_power(domain)
             if not domain.isActive():
+                xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
+                if serial_port.is_only_logged(xml):
+                    domain.connect().defineXML(serial_port.reconnected(xml, str(self._home(guest))))
                 domain.create()
 
     def stop(self, guest: UUID) -> None:
@@ -159,14 +164,21 @@ class LibvirtDriver(Driver):
             domain = connection.lookupByUUIDString(str(guest))
             if self._is_ours(domain):
                 _cut_power(domain)
+                # The UEFI variables go with the guest's folder.
                 domain.undefineFlags(
-                    libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+                    libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
+                    | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+                    | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
                 )
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
 
     def console(self, guest: UUID) -> bytes:
         return tail(self._home(guest) / CONSOLE, CONSOLE_CHARACTERS)
+
+    def open_terminal(self, guest: UUID) -> Terminal:
+        with self._domain(guest) as domain:
+            return serial_port.attach(domain.XMLDesc)
 
     def exit_of(self, guest: UUID) -> Exit | None:
         require_host_staying_up()
@@ -202,7 +214,8 @@ class LibvirtDriver(Driver):
             size = self.images.link(assignment.image, home / BASE, _LARGEST_UNSIZED_IMAGE).size
             (home / BASE).unlink()
         _make_disk(home / DISK, size)
-        return asdict(self._site(home)) | {"uri": self.options.migration_uri, "address": self.options.migration_address}
+        handover = asdict(self._site(home)) | {"console": "yes", "uefi": "yes" if self._offers_uefi() else ""}
+        return handover | {"uri": self.options.migration_uri, "address": self.options.migration_address}
 
     def send(self, guest: UUID, handover: Mapping[str, str]) -> None:
         _check_migration_uri(handover["uri"])
@@ -216,7 +229,7 @@ class LibvirtDriver(Driver):
                 # libvirt moves only live guests, so a stopped one travels paused and runs no instruction.
                 if was_stopped:
                     domain.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
-                self._migrate(domain, site, handover["uri"], handover["address"])
+                self._migrate(domain, site, handover)
             except (libvirt.libvirtError, DriverError) as error:
                 if was_stopped:
                     _cut_power(domain)
@@ -234,13 +247,24 @@ class LibvirtDriver(Driver):
                 if reason == libvirt.VIR_DOMAIN_PAUSED_MIGRATION:
                     raise Undecided("The guest is still arriving.")
                 _cut_power(domain)
+            with _unless(libvirt.VIR_ERR_NO_DOMAIN_METADATA):
+                element, stored = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
+                uefi.unpack(domain.metadata(element, uefi.NAMESPACE, stored), self._home(guest))
+                domain.setMetadata(element, None, None, uefi.NAMESPACE, stored)
 
-    def _migrate(self, domain: libvirt.virDomain, site: HostSetup, uri: str, address: str) -> None:
-        migratable = libvirt.VIR_DOMAIN_XML_MIGRATABLE
+    def _migrate(self, domain: libvirt.virDomain, site: HostSetup, handover: Mapping[str, str]) -> None:
+        def for_receiver(flags: int, variables: Path | None = None) -> str:
+            xml = domain_xml.relocated(domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | flags), site)
+            # An agent without a console would not know to point the port's log at the next host's folder.
+            xml = serial_port.reconnected(xml, site.folder, interactive="console" in handover)
+            return uefi.relocated(xml, handover, variables)
+
+        uri, address = handover["uri"], handover["address"]
+        paused = domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED
         parameters = {
-            libvirt.VIR_MIGRATE_PARAM_DEST_XML: domain_xml.relocated(domain.XMLDesc(migratable), site),
-            libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: domain_xml.relocated(
-                domain.XMLDesc(migratable | libvirt.VIR_DOMAIN_XML_INACTIVE), site
+            libvirt.VIR_MIGRATE_PARAM_DEST_XML: for_receiver(0),
+            libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: for_receiver(
+                libvirt.VIR_DOMAIN_XML_INACTIVE, uefi.variables_file(domain.XMLDesc()) if paused else None
             ),
             libvirt.VIR_MIGRATE_PARAM_MIGRATE_DISKS: [ROOT_DEVICE],
         }
@@ -274,6 +298,10 @@ class LibvirtDriver(Driver):
         raise DriverError(
             f"libvirt offers no x86_64 guests of type {' or '.join(wanted)}. Is qemu-system-x86 installed?"
         )
+
+    def _offers_uefi(self) -> bool:
+        with self._libvirt() as connection:
+            return uefi.is_offered(connection.getDomainCapabilities(None, "x86_64", "pc", self._virt_type(connection)))
 
     def _check_network(self, connection: libvirt.virConnect) -> None:
         kind, name = self.options.network_type, self.options.network

@@ -20,7 +20,9 @@ from scheduler.agent.drivers.base import (
     run,
     tail,
 )
+from scheduler.agent.drivers.container_shell import ContainerShell
 from scheduler.agent.drivers.machine import describe_machine
+from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport, check_container
 
 log = logging.getLogger(__name__)
@@ -55,6 +57,7 @@ class PodmanDriver(Driver):
             driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT, needs_image=True
         )
         report.abilities["container"].features.append(REBUILD)
+        report.abilities["container"].features.append("console")
         return report
 
     def observe(self) -> dict[UUID, GuestState]:
@@ -137,6 +140,9 @@ class PodmanDriver(Driver):
         )
         whole = (parts for parts in lines if len(parts) == 4 and parts[1] in (b"stdout", b"stderr"))
         return b"".join(text + (b"\n" if tag == b"F" else b"") for _, _, tag, text in whole)
+
+    def open_terminal(self, guest: UUID) -> Terminal:
+        return ContainerShell(self.options.command, self._id(guest))
 
     def exit_of(self, guest: UUID) -> Exit | None:
         require_host_staying_up()

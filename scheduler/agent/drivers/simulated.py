@@ -11,6 +11,8 @@ from uuid import UUID
 from pydantic import BaseModel, Field, ValidationError
 
 from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, GuestState
+from scheduler.agent.drivers.simulated_terminal import SimulatedTerminal
+from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import REBUILD, Ability, Assignment, Exit, HostReport
 from scheduler.agent.state import RecordStore
 
@@ -69,6 +71,8 @@ class SimulatedDriver(Driver):
         container = Ability(driver="simulated", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT)
         for ability in (vm, container):
             ability.features.append(REBUILD)
+        vm.features += ["console", "uefi"]
+        container.features.append("console")
         facts = self.report.facts | {"simulated": "true"}
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 
@@ -113,6 +117,10 @@ class SimulatedDriver(Driver):
 
     def console(self, guest: UUID) -> bytes:
         return self._guest(guest).console.encode()
+
+    def open_terminal(self, guest: UUID) -> Terminal:
+        found = self._guest(guest)
+        return SimulatedTerminal(found.name, found.resources)
 
     def exit_of(self, guest: UUID) -> Exit | None:
         found = self._guest(guest)

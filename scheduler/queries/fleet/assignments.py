@@ -13,7 +13,7 @@ from scheduler.queries.accounting import reviews
 from scheduler.queries.fleet import comparison
 from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import consoles, demands, firmware
 
 
 @dataclass
@@ -41,7 +41,10 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
             if safe := _as_far_as_safe(assignment, request, held.get(request.id), doubts):
                 assignments.append(safe)
     milestone = comparison.milestone(ledger)
-    return Work(revision=ledger.revision, milestone=milestone, assignments=assignments, stale=compared.stale)
+    calls = consoles.waiting_for(agent.host_id, {each.id for each in assignments})
+    return Work(
+        revision=ledger.revision, milestone=milestone, assignments=assignments, stale=compared.stale, consoles=calls
+    )
 
 
 def _doubts(ledger: Ledger, requests: QuerySet[Request], compared: Comparison) -> _Doubts:
@@ -94,6 +97,7 @@ def _assignment(request: Request) -> Assignment:
         resources=request.resources,
         extra_specs=demands.effective_specs(request),
         image=protocol.Image(url=image.url, sha256=image.sha256) if image else None,
+        uefi=firmware.boots_by_uefi(request),
         ssh_keys=boot.get("ssh_keys", []),
         user_data=boot.get("user_data", ""),
         on_exit=request.on_exit,

@@ -16,6 +16,7 @@ from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
 from scheduler.models import Flavor, Image, Project, Request
 from scheduler.queries.accounting import records
+from scheduler.queries.workloads import firmware
 
 RELATED = ("project", "flavor", "image")
 """Select these with the requests that `demand` is given."""
@@ -99,6 +100,7 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
         image=frozenset([str(image.id), image.name] if image else []),
         image_properties=tuple(sorted(image.properties.items() - image_traits(image).items())) if image else (),
         has_image=has_image(request),
+        needs=firmware.needs(request),
         confined=project.confined,
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),
