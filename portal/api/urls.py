@@ -57,6 +57,7 @@ urlpatterns = [
     path("review/orders/<str:kind>/<str:id>/proceed/", reviews.Proceed.as_view(), name="review-proceed"),
     path("review/orders/<str:kind>/<str:id>/drop/", reviews.Drop.as_view(), name="review-drop"),
     path(_UNKNOWN, unknown_guests.UnknownGuests.as_view(), name="unknown-guests"),
+    path(f"{_UNKNOWN}adopt/", unknown_guests.BulkAdoption.as_view(), name="unknown-guests-adopt"),
     path(f"{_UNKNOWN}<str:guest>/", unknown_guests.OneUnknownGuest.as_view(), name="unknown-guest"),
     path(f"{_UNKNOWN}<str:guest>/adopt/", unknown_guests.Adoption.as_view(), name="unknown-guest-adopt"),
     path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),

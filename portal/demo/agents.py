@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from uuid import uuid4
 
 from django.conf import settings
 
@@ -9,13 +10,15 @@ from portal import data_folder
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import join_tokens
 from scheduler.actors import SCHEDULER
-from scheduler.agent.drivers.simulated import Simulation
+from scheduler.agent.drivers.simulated import FOREIGN_FOLDER, SimulatedGuest, Simulation
 from scheduler.agent.protocol import HostReport
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
+from scheduler.agent.state import RecordStore
 from scheduler.models import Provider
 
 # Long enough to watch a request pass through each status.
 STEP_SECONDS = 0.8
+HOST_WITH_FOREIGN_GUESTS = "south-r1-01"
 
 
 def enlist() -> None:
@@ -25,6 +28,16 @@ def enlist() -> None:
         wanted = join_tokens.NewJoinToken(name="demo fleet", adopt_unmanaged=True, max_uses=len(names))
         _, secret = join_tokens.create(tx, wanted)
     _roster().write_text("\n".join([secret, *names]))
+    _leave_foreign_guests()
+
+
+def _leave_foreign_guests() -> None:
+    [plan] = simulated_hosts({HOST_WITH_FOREIGN_GUESTS: HostReport()}, settings.DATA_DIR / "agents", Simulation())
+    plan.folder.mkdir(mode=0o711, parents=True, exist_ok=True)
+    store = RecordStore(plan.folder / FOREIGN_FOLDER, SimulatedGuest, durable=False)
+    for name, running in {"old-wiki": True, "license-server": True, "build-2019": False}.items():
+        size = {"VCPU": 1, "MEMORY_MB": 1024, "DISK_GB": 10}
+        store.put(uuid4(), SimulatedGuest(name=name, resources=size, running=running))
 
 
 def simulated(url: str) -> BackgroundAgents:

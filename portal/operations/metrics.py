@@ -18,6 +18,7 @@ from scheduler.models import Ledger, Provider, Request, Status, UnknownGuest
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.scheduling import liveness
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -39,7 +40,9 @@ class _Collector(Collector):
         yield CounterMetricFamily("moorage_ledger_revisions", "The ledger's revision.", head.revision)
         yield _decision_latency(head)
         yield GaugeMetricFamily("moorage_review_open", "1 while a review holds back old orders.", bool(head.review))
-        yield GaugeMetricFamily("moorage_unknown_guests", "Guests that the ledger lacks.", UnknownGuest.objects.count())
+        lost, foreign = unknown_guests.for_review(), UnknownGuest.objects.filter(foreign=True)
+        yield GaugeMetricFamily("moorage_unknown_guests", "Guests that the ledger lacks.", lost.count())
+        yield GaugeMetricFamily("moorage_foreign_guests", "Guests that Moorage did not make.", foreign.count())
         yield from _scheduler()
         yield from _requests()
         yield from _fleet()

@@ -2,7 +2,7 @@ from portal.pages import api_docs, search
 from portal.pages.accounting import audit, claims, overview, projects, reviews
 from portal.pages.accounts import login, ssh_keys, tokens, users
 from portal.pages.catalog import flavors, images
-from portal.pages.fleet import agents, aggregates, hosts, machines, metadata_use, unknown_guests
+from portal.pages.fleet import agents, aggregates, foreign_guests, hosts, machines, metadata_use, unknown_guests
 from portal.pages.imports import imports
 from portal.pages.leases import leases
 from portal.pages.moves import moves
@@ -28,6 +28,7 @@ urlpatterns = [
     *metadata_use.routes,
     *claims.routes,
     *reviews.routes,
+    *foreign_guests.routes,
     *unknown_guests.routes,
     *capacity.routes,
     *plans.routes,

@@ -48,7 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             if options.url.startswith("http:") and not agents.server.is_local:
                 logging.warning("%s is not https, so credentials and user data travel in the clear.", options.url)
             plans = _simulated(options) if simulated else [_real(options)]
-            asyncio.run(agents.run([replace(plan, adopt=options.adopt) for plan in plans]))
+            foreign = {"reports_foreign_guests": options.report_foreign_guests, "ignored_guests": options.ignore_guest}
+            asyncio.run(agents.run([replace(plan, adopt=options.adopt, **foreign) for plan in plans]))
     except (CannotRun, OSError) as error:
         print(f"moorage agent: {error}", file=sys.stderr)
     return 1
@@ -69,6 +70,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--ca-file", type=_file, help="certificates to trust for --url, instead of the system's")
     add("--stop-seconds", type=_seconds, default=60, help="time a guest gets to shut down (default: 60)")
     add("--verbose", action="store_true", help="log every retry")
+
+    add = parser.add_argument_group("guests that Moorage did not make").add_argument
+    add("--report-foreign-guests", action="store_true", help="the default, unless an older agent enrolled this host")
+    add("--ignore-guest", action="append", default=[], metavar="PATTERN", help="report none with such a name or id")
 
     group = parser.add_argument_group("libvirt")
     add = group.add_argument

@@ -2,12 +2,14 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from uuid import UUID
 
 from scheduler.agent.drivers.base import Driver, DriverError, GuestState, Undecided
+from scheduler.agent.foreign_guests import ForeignGuests
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport, Milestone, Work
 from scheduler.agent.state import Record, RecordStore, boot_id, save
 
@@ -18,9 +20,10 @@ _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|[()][0-~]|[0-~])|[\x00-\
 
 
 class Guests:
-    def __init__(self, folder: Path, drivers: list[Driver], durable: bool = True) -> None:
+    def __init__(self, folder: Path, drivers: list[Driver], durable: bool = True, ignored: Sequence[str] = ()) -> None:
         self.records = RecordStore(folder / "guests", Record, durable)
         self.drivers = drivers
+        self.foreign = ForeignGuests(drivers, ignored)
         self._by_kind: dict[str, Driver] = {}
         self._milestone_file, self._milestone = folder / "milestone.json", None
         with suppress(FileNotFoundError, ValueError):
@@ -28,7 +31,7 @@ class Guests:
 
     def describe(self) -> HostReport:
         """All the drivers draw on one machine, so their reports overlap rather than add up."""
-        merged = HostReport()
+        merged = HostReport(reports_foreign_guests=self.foreign.are_reported)
         for driver in self.drivers:
             report = driver.describe()
             merged.inventory |= report.inventory
@@ -59,7 +62,9 @@ class Guests:
         records = self.records.all()
         seen, unknown_kinds = self.observe()
         guests = [_holding(guest, held, seen.get(guest), held.kind in unknown_kinds) for guest, held in records.items()]
-        return Holdings(guests=guests, unrecorded=list(seen.keys() - records.keys()), last_seen=self._milestone)
+        foreign = [each for each in self.foreign.scan().values() if each.id not in seen]
+        unrecorded = list(seen.keys() - records.keys())
+        return Holdings(guests=guests, unrecorded=unrecorded, foreign=foreign, last_seen=self._milestone)
 
     def remember(self, work: Work) -> None:
         """Call it before acting on the work, so that a ledger which loses that work is found out."""
@@ -86,6 +91,7 @@ class Guests:
             assignment.project,
             assignment.resources,
         )
+        record.adopted = assignment.adopted
         if leg:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
@@ -134,9 +140,29 @@ class Guests:
             self.driver(assignment.kind).resize(assignment.id, resources)
             self.note(assignment.id, resources=dict(resources), running_in=record.running_in)
 
-    def remove(self, guest: UUID, kind: str | None = None) -> None:
+    def adopt(self, guest: UUID, kind: str) -> None:
+        try:
+            self.driver(kind).adopt(guest)
+        finally:
+            self.foreign.scan_anew()
+
+    def removals(self, work: Work) -> dict[UUID, Callable[[], None]]:
+        steps: dict[UUID, Callable[[], None]] = {}
+        for guests, remove in ((work.stale, self.remove), (work.foreign_to_remove, self._remove_foreign)):
+            steps |= {guest: partial(remove, guest, with_disks=guest in work.with_disks) for guest in guests}
+        return steps
+
+    def _remove_foreign(self, guest: UUID, with_disks: bool) -> None:
+        if found := self.foreign.listed.get(guest):
+            self.adopt(guest, str(found.kind))
+            self.remove(guest, found.kind, with_disks)
+
+    def remove(self, guest: UUID, kind: str | None = None, with_disks: bool = False) -> None:
+        """`with_disks` takes those that an adopted guest came with, too."""
         record = self.records.get(guest)
         kind = record.kind if record else kind
+        for driver in self.drivers if with_disks else ():
+            driver.delete_adopted_disks(guest)
         if record or kind in self._by_kind:
             self.driver(str(kind)).delete(guest)
         elif kind is None:
@@ -155,5 +181,6 @@ def _holding(guest: UUID, record: Record, seen: GuestState | None, undecided: bo
     told = {"name": record.name or None, "project": record.project or None, "kind": record.kind, "state": state}
     size = {name: amount for name, amount in (record.resources or record.planned_resources).items() if amount}
     return Holding.model_validate(
-        told | {"id": guest, "attempt": record.attempt, "move": record.move, "resources": size}
+        told
+        | {"id": guest, "attempt": record.attempt, "move": record.move, "resources": size, "adopted": record.adopted}
     )

@@ -23,7 +23,7 @@ from scheduler.agent.drivers.base import (
 )
 from scheduler.agent.guests import Guests
 from scheduler.agent.lanes import Lanes
-from scheduler.agent.protocol import Assignment, GuestReport, HostReport, Work
+from scheduler.agent.protocol import Assignment, GuestReport, Holding, HostReport, Work
 from scheduler.agent.reconcile import GuestReconciler, Step
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,7 @@ class HostLoop:
         self._observed: tuple[dict[UUID, GuestState], set[str]] = {}, set()
         self._console_sent: dict[UUID, tuple[int, float]] = {}
         self._strangers: set[UUID] = set()
+        self._foreign: dict[UUID, Holding] = {}
 
     def wake(self) -> None:
         self._woken.set()
@@ -128,6 +129,8 @@ class HostLoop:
 
     async def _look(self) -> bool:
         """Whether a guest has changed by itself. A busy console alone is sent on without asking for work."""
+        if self.guests.foreign.are_reported and await asyncio.to_thread(self.guests.foreign.scan) != self._foreign:
+            return True
         if not self.guests.records.all():
             return False
         before, after = self._observed, await asyncio.to_thread(self.guests.observe)
@@ -154,9 +157,9 @@ class HostLoop:
             wanted = self._assignments.get(guest)
             if not (wanted and _builds(wanted) and wanted.attempt == build.attempt):
                 build.give_up()
-        for guest in work.stale:
+        for guest, removal in self.guests.removals(work).items():
             if guest not in busy and guest not in self._resting:
-                self._take(guest, partial(self.guests.remove, guest))
+                self._take(guest, removal)
         for guest, assignment in self._assignments.items():
             if guest in busy or assignment.kind in unknown_kinds or self._resting.get(guest) == assignment:
                 continue
@@ -167,6 +170,7 @@ class HostLoop:
 
     def _fetch(self) -> Work:
         holdings = self.guests.holdings()
+        self._foreign = self.guests.foreign.listed
         work = self.client.sync(holdings)
         self.guests.remember(work)
         strangers = {held.id for held in holdings.guests} - {item.id for item in work.assignments} - set(work.stale)

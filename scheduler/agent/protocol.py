@@ -14,7 +14,7 @@ MOST_FOREIGN_GUESTS = 1000
 CREDENTIAL_PREFIX = "moorage_host_"
 JOIN_PREFIX = "moorage_join_"
 HEARTBEAT_FRAME = '{"type":"heartbeat"}'
-REBUILD, ADOPT = "rebuild", "adopt"
+REBUILD, ADOPT, DISK_LIMIT = "rebuild", "adopt", "disk_limit"
 """Features of drivers."""
 
 _NO_NUL = r"^[^\x00]*$"
@@ -52,6 +52,8 @@ class Ability(BaseModel):
     """It starts real guests, so each needs an image, and amounts of VCPU and MEMORY_MB."""
     features: list[Feature] = Field(default=[], max_length=50)
     """What it can give a guest beyond CPUs, memory and a disk. A guest that needs more is not placed there."""
+    no_disk_limit: Reason = ""
+    """Why a container can write more than its DISK_GB."""
 
 
 class Supply(BaseModel):
@@ -66,6 +68,7 @@ class HostReport(BaseModel):
     traits: list[Label] = Field(default=[], max_length=1000)
     facts: dict[Label, Label] = Field(default={}, max_length=200)
     abilities: dict[Kind, Ability] = {}
+    reports_foreign_guests: bool = False
 
 
 class Enrolment(BaseModel):

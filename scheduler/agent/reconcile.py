@@ -46,6 +46,8 @@ class GuestReconciler:
 
     def next_step(self) -> Step | None:
         assignment, record, seen = self.assignment, self.record, self.seen
+        if self._awaits_adoption():
+            return self.adopt
         if assignment.leg:
             return self._next_in_leg(assignment.leg)
         if assignment.status == "REQUESTED_DELETE":
@@ -73,6 +75,17 @@ class GuestReconciler:
             return partial(self.guests.note, assignment.id, name=assignment.name, project=assignment.project)
         return None
 
+    def _awaits_adoption(self) -> bool:
+        assignment = self.assignment
+        is_here = assignment.leg is None or assignment.leg.role in ("send", "resize")
+        return assignment.adopted and is_here and self.seen is None and assignment.id in self.guests.foreign.listed
+
+    def adopt(self) -> None:
+        """Also if it has lost its mark, as a domain does that is defined again from an old file."""
+        self.guests.adopt(self.assignment.id, self.assignment.kind)
+        if self.record is None:
+            self.take_back()
+
     def deploy(self) -> None:
         assignment = self.assignment
         # Only a 200 here proves that the claim is still ours.
@@ -89,7 +102,7 @@ class GuestReconciler:
     def delete(self) -> None:
         with suppress(Refused):
             self._send_last_output()
-        self.guests.remove(self.assignment.id, self.assignment.kind)
+        self.guests.remove(self.assignment.id, self.assignment.kind, self.assignment.delete_disks)
         self.client.report_status(self.assignment, "DELETED")
 
     def report_gone(self) -> None:
@@ -101,6 +114,7 @@ class GuestReconciler:
         if self.record and self.record.phase == "expected":
             self.guests.driver(assignment.kind).settle(assignment.id)
         record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="ready", resources=assignment.resources)
+        record.adopted = assignment.adopted
         self.guests.records.put(assignment.id, record)
 
     def restart(self) -> None:

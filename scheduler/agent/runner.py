@@ -10,6 +10,7 @@ from uuid import UUID
 
 from scheduler.agent.client import Client, Refused, Server, Unreachable
 from scheduler.agent.drivers.base import Driver, DriverError
+from scheduler.agent.foreign_guests import EVERY
 from scheduler.agent.guests import Guests
 from scheduler.agent.host import HostLoop, Intervals
 from scheduler.agent.lanes import Lanes
@@ -32,6 +33,9 @@ class HostPlan:
     drivers: Callable[[UUID, Path], list[Driver]]
     durable: bool = True
     adopt: bool = False
+    reports_foreign_guests: bool = False
+    """Even if its identity says otherwise."""
+    ignored_guests: Sequence[str] = ()
 
 
 @dataclass
@@ -65,7 +69,8 @@ class Agents:
     async def _run_host(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> None:
         async with greeting:
             identity = load_identity(plan.folder, plan.durable)
-            guests = Guests(plan.folder, plan.drivers(identity.owner, plan.folder), plan.durable)
+            ignored = plan.ignored_guests if plan.reports_foreign_guests or identity.reports_foreign_guests else [EVERY]
+            guests = Guests(plan.folder, plan.drivers(identity.owner, plan.folder), plan.durable, ignored)
             report = await asyncio.to_thread(guests.describe)
             welcome = await self._patiently(lambda: self.greet(plan, identity, report))
         log.info("%s: connected to %s as host %s.", welcome.name, self.server.url, welcome.host)

@@ -30,6 +30,8 @@ class Identity(BaseModel):
     credential: str
     machine: str = ""
     host: UUID | None = None
+    # An agent that enrolled before it could do this goes on as it was, since its admin has reserved their room.
+    reports_foreign_guests: bool = False
 
 
 class Failure(BaseModel):
@@ -101,7 +103,8 @@ def load_identity(folder: Path, durable: bool = True) -> Identity:
     path = folder / "identity.json"
     if not path.exists():
         folder.mkdir(mode=0o711, parents=True, exist_ok=True)
-        save(path, Identity(owner=uuid4(), credential=new_credential(), machine=_machine_id()), durable)
+        made = Identity(owner=uuid4(), credential=new_credential(), machine=_machine_id(), reports_foreign_guests=True)
+        save(path, made, durable)
     try:
         identity = Identity.model_validate_json(path.read_bytes())
     except ValidationError:

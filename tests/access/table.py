@@ -91,6 +91,8 @@ REST = {
     **{f"POST review/orders/lease_end/{{lease}}/{step}/": ADMIN for step in ("proceed", "drop")},
     "GET hosts/{managed_host}/unknown-guests/": FLEET,
     "POST hosts/{managed_host}/unknown-guests/{unknown_guest}/adopt/": (ADMIN, {"project": "zzshop"}),
+    "POST hosts/{managed_host}/unknown-guests/adopt/": (ADMIN, {"project": "zzshop"}),
+    "PATCH hosts/{managed_host}/unknown-guests/{unknown_guest}/": (ADMIN, {"left_alone": True}),
     "DELETE hosts/{managed_host}/unknown-guests/{unknown_guest}/": ADMIN,
     "GET machines/": FLEET,
     "GET machines/{machine}/": FLEET,
@@ -219,8 +221,11 @@ PAGES = {
     **{f"/review/{path}/": ADMIN for path in ("finish", "reattach")},
     **{f"/review/orders/lease_end/{{lease}}/{step}/": ADMIN for step in ("proceed", "drop")},
     **{
-        f"/hosts/{{managed_host}}/unknown-guests/{{unknown_guest}}/{to}/": ADMIN for to in ("adopt", "remove", "forget")
+        f"/hosts/{{managed_host}}/unknown-guests/{{unknown_guest}}/{to}/": ADMIN
+        for to in ("adopt", "remove", "forget", "leave", "offer")
     },
+    "/hosts/{managed_host}/unknown-guests/adopt/": ADMIN,
+    "/foreign-guests/": FLEET,
     # Agents
     "/join-tokens/": ADMIN,
     "/join-tokens/new/": ADMIN,

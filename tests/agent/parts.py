@@ -112,7 +112,24 @@ def libvirt_daemon():
 
 
 @contextmanager
-def podman_with_busybox():
+def mounted(file_system, size):
+    """A folder on a new file system in a sparse file."""
+    if os.geteuid() != 0 or file_system not in Path("/proc/filesystems").read_text().split():
+        missing(f"Root, and {file_system} in the kernel,")
+    with tempfile.TemporaryDirectory(prefix="fs", dir="/tmp") as name:
+        image, folder = Path(name, "image"), Path(name, "mounted")
+        folder.mkdir()
+        subprocess.run(["truncate", f"--size={size}", image], check=True)
+        subprocess.run([program(f"mkfs.{file_system}"), "-q", image], check=True, capture_output=True)
+        subprocess.run(["mount", "-o", "loop", image, folder], check=True)
+        try:
+            yield folder
+        finally:
+            subprocess.run(["umount", "--recursive", "--lazy", folder], check=True)
+
+
+@contextmanager
+def podman_with_busybox(storage="vfs", root=None):
     """A `podman` whose storage is our own, holding one image made from the machine's static BusyBox."""
     podman, busybox = program("podman"), program("busybox")
     if os.geteuid() != 0:
@@ -127,8 +144,8 @@ def podman_with_busybox():
         )
         script = home / "podman"
         script.write_text(
-            f"#!/bin/sh\nCONTAINERS_CONF={home}/containers.conf exec {podman} --storage-driver=vfs "
-            f'--root={home}/root --runroot={home}/run --tmpdir={home}/tmp "$@"\n'
+            f"#!/bin/sh\nCONTAINERS_CONF={home}/containers.conf exec {podman} --storage-driver={storage} "
+            f'--root={root or home}/root --runroot={home}/run --tmpdir={home}/tmp "$@"\n'
         )
         script.chmod(0o755)
         with tarfile.open(home / "image.tar", "w", dereference=True) as tar:

@@ -55,8 +55,16 @@ class SteppedAgent:
         identity = load_identity(folder, durable=False)
         self.driver = SimulatedDriver(identity.owner, folder, self.simulation, self.reported)
         self.guests = Guests(folder, [self.driver], durable=False)
+        self.guests.foreign.seconds_between_scans = 0
         self.welcome = Agents(self.server, self.token, Intervals()).greet(self.plan, identity, self.guests.describe())
         self.client, self.api = Client(self.server, identity.credential), Api.in_process(identity.credential)
+        return self
+
+    def use(self, driver):
+        """A real driver, in place of the simulated one."""
+        self.guests = Guests(driver.folder, [driver], durable=False)
+        self.guests.foreign.seconds_between_scans = 0
+        self.client.report_host(self.guests.describe())
         return self
 
     def steps(self):
@@ -68,7 +76,7 @@ class SteppedAgent:
         for each in work.assignments if self.is_old else ():
             each.may_restart = True
         cases = [GuestReconciler(each, seen.get(each.id), self.guests, self.client) for each in work.assignments]
-        removals = [lambda guest=guest: self.guests.remove(guest) for guest in work.stale]
+        removals = self.guests.removals(work).values()
         return [*removals, *filter(None, (case.next_step() for case in cases))]
 
     def step(self):

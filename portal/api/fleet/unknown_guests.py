@@ -3,7 +3,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from portal.api.kit import paging
-from portal.api.kit.shapes import Page, shape
+from portal.api.kit.shapes import Page, Results, shape
 from portal.api.kit.writing import Reply, actor_of, flag, write
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import guest_adoption
@@ -33,13 +33,27 @@ class UnknownGuests(APIView):
 
 
 class OneUnknownGuest(APIView):
-    @shape(unknown_guests.UnknownGuestView, status=202, parameters={"force": bool})
+    @shape(unknown_guests.UnknownGuestView, takes=actions.UnknownGuestChange)
+    def patch(self, request: Request, host: str, guest: str) -> Response:
+        """Say whether a foreign guest is to be left alone."""
+        data = parse(actions.UnknownGuestChange, request.data)
+
+        def update(tx: Write) -> Reply:
+            actions.update(tx, row := _find(tx.actor, host, guest), data)
+            return Reply(unknown_guests.describe(tx.actor, [row])[0])
+
+        return write(request, update)
+
+    @shape(unknown_guests.UnknownGuestView, status=202, parameters={"force": bool, "delete_disks": bool})
     def delete(self, request: Request, host: str, guest: str) -> Response:
-        """Have the host delete the guest, with its disk. `force` only frees its room, for a host that is gone."""
+        """Have the host delete the guest. Disks that Moorage did not make stay, except with `delete_disks`.
+
+        `force` only frees its room, for a host that is gone.
+        """
 
         def remove(tx: Write) -> Reply:
             row = _find(tx.actor, host, guest)
-            actions.remove(tx, row, force=flag(request, "force"))
+            actions.remove(tx, row, force=flag(request, "force"), delete_disks=flag(request, "delete_disks"))
             return Reply(unknown_guests.describe(tx.actor, [row])[0], 202)
 
         return write(request, remove)
@@ -54,5 +68,18 @@ class Adoption(APIView):
         def adopt(tx: Write) -> Reply:
             adopted = guest_adoption.adopt(tx, _find(tx.actor, host, guest), data)
             return Reply(requests.describe(tx.actor, [adopted])[0], 201)
+
+        return write(request, adopt)
+
+
+class BulkAdoption(APIView):
+    @shape(Results[requests.RequestView], takes=guest_adoption.BulkAdoption, status=201)
+    def post(self, request: Request, host: str) -> Response:
+        """Adopt up to 100 of the host's guests into one project, under their own names. All are adopted or none."""
+        data = parse(guest_adoption.BulkAdoption, request.data)
+
+        def adopt(tx: Write) -> Reply:
+            adopted = guest_adoption.adopt_several(tx, hosts.find(tx.actor, host), data)
+            return Reply({"results": requests.describe(tx.actor, adopted)}, 201)
 
         return write(request, adopt)

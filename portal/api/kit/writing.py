@@ -16,7 +16,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid, Stale
 
-WRITE_PARAMETERS = frozenset(["dry_run", "project", "force", "prune", "complete", "encoding"])
+WRITE_PARAMETERS = frozenset(["dry_run", "project", "force", "delete_disks", "prune", "complete", "encoding"])
 
 
 @dataclass

@@ -45,10 +45,13 @@ class Requests(Resource):
         foreseen = tx.dry_run and row.status in PENDING
         return self.show(row) | ({"explanation": actions.foresee(tx, row)} if foreseen else {})
 
-    @shape(queries.RequestView, status=202, parameters={"force": bool})
+    @shape(queries.RequestView, status=202, parameters={"force": bool, "delete_disks": bool})
     def destroy(self, request: Request, reference: str) -> Response:
-        force = flag(request, "force")
-        return self.change(reference, lambda tx, row: Reply(self.show(actions.delete(tx, row, force=force)), 202))
+        """An adopted guest's own disks and volumes stay on its host, unless an admin gives `delete_disks`."""
+        force, disks = flag(request, "force"), flag(request, "delete_disks")
+        return self.change(
+            reference, lambda tx, row: Reply(self.show(actions.delete(tx, row, force=force, delete_disks=disks)), 202)
+        )
 
     @action(["post"], detail=False)
     @shape(Results[queries.RequestView], takes=actions.NewRequests, status=201)

@@ -17,7 +17,7 @@ RECENT_REQUESTS = 10
 PROJECTS_SHOWN = 12
 CLASSES_IN_TABLES = 4
 
-# Kind → tone, the noun counted, what is wrong, and the filter that lists them. With none, the review does.
+# Kind → tone, the noun counted, what is wrong, and the filter that lists them. With none, a page of their own does.
 CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
     "review": ("red", "review", "open, which holds back old orders", None),
     "unknown_guest": ("red", "guest", "that the ledger does not know", None),
@@ -46,6 +46,7 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
     "clean_failed": ("red", "machine", "whose wipe failed", {"state": "clean_failed"}),
     "degraded": ("amber", "lease", "degraded", {"degraded": "true"}),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),
+    "foreign_guest": ("blue", "guest", "that Moorage did not make", None),
 }
 
 
@@ -91,7 +92,8 @@ def _fleet(request: PageRequest) -> dict[str, Any]:
 def _concern(concern: overview.Concern) -> dict[str, Any]:
     tone, noun, problem, filters = CONCERNS[concern["kind"]]
     text = f"{badges.counted(concern['count'], noun)} {problem}"
-    return {**concern, "tone": tone, "text": text, "url": url(f"{noun}s", **filters) if filters else url("review")}
+    own_page = url("foreign-guests" if concern["kind"] == "foreign_guest" else "review")
+    return {**concern, "tone": tone, "text": text, "url": url(f"{noun}s", **filters) if filters else own_page}
 
 
 def _charts(series: activity.Activity) -> list[dict[str, str]]:

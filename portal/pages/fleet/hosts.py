@@ -10,7 +10,7 @@ from django.urls import path
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from portal.pages.fleet import agents, impact, machines
+from portal.pages.fleet import agents, foreign_guests, impact, machines
 from portal.pages.fleet.host_forms import AggregateChoice, DisableForm, HostForm, without_a_reason
 from portal.pages.kit import (
     Bulk,
@@ -157,6 +157,7 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "host": host,
         "states": states(host),
         "agent": agents.panel(row),
+        "foreign": foreign_guests.panel(request.actor, row) if hasattr(row, "agent") else None,
         "machine": machines.panel(request.actor, row),
         "leases": leases.on_host(row),
         "holds": holds.on_host(request.actor, id),

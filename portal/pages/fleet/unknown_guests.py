@@ -1,4 +1,4 @@
-"""Adopting and removing the guests that the review's page lists."""
+"""Adopting and removing the guests that the ledger does not have."""
 
 from uuid import UUID
 
@@ -24,8 +24,22 @@ class AdoptionForm(PageForm):
 
     def adapt(self, actor: Actor) -> None:
         self.offer("project", choices.writable_projects(actor))
-        if self.initial["sized"]:
+        if self.initial["resources"]:
+            self.fields["resources"].help_text = "It has no limit in these, so they are guesses. No limit is set."
+        elif self.initial["sized"]:
             del self.fields["resources"]
+
+
+class RemovalForm(PageForm):
+    delete_disks = forms.BooleanField(
+        label="Delete the disks and volumes that it came with, too",
+        required=False,
+        help_text="Except those that are read-only, block devices or folders, or that another guest uses.",
+    )
+
+
+def _back(row: UnknownGuest) -> str:
+    return url("host", row.host_id) if row.foreign else url("review")
 
 
 def _find(actor: Actor, host: UUID, id: UUID) -> UnknownGuest:
@@ -34,7 +48,9 @@ def _find(actor: Actor, host: UUID, id: UUID) -> UnknownGuest:
 
 @page(admins)
 def adopt(request: PageRequest, host: UUID, id: UUID) -> HttpResponse:
-    [guest] = unknown_guests.describe(request.actor, [_find(request.actor, host, id)])
+    [guest] = unknown_guests.describe(request.actor, [row := _find(request.actor, host, id)])
+    guesses = {name: guest["resources"].get(name) for name in guest["estimated"]}
+    effect = "It is not restarted." if row.foreign else "Nothing is done to the guest."
     verb = "Re-attach" if guest["request"] else "Adopt"
 
     def save(tx: Write, values: Values) -> Done:
@@ -45,11 +61,16 @@ def adopt(request: PageRequest, host: UUID, id: UUID) -> HttpResponse:
         request,
         PageForm if guest["request"] else AdoptionForm,
         title=f"{verb} {guest['name']} on {guest['host']}",
-        question="The ledger records the guest where it is. Nothing is done to the guest.",
+        question=" ".join(["The ledger records the guest where it is.", effect, *guest["notes"]]),
         submit=verb,
-        initial={"name": guest["name"], "project": guest["project"], "sized": bool(guest["resources"])},
+        initial={
+            "name": guest["name"],
+            "project": guest["project"],
+            "sized": bool(guest["resources"]),
+            "resources": guesses,
+        },
         save=save,
-        back=url("review"),
+        back=_back(row),
     )
 
 
@@ -68,19 +89,24 @@ def reattach_all(request: PageRequest) -> HttpResponse:
 @page(admins)
 def remove(request: PageRequest, host: UUID, id: UUID, force: bool = False) -> HttpResponse:
     row = _find(request.actor, host, id)
+    came_with_disks = row.foreign or unknown_guests.holding_of(row).adopted
 
     def save(tx: Write, values: Values) -> Done:
-        actions.remove(tx, _find(tx.actor, host, id), force=force)
+        actions.remove(tx, _find(tx.actor, host, id), force=force, **values)
         return Done(f"Freed the room of {row.name}." if force else f"Asked {row.host.name} to delete {row.name}.")
 
     if force:
         question = "This is for a host that is gone. Nothing is deleted. If the host reports the guest, it is back."
     else:
-        question = "Its host deletes it, with its disk. This cannot be undone."
+        question = f"Its host deletes it{', but not its disks' if came_with_disks else ', with its disk'}."
+        question += " This cannot be undone."
         question += " The host is down, so that waits until it is back." * (row.host.state != Provider.State.UP)
     verb = "Forget" if force else "Remove"
     title = f"{verb} {row.name} on {row.host.name}?"
-    return form_view(request, title=title, question=question, submit=verb, danger=True, save=save, back=url("review"))
+    form = RemovalForm if came_with_disks and not force else PageForm
+    return form_view(
+        request, form, title=title, question=question, submit=verb, danger=True, save=save, back=_back(row)
+    )
 
 
 _ONE = "hosts/<uuid:host>/unknown-guests/<uuid:id>"

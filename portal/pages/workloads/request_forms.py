@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 
+from portal.pages.fleet.unknown_guests import RemovalForm
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, badges, choices
 from portal.pages.kit.forms import Values
 from portal.pages.workloads import option_fields
@@ -196,6 +197,13 @@ class ForceForm(PageForm):
     def adapt(self, actor: Actor) -> None:
         if not actor.is_admin:
             del self.fields["force"]
+
+
+class AdoptedDeleteForm(ForceForm, RemovalForm):
+    def adapt(self, actor: Actor) -> None:
+        super().adapt(actor)
+        if not actor.is_admin:
+            del self.fields["delete_disks"]
 
 
 class ReportForm(PageForm):

@@ -35,7 +35,7 @@ from portal.pages.kit.forms import Values
 from portal.pages.moves import new_move
 from portal.pages.scheduling import queue
 from portal.pages.workloads import guests, new_request, option_fields
-from portal.pages.workloads.request_forms import ForceForm, ReportForm, RequestEditForm
+from portal.pages.workloads.request_forms import AdoptedDeleteForm, ForceForm, ReportForm, RequestEditForm
 from scheduler import request_options
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import reports
@@ -50,6 +50,7 @@ from scheduler.queries.imports import exports
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed. This cannot be undone."
+DELETING_ADOPTED = "The guest is destroyed. The disks that it came with stay on its host. This cannot be undone."
 # Tenants get no events of hosts, so they learn of one that is down by the clock.
 HOST_STATES = "host/ clock"
 ENDED = (Status.REQUESTED_DELETE, Status.DELETED)
@@ -180,11 +181,10 @@ def request_delete(request: PageRequest, id: UUID) -> HttpResponse:
         by_agent = ended.host and ended.host.state == Provider.State.UP
         return Done(f"Asked the host to delete {row.name}." if by_agent else f"Marked {row.name} to be deleted.")
 
-    question = DELETING if row.host else "It holds nothing, so it is deleted at once."
+    form, question = (AdoptedDeleteForm, DELETING_ADOPTED) if row.adopted else (ForceForm, DELETING)
+    question = question if row.host else "It holds nothing, so it is deleted at once."
     title, back = f"Delete {row.name}?", url("request", id)
-    return form_view(
-        request, ForceForm, title=title, question=question, submit="Delete", danger=True, save=save, back=back
-    )
+    return form_view(request, form, title=title, question=question, submit="Delete", danger=True, save=save, back=back)
 
 
 @page(admins)

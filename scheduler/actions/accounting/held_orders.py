@@ -122,6 +122,7 @@ def _keep(tx: Write, request: Request) -> None:
     held = movability.allocations([request.id])[request.id]
     claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.ends_at)], raised=())
     tx.notes(LeaseNotes).time_passed = True
+    request.delete_disks = False
     request.last_report = ""  # The same report again is news.
     if request.exited_at:
         request.on_exit = "keep"

@@ -1,20 +1,23 @@
 """An unknown guest becomes a request's, where it is and as it is. Nothing is done to the guest."""
 
 from itertools import islice
+from typing import Annotated
 from uuid import UUID
+
+from pydantic import Field
 
 from scheduler.actions.accounting import claims, quotas, reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import unknown_guests
 from scheduler.actions.moves import move_records
 from scheduler.actions.scheduling import decisions
-from scheduler.actions.workloads import deadlines, requests, statuses
+from scheduler.actions.workloads import deadlines, rebuilds, requests, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
 from scheduler.agent.protocol import Holding
 from scheduler.engine import specs, units
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amounts, Input, Name, Reference, parse
-from scheduler.models import Agent, Decision, Guest, MoveStatus, Order, Request, Status, UnknownGuest
+from scheduler.models import Agent, Decision, Guest, MoveStatus, Order, Provider, Request, Status, UnknownGuest
 from scheduler.queries.accounting import projects
 from scheduler.queries.fleet import unknown_guests as queries
 from scheduler.queries.moves import movability
@@ -30,17 +33,25 @@ class GuestAdoption(Input):
     project: Reference | None = None
     name: Name = ""
     resources: Amounts = {}
-    """Its size, where neither its agent nor the ledger knows that."""
+    """Its size, where neither its agent nor the ledger knows that, or amounts in place of those that are estimated."""
+
+
+class BulkAdoption(Input):
+    project: Reference
+    guests: Annotated[list[UUID], Field(min_length=1, max_length=MOST_AT_ONCE)] | None = None
+    """By default the first 100 foreign guests that can be adopted, and are not left alone."""
 
 
 def adopt(tx: Write, row: UnknownGuest, data: GuestAdoption) -> Request:
     tx.actor.require_admin("adopt a guest")
     holding = queries.holding_of(row)
     _require_adoptable(tx, row, holding, data)
-    size = holding.resources or data.resources
+    size = holding.resources | {name: amount for name, amount in data.resources.items() if amount}
     request = Request.objects.select_related(*demands.RELATED, "host").filter(id=row.guest_id).first()
     if request is None or request.status == Status.DELETED:
         request = _new_request(tx, row, holding, data, size)
+    elif row.foreign:
+        raise Conflict(str(queries.obstacle(row, request)), code="guest_not_adoptable")
     elif data.project and projects.chosen(tx.actor, data.project) != request.project:
         message = f"It is the guest of {request.name} in project {request.project.name}, and stays in that project."
         raise Conflict(message, code="other_project", field="project")
@@ -51,8 +62,18 @@ def adopt(tx: Write, row: UnknownGuest, data: GuestAdoption) -> Request:
     quotas.check(tx)
     if data.name:
         requests.update(tx, request, RequestChange(name=data.name))
-    tx.audit("request", request, before | {"guest": "unknown"}, {"host": row.host.name, "resources": size}, "adopted")
+    after = {"host": row.host.name, "resources": size} | ({"disks": holding.foreign.disks} if holding.foreign else {})
+    tx.audit("request", request, before | {"guest": "unknown"}, after, "adopted")
     return request
+
+
+def adopt_several(tx: Write, host: Provider, data: BulkAdoption) -> list[Request]:
+    """All or none. Each keeps its name."""
+    tx.actor.require_admin("adopt a guest")
+    projects.chosen(tx.actor, data.project)
+    ids = data.guests or [guest["id"] for guest in queries.on_offer(tx.actor, host)[:MOST_AT_ONCE]]
+    rows = [queries.find(tx.actor, host, str(id)) for id in dict.fromkeys(ids)]
+    return [adopt(tx, row, GuestAdoption(project=data.project)) for row in rows]
 
 
 def reattach_all(tx: Write) -> list[Request]:
@@ -83,7 +104,11 @@ def _require_adoptable(tx: Write, row: UnknownGuest, holding: Holding, data: Gue
         raise Conflict(message, code="guest_incomplete")
     if not (holding.resources or data.resources):
         raise Invalid(f"The agent of {row.host.name} does not tell a guest's size. Give it.", field="resources")
-    if holding.resources and data.resources not in ({}, holding.resources):
+    if obstacle := queries.obstacle(row, None):
+        raise Conflict(f"{row.name} cannot be adopted. {obstacle}", code="guest_not_adoptable")
+    estimated = holding.foreign.estimated if holding.foreign else ()
+    differing = {name for name, amount in data.resources.items() if amount != holding.resources.get(name)}
+    if holding.resources and differing.difference(estimated):
         raise Invalid(f"The size of {row.name} is known. Adopt it, and then resize it.", field="resources")
 
 
@@ -117,6 +142,9 @@ def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, si
     allocation, topology = unknown_guests.allocation(tx, row.host_id, size), tx.snapshot.topology
     for name in size.keys() - {name for amounts in allocation.values() for name in amounts}:
         raise Conflict(f"{row.name} has {units.noun(name)}, and {row.host.name} has no inventory of that.")
+    if request.rebuild and holding.attempt < request.attempt:
+        rebuilds.take_old_image(request)
+    request.adopted, request.delete_disks = row.foreign or holding.adopted or request.adopted, False
     if size != request.resources:
         _take_size(request, size)
     if request.zone not in topology.zones(topology.provider(str(row.host_id))):

@@ -37,7 +37,8 @@ def _store_news(tx: Write, agent: Agent, holdings: Holdings) -> None:
     unknown_guests.store(tx, compared.changed)
     if compared.is_first:
         placed = agent.host.requests.values_list("id", flat=True)
-        missing = set(map(str, set(placed) - holdings.by_id().keys())) - agent.inherited.keys()
+        there = {*holdings.by_id(), *(each.id for each in holdings.foreign)}
+        missing = set(map(str, set(placed) - there)) - agent.inherited.keys()
         agent.compared_revision, agent.missing = tx.ledger.doubted_revision, sorted(missing)
         agent.save(update_fields=["compared_revision", "missing"])
         agents.ask_to_sync(tx, [agent.host_id])

@@ -12,11 +12,17 @@ from scheduler.db import rows
 from scheduler.db.chunks import chunked
 from scheduler.engine import columns
 from scheduler.engine.records import Allocation
-from scheduler.errors import Conflict
+from scheduler.errors import Conflict, Invalid
+from scheduler.inputs import Input
 from scheduler.models import Agent, Consumer, Request, UnknownGuest
 from scheduler.queries.fleet import unknown_guests
 
 CONSUMER_TYPE = "UNKNOWN_GUEST"
+
+
+class UnknownGuestChange(Input):
+    left_alone: bool
+    """For a foreign guest. Its room stays held, but it needs no attention, and adopting several passes it over."""
 
 
 def store(tx: Write, found: Sequence[UnknownGuest]) -> None:
@@ -25,9 +31,11 @@ def store(tx: Write, found: Sequence[UnknownGuest]) -> None:
     for row in found:
         if row._state.adding:
             row.found_at = tx.now
+        # Foreign guests may come and go all day.
+        if row._state.adding and not row.foreign:
             tx.audit("host", row.host, {"unknown_guest": None}, {"unknown_guest": row.name}, "found a guest on")
         _announce(tx, row, events.UNKNOWN_GUEST_FOUND if row._state.adding else events.UNKNOWN_GUEST_UPDATED)
-    rows.upsert(found, ["report", "held", "removal_revision"])
+    rows.upsert(found, ["report", "held", "removal_revision", "foreign"])
     claims.replace(tx, release=[row.id for row in found])
     wanted = [(row, allocation(tx, row.host_id, row.held)) for row in found]
     hold_as_fact(tx, [claims.Holding(_consumer_for(row), amounts) for row, amounts in wanted if amounts])
@@ -71,9 +79,26 @@ def forget(tx: Write, gone: Sequence[UnknownGuest]) -> None:
         UnknownGuest.objects.filter(id__in=[row.id for row in some]).delete()
 
 
-def remove(tx: Write, row: UnknownGuest, *, force: bool = False) -> None:
-    """Its host deletes it, with its disk. `force` frees its room without the host's word, and deletes nothing."""
+def update(tx: Write, row: UnknownGuest, data: UnknownGuestChange) -> None:
+    tx.actor.require_admin("leave a guest alone")
+    if not row.foreign:
+        raise Conflict(f"{row.name} is one of Moorage's own. Adopt or remove it.", code="guest_not_foreign")
+    if row.left_alone != data.left_alone:
+        key = f"{row.name} left alone"
+        tx.audit("host", row.host, {key: row.left_alone}, {key: data.left_alone}, "marked a guest on")
+        row.left_alone = data.left_alone
+        row.save(update_fields=["left_alone"])
+        _announce(tx, row, events.UNKNOWN_GUEST_UPDATED)
+
+
+def remove(tx: Write, row: UnknownGuest, *, force: bool = False, delete_disks: bool = False) -> None:
+    """Its host deletes it, with any disk that Moorage made, and with `delete_disks` the others too.
+
+    `force` frees its room without the host's word, and deletes nothing.
+    """
     tx.actor.require_admin("remove an unknown guest")
+    if force and delete_disks:
+        raise Invalid("A forced removal deletes nothing, so it cannot delete disks.", field="delete_disks")
     if force:
         tx.audit("host", row.host, {"unknown_guest": row.name}, {"unknown_guest": None}, "forgot a guest on")
         forget(tx, [row])
@@ -82,10 +107,14 @@ def remove(tx: Write, row: UnknownGuest, *, force: bool = False) -> None:
     elif Request.objects.filter(id=row.guest_id, host_id=row.host_id).exists():
         message = f"{row.name} is the guest of a request on this host. Re-attach it, and then delete the request."
         raise Conflict(message, code="guest_in_use")
+    elif obstacle := unknown_guests.obstacle(row, None):
+        raise Conflict(f"Remove {row.name} on its host. {obstacle}", code="guest_not_adoptable")
     elif not unknown_guests.is_being_removed(row, tx.ledger.doubted_revision):
+        row.delete_disks = delete_disks
         row.removal_revision = _announce(tx, row, events.UNKNOWN_GUEST_REMOVING)
-        row.save(update_fields=["removal_revision"])
-        tx.audit("host", row.host, {"unknown_guest": row.name}, {"unknown_guest": None}, "removed a guest from")
+        row.save(update_fields=["removal_revision", "delete_disks"])
+        after = {"unknown_guest": None} | ({"delete_disks": True} if delete_disks else {})
+        tx.audit("host", row.host, {"unknown_guest": row.name}, after, "removed a guest from")
 
 
 def _announce(tx: Write, row: UnknownGuest, event: events.EventType[events.UnknownGuestData]) -> int:

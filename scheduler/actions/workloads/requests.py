@@ -177,10 +177,26 @@ def _regroup(tx: Write, request: Request) -> None:
         raise Conflict(message, code="group_conflict", field="group")
 
 
-def delete(tx: Write, request: Request, *, force: bool = False, reason: str | None = None) -> Request:
+def delete(
+    tx: Write, request: Request, *, force: bool = False, delete_disks: bool = False, reason: str | None = None
+) -> Request:
     """`force` frees the claim without the host's word that the guest is gone."""
+    if delete_disks:
+        _order_disks_deleted(tx, request, force)
     delete_all(tx, [request], force=force, reason=reason)
     return request
+
+
+def _order_disks_deleted(tx: Write, request: Request, force: bool) -> None:
+    """Those that an adopted guest came with. Any other guest's go with it anyway."""
+    tx.actor.require_admin("delete disks that Moorage did not make")
+    if force:
+        raise Invalid("A forced delete does not wait for the host, so it cannot delete disks.", field="delete_disks")
+    if request.adopted and request.host_id and not request.delete_disks:
+        request.delete_disks = True
+        tx.audit("request", request, {"delete_disks": False}, {"delete_disks": True})
+        statuses.announce(tx, request, events.REQUEST_UPDATED)
+        statuses.store(tx, [request])
 
 
 def delete_all(

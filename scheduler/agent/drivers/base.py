@@ -13,7 +13,7 @@ from pathlib import Path
 from uuid import UUID
 
 from scheduler.agent.drivers.terminals import Terminal
-from scheduler.agent.protocol import Action, Assignment, Exit, HostReport
+from scheduler.agent.protocol import Action, Assignment, Exit, Holding, HostReport
 
 CONTAINERS_CANNOT: dict[Action, str] = {
     "migrate": "A container cannot migrate. Make a new request instead.",
@@ -59,7 +59,7 @@ class GuestState:
 
 
 class Driver(ABC):
-    """A driver marks the guests that it creates with `owner`, and neither lists nor changes any other."""
+    """A driver marks the guests that it creates or adopts with `owner`, and changes no other."""
 
     def __init__(self, owner: UUID, folder: Path) -> None:
         self.owner = owner
@@ -112,6 +112,17 @@ class Driver(ABC):
     def fetch(self, assignment: Assignment) -> None:
         """Get and check all that `create` needs from elsewhere, and leave the guest that is there alone."""
         raise DriverError("This host cannot rebuild a guest.")
+
+    def foreign_guests(self) -> list[Holding]:
+        """Those that carry no agent's mark."""
+        return []
+
+    def adopt(self, guest: UUID) -> None:
+        """Mark a foreign guest as ours, without disturbing it. `delete` spares the disks that it came with."""
+        raise DriverError("This host cannot take over a guest.")
+
+    def delete_adopted_disks(self, guest: UUID) -> None:  # noqa: B027
+        """Comes just before `delete`, and spares what another guest uses."""
 
     def reboot(self, guest: UUID) -> None:
         self.stop(guest)

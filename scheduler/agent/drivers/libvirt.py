@@ -14,7 +14,7 @@ from uuid import UUID
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers import domain_xml, serial_port, uefi
+from scheduler.agent.drivers import adopted_domains, adopted_xml, domain_xml, serial_port, uefi
 from scheduler.agent.drivers.base import (
     BadGuest,
     Driver,
@@ -31,7 +31,7 @@ from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE,
 from scheduler.agent.drivers.images import Disk, ImageCache
 from scheduler.agent.drivers.machine import GIB, describe_machine
 from scheduler.agent.drivers.terminals import Terminal
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport
+from scheduler.agent.protocol import ADOPT, CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, Holding, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
 libvirt.registerErrorHandler(lambda _context, _error: None, None)
@@ -83,7 +83,7 @@ class LibvirtDriver(Driver):
         run("qemu-img", "--version")
         report.traits += ["COMPUTE_IMAGE_TYPE_QCOW2", "COMPUTE_IMAGE_TYPE_RAW"]
         ability = Ability(driver="libvirt", actions=["start", "stop", "reboot", "resize"], needs_image=True)
-        ability.features.append(REBUILD)
+        ability.features += [REBUILD, ADOPT]
         ability.cannot["shrink_disk"] = "A disk cannot shrink without losing data."
         if self.options.migration_uri:
             ability.actions.append("migrate")
@@ -161,6 +161,7 @@ class LibvirtDriver(Driver):
 
     def delete(self, guest: UUID) -> None:
         with self._libvirt() as connection, _unless(libvirt.VIR_ERR_NO_DOMAIN):
+            adopted_domains.close_pool(connection, guest)
             domain = connection.lookupByUUIDString(str(guest))
             if self._is_ours(domain):
                 _cut_power(domain)
@@ -169,9 +170,27 @@ class LibvirtDriver(Driver):
                     libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
                     | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
                     | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
+                    | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
                 )
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
+
+    def foreign_guests(self) -> list[Holding]:
+        with self._libvirt() as connection:
+            return adopted_domains.foreign(connection)
+
+    def adopt(self, guest: UUID) -> None:
+        with self._libvirt() as connection:
+            domain = connection.lookupByUUIDString(str(guest))
+            if not self._is_ours(domain):
+                adopted_domains.take_over(domain, self.owner, self._make_folder(guest))
+
+    def delete_adopted_disks(self, guest: UUID) -> None:
+        with self._libvirt() as connection, _unless(libvirt.VIR_ERR_NO_DOMAIN):
+            domain = connection.lookupByUUIDString(str(guest))
+            if self._is_ours(domain):
+                _cut_power(domain)
+                adopted_domains.delete_disks(domain)
 
     def console(self, guest: UUID) -> bytes:
         return tail(self._home(guest) / CONSOLE, CONSOLE_CHARACTERS)
@@ -188,6 +207,9 @@ class LibvirtDriver(Driver):
 
     def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
         with self._domain(guest) as domain:
+            if adopted_domains.is_adopted(domain):
+                adopted_domains.resize(domain, resources, lambda: self.stop(guest))
+                return
             before = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE)
             _, memory_kib, _, vcpus, _ = domain.info()
             if (vcpus, memory_kib // 1024) != (resources.get("VCPU"), resources.get("MEMORY_MB")):
@@ -209,11 +231,18 @@ class LibvirtDriver(Driver):
         if not self.options.migration_uri:
             return super().expect(assignment)
         home = self._make_home(assignment)
+        if assignment.adopted:
+            with self._libvirt() as connection:
+                adopted_domains.open_pool(connection, assignment.id, home)
+            return self._handover(home)
         size = assignment.resources.get("DISK_GB", 0) * GIB
         if not size and assignment.image:
             size = self.images.link(assignment.image, home / BASE, _LARGEST_UNSIZED_IMAGE).size
             (home / BASE).unlink()
         _make_disk(home / DISK, size)
+        return self._handover(home)
+
+    def _handover(self, home: Path) -> dict[str, str]:
         handover = asdict(self._site(home)) | {"console": "yes", "uefi": "yes" if self._offers_uefi() else ""}
         return handover | {"uri": self.options.migration_uri, "address": self.options.migration_address}
 
@@ -226,6 +255,7 @@ class LibvirtDriver(Driver):
                 raise Undecided("An earlier migration of this guest is still under way.")
             was_stopped = not domain.isActive()
             try:
+                adopted_domains.require_movable(domain)
                 # libvirt moves only live guests, so a stopped one travels paused and runs no instruction.
                 if was_stopped:
                     domain.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
@@ -242,6 +272,7 @@ class LibvirtDriver(Driver):
 
     def settle(self, guest: UUID) -> None:
         with self._domain(guest) as domain:
+            adopted_domains.close_pool(domain.connect(), guest)
             state, reason = domain.state()
             if state == libvirt.VIR_DOMAIN_PAUSED:
                 if reason == libvirt.VIR_DOMAIN_PAUSED_MIGRATION:
@@ -253,8 +284,11 @@ class LibvirtDriver(Driver):
                 domain.setMetadata(element, None, None, uefi.NAMESPACE, stored)
 
     def _migrate(self, domain: libvirt.virDomain, site: HostSetup, handover: Mapping[str, str]) -> None:
+        is_adopted = adopted_domains.is_adopted(domain)
+
         def for_receiver(flags: int, variables: Path | None = None) -> str:
-            xml = domain_xml.relocated(domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | flags), site)
+            xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE | libvirt.VIR_DOMAIN_XML_SECURE | flags)
+            xml = (adopted_xml.relocated if is_adopted else domain_xml.relocated)(xml, site)
             # An agent without a console would not know to point the port's log at the next host's folder.
             xml = serial_port.reconnected(xml, site.folder, interactive="console" in handover)
             return uefi.relocated(xml, handover, variables)
@@ -266,8 +300,9 @@ class LibvirtDriver(Driver):
             libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: for_receiver(
                 libvirt.VIR_DOMAIN_XML_INACTIVE, uefi.variables_file(domain.XMLDesc()) if paused else None
             ),
-            libvirt.VIR_MIGRATE_PARAM_MIGRATE_DISKS: [ROOT_DEVICE],
         }
+        if disks := adopted_domains.disks_to_copy(domain) if is_adopted else [ROOT_DEVICE]:
+            parameters[libvirt.VIR_MIGRATE_PARAM_MIGRATE_DISKS] = disks
         if address:
             parameters[libvirt.VIR_MIGRATE_PARAM_URI] = f"tcp://[{address}]" if ":" in address else f"tcp://{address}"
             parameters[libvirt.VIR_MIGRATE_PARAM_LISTEN_ADDRESS] = address
@@ -276,12 +311,16 @@ class LibvirtDriver(Driver):
     def _home(self, guest: UUID) -> Path:
         return self.folder / "vms" / str(guest)
 
-    def _make_home(self, assignment: Assignment) -> Path:
-        home = self._home(assignment.id)
+    def _make_folder(self, guest: UUID) -> Path:
+        home = self._home(guest)
         # QEMU runs as another user, and must pass through to the files that libvirt hands it.
         for folder in (home.parent, home):
             folder.mkdir(exist_ok=True)
             folder.chmod(0o711)
+        return home
+
+    def _make_home(self, assignment: Assignment) -> Path:
+        home = self._make_folder(assignment.id)
         write_seed(assignment, home / SEED)
         (home / CONSOLE).touch(mode=0o600)
         return home
@@ -317,8 +356,6 @@ class LibvirtDriver(Driver):
         return False
 
     def _address(self, domain: libvirt.virDomain) -> str | None:
-        if self.options.network_type == "none":
-            return None
         for source in (
             libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE,
             libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP,

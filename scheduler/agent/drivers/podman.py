@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
+from scheduler.agent.drivers import adopted_containers, container_disks
 from scheduler.agent.drivers.base import (
     CONTAINERS_CANNOT,
     BadGuest,
@@ -23,7 +24,18 @@ from scheduler.agent.drivers.base import (
 from scheduler.agent.drivers.container_shell import ContainerShell
 from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.drivers.terminals import Terminal
-from scheduler.agent.protocol import CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, HostReport, check_container
+from scheduler.agent.protocol import (
+    ADOPT,
+    CONSOLE_CHARACTERS,
+    DISK_LIMIT,
+    REBUILD,
+    Ability,
+    Assignment,
+    Exit,
+    Holding,
+    HostReport,
+    check_container,
+)
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +58,8 @@ class PodmanDriver(Driver):
         super().__init__(owner, folder)
         self.options = options
         self._addresses: dict[tuple[str, int], str | None] = {}
+        self._adopted = adopted_containers.AdoptedContainers(options.command, owner)
+        self._disk_limits: container_disks.DiskLimits | None = None
 
     def describe(self) -> HostReport:
         info = json.loads(self._podman("info", "--format=json"))
@@ -56,19 +70,22 @@ class PodmanDriver(Driver):
         report.abilities["container"] = Ability(
             driver="podman", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT, needs_image=True
         )
-        report.abilities["container"].features.append(REBUILD)
-        report.abilities["container"].features.append("console")
+        self._disk_limits = container_disks.probe(self.options.command, info["store"])
+        ability = report.abilities["container"]
+        ability.no_disk_limit = self._disk_limits.why_not
+        ability.features += [REBUILD, ADOPT, "console", *([] if ability.no_disk_limit else [DISK_LIMIT])]
         return report
 
     def observe(self) -> dict[UUID, GuestState]:
         found, addresses = {}, {}
         for listed in self._ours():
-            guest, running = UUID(listed["Labels"][GUEST_LABEL]), listed["State"] in ("running", "paused", "stopping")
+            guest, running = _guest_id(listed), listed["State"] in adopted_containers.RUNNING
             # An address lasts as long as the container's process, so it is looked up once.
             life = listed["Id"], listed["Pid"]
             if running:
                 addresses[life] = self._addresses[life] if life in self._addresses else self._address(listed["Id"])
-            found[guest] = GuestState(running, addresses.get(life), change_mark(self._home(guest) / _LOG_FILE))
+            mark = change_mark(self._home(guest) / _LOG_FILE) if _maker(listed) else self._adopted.console_mark(listed)
+            found[guest] = GuestState(running, addresses.get(life), mark)
         self._addresses = addresses
         return found
 
@@ -91,6 +108,9 @@ class PodmanDriver(Driver):
         assert container
         home = self._home(assignment.id)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._disk_limits is None:
+            self.describe()
+        assert self._disk_limits
         self._podman(
             "create",
             "--pull=never",
@@ -102,6 +122,7 @@ class PodmanDriver(Driver):
             f"--memory={resources['MEMORY_MB']}m",
             f"--memory-swap={resources['MEMORY_MB']}m",
             f"--pids-limit={_MOST_PROCESSES}",
+            *self._disk_limits.create_options(resources.get("DISK_GB", 0)),
             "--security-opt=no-new-privileges",
             # By default Podman copies the host's proxy settings, passwords and all, into the container.
             "--http-proxy=false",
@@ -114,6 +135,7 @@ class PodmanDriver(Driver):
             container.image,
             *container.command,
         )
+        self._disk_limits.apply(f"moorage-{assignment.id}", resources.get("DISK_GB", 0))
 
     def start(self, guest: UUID) -> None:
         try:
@@ -129,11 +151,27 @@ class PodmanDriver(Driver):
 
     def delete(self, guest: UUID) -> None:
         for listed in self._ours(guest):
-            self._podman("rm", "--force", "--time=0", "--volumes", listed["Id"])
+            self._podman("rm", "--force", "--time=0", *(["--volumes"] if _maker(listed) else []), listed["Id"])
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
 
+    def foreign_guests(self) -> list[Holding]:
+        return self._adopted.foreign([listed for listed in self._all() if not _maker(listed)])
+
+    def adopt(self, guest: UUID) -> None:
+        for listed in self._all():
+            if not _maker(listed) and _guest_id(listed) == guest:
+                return self._adopted.take_over(listed)
+        raise DriverError("The container no longer exists.")
+
+    def delete_adopted_disks(self, guest: UUID) -> None:
+        for listed in self._ours(guest):
+            if not _maker(listed):
+                self._adopted.delete_with_volumes(listed)
+
     def console(self, guest: UUID) -> bytes:
+        if not self._home(guest).exists():
+            return b"".join(self._adopted.console(listed) for listed in self._ours(guest))
         # Each line is `TIME STREAM F|P TEXT`, where P marks part of a longer line.
         lines = (
             line.split(b" ", 3) for line in tail(self._home(guest) / _LOG_FILE, 4 * CONSOLE_CHARACTERS).split(b"\n")
@@ -179,9 +217,15 @@ class PodmanDriver(Driver):
     def _home(self, guest: UUID) -> Path:
         return self.folder / "containers" / str(guest)
 
+    def _all(self) -> list[dict]:
+        listed = json.loads(self._podman("ps", "--all", "--format=json"))
+        self._adopted.forget_all_but(listed)
+        return listed
+
     def _ours(self, guest: UUID | None = None) -> list[dict]:
-        listed = json.loads(self._podman("ps", "--all", "--format=json", f"--filter=label={OWNER_LABEL}={self.owner}"))
-        return [found for found in listed if guest is None or found["Labels"][GUEST_LABEL] == str(guest)]
+        listed = [found for found in self._all() if _maker(found) in ("", str(self.owner))]
+        wanted = [found for found in listed if guest in (None, _guest_id(found))]
+        return [*filter(_maker, wanted), *self._adopted.owned([found for found in wanted if not _maker(found)])]
 
     def _id(self, guest: UUID) -> str:
         for listed in self._ours(guest):
@@ -195,3 +239,12 @@ class PodmanDriver(Driver):
 
     def _podman(self, *arguments: str, timeout: float = 120) -> bytes:
         return run(*self.options.command, *arguments, timeout=timeout)
+
+
+def _maker(listed: dict) -> str:
+    """The mark of the agent that made the container, if one did."""
+    return (listed["Labels"] or {}).get(OWNER_LABEL, "")
+
+
+def _guest_id(listed: dict) -> UUID:
+    return UUID(listed["Labels"][GUEST_LABEL]) if _maker(listed) else adopted_containers.guest_id(listed)

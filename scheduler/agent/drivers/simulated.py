@@ -13,8 +13,10 @@ from pydantic import BaseModel, Field, ValidationError
 from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, GuestState
 from scheduler.agent.drivers.simulated_terminal import SimulatedTerminal
 from scheduler.agent.drivers.terminals import Terminal
-from scheduler.agent.protocol import REBUILD, Ability, Assignment, Exit, HostReport
+from scheduler.agent.protocol import ADOPT, REBUILD, Ability, Assignment, Exit, Foreign, Holding, HostReport
 from scheduler.agent.state import RecordStore
+
+FOREIGN_FOLDER = "simulated-foreign"
 
 
 @dataclass
@@ -63,6 +65,8 @@ class SimulatedDriver(Driver):
         self.simulation = simulation
         self.report = report or HostReport()
         self.guests = RecordStore(folder / "simulated", SimulatedGuest, durable=False)
+        self.foreign = RecordStore(folder / FOREIGN_FOLDER, SimulatedGuest, durable=False)
+        """VMs that were there before the agent."""
         self._observed_at = 0.0
         simulation.hosts[str(owner)] = self
 
@@ -70,7 +74,8 @@ class SimulatedDriver(Driver):
         vm = Ability(driver="simulated", actions=["start", "stop", "reboot", "resize", "migrate", "shrink_disk"])
         container = Ability(driver="simulated", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT)
         for ability in (vm, container):
-            ability.features.append(REBUILD)
+            ability.features += [REBUILD, ADOPT]
+        container.no_disk_limit = "Its containers are simulated, and write nothing."
         vm.features += ["console", "uefi"]
         container.features.append("console")
         facts = self.report.facts | {"simulated": "true"}
@@ -114,6 +119,26 @@ class SimulatedDriver(Driver):
         if self.guests.get(guest):
             self._simulate("delete", chancy=False)
             self.guests.remove(guest)
+
+    def foreign_guests(self) -> list[Holding]:
+        return [
+            Holding(
+                id=guest,
+                attempt=0,
+                name=found.name,
+                kind="vm",
+                resources=found.resources,
+                state="running" if found.running else "stopped",
+                foreign=Foreign(notes=["It is simulated."]),
+            )
+            for guest, found in self.foreign.all().items()
+        ]
+
+    def adopt(self, guest: UUID) -> None:
+        if found := self.foreign.get(guest):
+            self.guests.put(guest, found)
+            self.foreign.remove(guest)
+        self._change(guest, "was adopted")
 
     def console(self, guest: UUID) -> bytes:
         return self._guest(guest).console.encode()

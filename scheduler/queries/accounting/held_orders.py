@@ -118,7 +118,9 @@ def review(actor: Actor) -> ReviewView:
 
 
 def review_of(actor: Actor, ledger: Ledger) -> ReviewView:
-    unknown = unknown_guests.visible(actor).order_by("host__name", "found_at", "guest_id")
+    unknown = (unknown_guests.visible(actor) & unknown_guests.for_review()).order_by(
+        "host__name", "found_at", "guest_id"
+    )
     found = reviews.of(ledger)
     of_ledger = found and found.orders_revision
     return ReviewView(

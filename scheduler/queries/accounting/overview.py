@@ -17,6 +17,7 @@ from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import reviews, snapshots, usage
 from scheduler.queries.accounting.usage import Totals
+from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.scheduling import liveness
 
 LONG_WAIT = timedelta(minutes=10)
@@ -32,7 +33,7 @@ class NamedTotals(Totals):
 class Concern(TypedDict):
     kind: str
     """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
-    clean_failed or error."""
+    clean_failed, error or foreign_guest."""
     count: int
     examples: list[str]
 
@@ -92,18 +93,19 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         names = rows.order_by("sequence").values_list("name", flat=True)[:EXAMPLES] if count else []
         return Concern(kind=kind, count=count, examples=list(names))
 
+    def of_guests(kind: str, rows: QuerySet[UnknownGuest]) -> Concern:
+        count = rows.count()
+        first = rows.order_by("found_at", "guest_id")[: min(count, EXAMPLES)]
+        return Concern(kind=kind, count=count, examples=[row.name for row in first])
+
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
     no_agent_at_it = ~Q(host__state=Provider.State.UP) | Q(status_at__lt=timezone.now() - LONG_WAIT)
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
-    review, unknown = reviews.of(snapshots.head()), UnknownGuest.objects.order_by("found_at", "guest_id")
-    unknown_count = unknown.count()
+    review, unknown = reviews.of(snapshots.head()), unknown_guests.for_review()
+    foreign = UnknownGuest.objects.filter(foreign=True, left_alone=False)
     concerns = [
         Concern(kind="review", count=int(bool(review)), examples=[review.reason] if review else []),
-        Concern(
-            kind="unknown_guest",
-            count=unknown_count,
-            examples=[row.name for row in unknown[: min(unknown_count, EXAMPLES)]],
-        ),
+        of_guests("unknown_guest", unknown),
         of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
@@ -116,6 +118,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),
         Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
         of_hosts("conflict", usage.with_conflicts(topology)),
+        of_guests("foreign_guest", foreign),
     ]
     return [concern for concern in concerns if concern["count"]]
 

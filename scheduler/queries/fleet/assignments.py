@@ -10,7 +10,7 @@ from scheduler.agent.protocol import Assignment, Holding, Holdings, Work
 from scheduler.models import Agent, Ledger, Move, Order, Request, Status, UnknownGuest
 from scheduler.models.requests import STARTING
 from scheduler.queries.accounting import reviews
-from scheduler.queries.fleet import comparison
+from scheduler.queries.fleet import comparison, unknown_guests
 from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
 from scheduler.queries.workloads import consoles, demands, firmware
@@ -33,17 +33,23 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
     """Call it in the same consistent read that gave its arguments."""
     held, moving = holdings.by_id(), legs.for_host(agent.host_id)
     rows, assignments = Request.objects.filter(Q(host_id=agent.host_id) | Q(id__in=moving)), []
-    doubts = _doubts(ledger, rows, compared)
+    doubts, foreign = _doubts(ledger, rows, compared), {each.id: each for each in holdings.foreign}
     for request in rows.select_related("image", "guest", "project"):
         leg, size = moving.get(request.id, (None, request.resources))
         if leg or request.id in held or agent.inherited.get(str(request.id)) != request.attempt:
             assignment = _assignment(request).model_copy(update={"leg": leg, "resources": size})
-            if safe := _as_far_as_safe(assignment, request, held.get(request.id), doubts):
+            holding = held.get(request.id) or (foreign.get(request.id) if request.adopted else None)
+            if safe := _as_far_as_safe(assignment, request, holding, doubts):
                 assignments.append(safe)
-    milestone = comparison.milestone(ledger)
-    calls = consoles.waiting_for(agent.host_id, {each.id for each in assignments})
+    removed = [row for row in compared.unknown if unknown_guests.is_being_removed(row, ledger.doubted_revision)]
     return Work(
-        revision=ledger.revision, milestone=milestone, assignments=assignments, stale=compared.stale, consoles=calls
+        revision=ledger.revision,
+        milestone=comparison.milestone(ledger),
+        assignments=assignments,
+        stale=compared.stale + [row.guest_id for row in removed if not row.foreign],
+        foreign_to_remove=[row.guest_id for row in removed if row.foreign],
+        with_disks=[row.guest_id for row in removed if row.delete_disks],
+        consoles=consoles.waiting_for(agent.host_id, {each.id for each in assignments}),
     )
 
 

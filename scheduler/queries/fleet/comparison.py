@@ -9,9 +9,10 @@ from django.db.models import Q
 from scheduler.agent.protocol import Holding, Holdings, Milestone
 from scheduler.models import Agent, Event, Ledger, Move, Request, Status, UnknownGuest
 from scheduler.models.requests import STARTING
+from scheduler.queries.fleet import foreign_guests
 from scheduler.queries.moves import legs
 
-_READ = ("name", "kind", "status", "attempt", "host_id", "move_id", "resources", "rebuild", "adopted")
+_READ = ("name", "kind", "status", "attempt", "host_id", "move_id", "resources", "rebuild")
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Comparison:
     is_first: bool
     """Since the ledger was last restored or rolled back."""
     stale: list[UUID] = field(default_factory=list)
-    """The guests to remove."""
+    """The guests that have left by the ledger's own doing, and are to be removed."""
     unknown: list[UnknownGuest] = field(default_factory=list)
     changed: list[UnknownGuest] = field(default_factory=list)
     """Those of `unknown` that are new, or differ from their stored rows."""
@@ -55,7 +56,10 @@ def compare(ledger: Ledger, agent: Agent, holdings: Holdings) -> Comparison:
         found.rollback = "has seen changes that the ledger does not have"
     host_id, guests = agent.host_id, holdings.by_id()
     stored = {row.guest_id: row for row in UnknownGuest.objects.filter(host_id=host_id)}
-    found.gone = [row for row in stored.values() if row.guest_id not in guests]
+    foreign = {each.id: each for each in foreign_guests.unaccounted(agent, holdings.foreign) if each.id not in guests}
+    found.gone = [row for row in stored.values() if row.guest_id not in guests and row.guest_id not in foreign]
+    for holding in foreign.values():
+        _note_foreign(found, stored.get(holding.id) or UnknownGuest(host_id=host_id, guest_id=holding.id), holding)
     found.arrived = set(agent.missing).intersection(map(str, guests))
     if not guests:
         return found
@@ -79,7 +83,6 @@ def compare(ledger: Ledger, agent: Agent, holdings: Holdings) -> Comparison:
         if row is None and not (found.is_first or holdings.last_seen) and _was_never_here(host_id, request, holding):
             found.rollback = "has a guest that the ledger never placed there"
         _note_unknown(found, row or UnknownGuest(host_id=host_id, guest_id=holding.id), request, holding)
-    found.stale += [row.guest_id for row in found.unknown if row.removal_revision > ledger.doubted_revision]
     return found
 
 
@@ -113,13 +116,24 @@ def _note_unknown(found: Comparison, row: UnknownGuest, request: Request | None,
     report = holding.model_dump(mode="json", exclude_defaults=True)
     if request:
         report = {"name": request.name, "kind": request.kind, "resources": request.resources} | report
+    if row.foreign:
+        # Its agent has taken it over: to remove it, or for a request that the ledger has lost.
+        report["adopted"] = True
     if not row._state.adding:
-        report = row.report | report
+        report = {key: value for key, value in row.report.items() if key != "foreign"} | report
         if row.report.get("state") == "incomplete" != report["state"]:
             row.removal_revision = 0  # The admin meant a part, and the whole guest has arrived since.
     covered = request.resources if request and request.host_id == row.host_id else {}
     held = dict(Counter(report.get("resources", {})) - Counter(covered))
+    _note(found, row, report, held, foreign=False)
+
+
+def _note_foreign(found: Comparison, row: UnknownGuest, holding: Holding) -> None:
+    _note(found, row, holding.model_dump(mode="json"), foreign_guests.room_of(holding), foreign=True)
+
+
+def _note(found: Comparison, row: UnknownGuest, report: dict, held: dict[str, int], *, foreign: bool) -> None:
     found.unknown.append(row)
-    if row._state.adding or (row.report, row.held) != (report, held):
-        row.report, row.held = report, held
+    if row._state.adding or (row.report, row.held, row.foreign) != (report, held, foreign):
+        row.report, row.held, row.foreign = report, held, foreign
         found.changed.append(row)

@@ -8,7 +8,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
-from scheduler.agent.protocol import Holding
+from scheduler.agent.protocol import Foreign, Holding
+from scheduler.engine import units
 from scheduler.errors import NotFound
 from scheduler.models import Provider, Request, Status, UnknownGuest
 from scheduler.queries import lookup
@@ -37,11 +38,46 @@ class UnknownGuestView(TypedDict):
     reason: str
     removing: bool
     found_at: datetime
+    held: dict[str, int]
+    """The room that is held for it."""
+    foreign: bool
+    """No agent made it, or has taken it over. The fields below are about such guests."""
+    left_alone: bool
+    disks: list[str]
+    """Its disks or volumes, as its host names them."""
+    estimated: list[str]
+    """The classes in which it has no limit. Those amounts are guesses, and adopting it may set others."""
+    notes: list[str]
+    obstacle: str | None
+    """Why it cannot be adopted."""
 
 
 def visible(actor: Actor) -> QuerySet[UnknownGuest]:
     actor.require_fleet_view()
     return UnknownGuest.objects.select_related("host")
+
+
+def for_review() -> QuerySet[UnknownGuest]:
+    """A foreign guest matters to a restore only if it may be a copy of a request's."""
+    live = Request.objects.filter(id=OuterRef("guest_id")).exclude(status=Status.DELETED)
+    return UnknownGuest.objects.filter(Q(foreign=False) | Exists(live))
+
+
+def is_on_offer(guest: UnknownGuestView) -> bool:
+    return guest["foreign"] and not (guest["left_alone"] or guest["obstacle"] or guest["removing"])
+
+
+def on_offer(actor: Actor, host: Provider) -> list[UnknownGuestView]:
+    """The host's foreign guests that adopting several takes by default."""
+    guests = describe(actor, list(visible(actor).filter(host=host, foreign=True)))
+    return sorted(filter(is_on_offer, guests), key=lambda guest: (guest["name"], guest["id"]))
+
+
+def obstacle(row: UnknownGuest, request: Request | None) -> str | None:
+    """Why a foreign guest cannot be adopted. `request` is the live one with its id."""
+    if row.foreign and request:
+        return f"The request {request.name} has the same id, and is not on this host."
+    return (holding_of(row).foreign or Foreign()).obstacle or None
 
 
 def find(actor: Actor, host: Provider, reference: str) -> UnknownGuest:
@@ -68,7 +104,9 @@ def only_copies() -> QuerySet[UnknownGuest]:
     whole = UnknownGuest.objects.filter(Q(report__state__in=["running", "stopped"]) | ~Q(report__has_key="state"))
     others = whole.filter(guest_id=OuterRef("guest_id")).exclude(id=OuterRef("id"))
     live = Request.objects.filter(id=OuterRef("guest_id")).exclude(status__in=[Status.REQUESTED_DELETE, Status.DELETED])
-    kept = whole.filter(Exists(live), removal_revision__lte=snapshots.head().doubted_revision).exclude(Exists(others))
+    kept = whole.filter(Exists(live), foreign=False, removal_revision__lte=snapshots.head().doubted_revision).exclude(
+        Exists(others)
+    )
     return kept.select_related("host").order_by("found_at", "guest_id")
 
 
@@ -78,6 +116,7 @@ def describe(actor: Actor, rows: Sequence[UnknownGuest]) -> list[UnknownGuestVie
 
     def view(row: UnknownGuest) -> UnknownGuestView:
         holding, request = holding_of(row), requests.get(row.guest_id)
+        details = holding.foreign or Foreign()
         return UnknownGuestView(
             id=row.guest_id,
             name=request.name if request else row.name,
@@ -93,14 +132,26 @@ def describe(actor: Actor, rows: Sequence[UnknownGuest]) -> list[UnknownGuestVie
             reason=_reason(row, request),
             removing=is_being_removed(row, doubted_revision),
             found_at=row.found_at,
+            held=row.held,
+            foreign=row.foreign,
+            left_alone=row.left_alone,
+            disks=details.disks,
+            estimated=details.estimated,
+            notes=[*_guesses(details), *details.notes],
+            obstacle=obstacle(row, request),
         )
 
     return [view(row) for row in rows]
 
 
+def _guesses(details: Foreign) -> list[str]:
+    nouns = " or ".join(map(units.noun, details.estimated))
+    return [f"It has no limit on {nouns}, so its size is a guess. Adopting it sets no limit."] if nouns else []
+
+
 def _reason(row: UnknownGuest, request: Request | None) -> str:
     if request is None:
-        return "The ledger has no request for it."
+        return "Moorage did not make it." if row.foreign else "The ledger has no request for it."
     if request.host is None:
         return "The ledger has its request on no host."
     if request.host_id != row.host_id:

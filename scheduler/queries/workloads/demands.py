@@ -10,14 +10,16 @@ import orjson
 from django.utils import timezone
 
 from scheduler import request_options
+from scheduler.agent.protocol import ADOPT
 from scheduler.engine import caches, nova_specs, specs
-from scheduler.engine.demand import Demand
+from scheduler.engine.demand import Demand, Need
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
 from scheduler.models import Flavor, Image, Project, Request
 from scheduler.queries.accounting import records
 from scheduler.queries.workloads import firmware
 
+_ADOPTED = frozenset([Need(ADOPT, "take an adopted guest")])
 RELATED = ("project", "flavor", "image")
 """Select these with the requests that `demand` is given."""
 
@@ -100,7 +102,7 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
         image=frozenset([str(image.id), image.name] if image else []),
         image_properties=tuple(sorted(image.properties.items() - image_traits(image).items())) if image else (),
         has_image=has_image(request),
-        needs=firmware.needs(request),
+        needs=firmware.needs(request) | (_ADOPTED if request.adopted else frozenset()),
         confined=project.confined,
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),
