@@ -131,7 +131,7 @@ LEASE_RESTORED = _declare("lease", "restored", LeaseData, "All of its room can b
 
 HOST_ENROLLED = _declare("host", "enrolled", Named, "An agent took it on")
 HOST_REVOKED = _declare("host", "revoked", Named, "Its agent's credential was revoked")
-HOST_SYNC = _declare("host", "sync", Named, "Its agent has reported for a review, or has work that a review held")
+HOST_SYNC = _declare("host", "sync", Named, "Its agent has news from a review, or of an overlay's hosts")
 HOST_CLAIMED = _declare("host", "claimed", Named, "A Placement client's claims on it changed")
 HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe")
 HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")
@@ -156,7 +156,7 @@ STUDY_DELETED = _declare("study", "deleted", Named, "It was deleted")
 USER_ACCESS = _declare("user", "access", Identified, "What the user may see may have changed")
 
 # `Write.announce` picks among these.
-for _noun in ("host", "provider", "aggregate", "flavor", "image", "project", "group", "user", "ssh-key"):
+for _noun in ("host", "provider", "aggregate", "flavor", "image", "project", "group", "network", "user", "ssh-key"):
     for _verb in ("created", "updated", "deleted"):
         _declare(_noun, _verb, Named, f"It was {_verb}")
 for _noun in ("token", "join_token"):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from pydantic import AfterValidator, Field
 
 from scheduler.inputs import Amount, Name, Priority
+from scheduler.ports import Ports
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ class RequestOptions:
             editable_once_placed=True,
         ),
     ] = "keep"
+    ports: Annotated[
+        Ports, Option("Published ports", "For a container: a port of its host, and then its own, as in 8080:80.")
+    ] = []
 
 
 def _bare(hint: Any) -> Any:

@@ -9,6 +9,7 @@ from portal.api.imports import imports, ironic
 from portal.api.kit import openapi, problems
 from portal.api.leases import leases
 from portal.api.moves import moves
+from portal.api.networks import networks
 from portal.api.planning import capacity, plans, studies
 from portal.api.scheduling import queue
 from portal.api.workloads import forecast, groups, requests
@@ -29,6 +30,7 @@ for prefix, routes in {
     "images": images.Images,
     "projects": projects.Projects,
     "groups": groups.Groups,
+    "networks": networks.Networks,
     "plans": plans.Plans,
     "studies": studies.Studies,
     "claims": claims.Claims,

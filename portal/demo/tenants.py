@@ -6,6 +6,7 @@ from typing import Any
 
 from portal.accounts import users
 from portal.accounts.models import User
+from portal.demo import networks
 from portal.demo.fleet import GB, IMAGES
 from scheduler.actions.accounting import ledger, projects
 from scheduler.actions.accounting.ledger import Write
@@ -55,17 +56,22 @@ def create(tx: Write) -> None:
     users.create(tx, users.NewUser(name=USER, projects={"storefront": "member"}))
     for project, name, policy, scope in GROUPS:
         groups.create(tx, parse(groups.NewGroup, {"project": project, "name": name, "policy": policy, "scope": scope}))
+    networks.create(tx)
     wanted = [
-        parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", "flavor": flavor, "image": image, **more})
+        _request(project, name, n, {"flavor": flavor, "image": image, **more})
         for (project, name, flavor, count, more), image in zip(WORKLOADS, cycle(IMAGES), strict=False)
         for n in range(1, count + 1)
     ]
     wanted += [
-        parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", "flavor": flavor, "kind": "container", **more})
+        _request(project, name, n, {"flavor": flavor, "kind": "container", **more})
         for project, name, flavor, count, more in CONTAINERS
         for n in range(1, count + 1)
     ]
     requests.create_all(tx, wanted)
+
+
+def _request(project: str, name: str, n: int, fields: dict[str, Any]) -> NewRequest:
+    return parse(NewRequest, {"project": project, "name": f"{name}-{n:02}", **networks.of(project, name), **fields})
 
 
 def new_password() -> str:

@@ -27,6 +27,7 @@ ENTRIES = [
     Entry("Workloads", "Moves", "moves", "arrows-exchange", key="v"),
     Entry("Workloads", "Leases", "leases", "calendar-time", key="e"),
     Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),
+    Entry("Workloads", "Networks", "networks", "link", key="n"),
     Entry("Fleet", "Hosts", "hosts", "server", fleet_viewers, "h"),
     Entry("Fleet", "Bare metal", "machines", "cpu", fleet_viewers, "b"),
     Entry("Fleet", "Aggregates", "aggregates", "stack-2", fleet_viewers, "a"),

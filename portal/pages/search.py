@@ -19,6 +19,7 @@ from scheduler.queries.accounting import projects
 from scheduler.queries.catalog import flavors, images
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.leases import leases
+from scheduler.queries.networks import networks
 from scheduler.queries.workloads import groups, requests
 
 NOUNS: dict[str, Any] = {
@@ -29,6 +30,7 @@ NOUNS: dict[str, Any] = {
     "flavor": flavors,
     "image": images,
     "group": groups,
+    "network": networks,
     "project": projects,
     "user": users,
 }

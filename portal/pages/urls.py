@@ -6,6 +6,7 @@ from portal.pages.fleet import agents, aggregates, foreign_guests, hosts, machin
 from portal.pages.imports import imports
 from portal.pages.leases import leases
 from portal.pages.moves import moves
+from portal.pages.networks import networks
 from portal.pages.planning import capacity, plans, studies
 from portal.pages.scheduling import queue
 from portal.pages.workloads import groups, guests, rebuilds, requests
@@ -20,6 +21,7 @@ urlpatterns = [
     *leases.routes,
     *machines.routes,
     *groups.routes,
+    *networks.routes,
     *guests.routes,
     *rebuilds.routes,
     *hosts.routes,

@@ -2,6 +2,7 @@
 
 from scheduler.actions.accounting import guards, ledger, quotas
 from scheduler.actions.leases import lease_guard, lease_repair
+from scheduler.actions.networks import network_guard
 from scheduler.actions.scheduling import holds, retries
 
 
@@ -11,6 +12,7 @@ def install() -> None:
         holds.end_those_not_waiting,
         lease_guard.check,
         lease_repair.repair_touched,
+        network_guard.check,
         quotas.check,
         retries.retry_if_room_opened,
     ]

@@ -92,6 +92,7 @@ class Guests:
             assignment.resources,
         )
         record.adopted = assignment.adopted
+        record.interfaces, record.ports = assignment.interfaces, assignment.ports
         if leg:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
@@ -182,5 +183,6 @@ def _holding(guest: UUID, record: Record, seen: GuestState | None, undecided: bo
     size = {name: amount for name, amount in (record.resources or record.planned_resources).items() if amount}
     return Holding.model_validate(
         told
+        | {"interfaces": record.interfaces, "ports": record.ports}
         | {"id": guest, "attempt": record.attempt, "move": record.move, "resources": size, "adopted": record.adopted}
     )

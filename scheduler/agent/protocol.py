@@ -5,12 +5,15 @@ import unicodedata
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import AwareDatetime, BaseModel, Field, IPvAnyAddress, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, IPvAnyAddress, IPvAnyInterface, StringConstraints
+
+from scheduler.ports import Ports
 
 CONSOLE_CHARACTERS = 64 * 1024
 CONSOLE_FRAME_BYTES = 64 * 1024
 REASON_CHARACTERS = 1000
 MOST_FOREIGN_GUESTS = 1000
+MAX_INTERFACES = 8
 CREDENTIAL_PREFIX = "moorage_host_"
 JOIN_PREFIX = "moorage_join_"
 HEARTBEAT_FRAME = '{"type":"heartbeat"}'
@@ -109,6 +112,30 @@ def check_container(container: Container) -> None:
         raise ValueError("A command or environment cannot hold a NUL character.")
 
 
+def check_bridge(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}", name):
+        raise ValueError("Must be the name of a Linux bridge: up to 15 letters, digits, dots, dashes and underscores")
+    if re.fullmatch(r"mr[bgx][0-9a-f]{6,12}", name):
+        raise ValueError("Is a name that agents use for links of their own")
+    return name
+
+
+class Interface(BaseModel):
+    """A guest's place on a network, which has either a `bridge` of the host's or the `vni` of an overlay."""
+
+    network: UUID
+    address: IPvAnyInterface
+    mac: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
+    gateway: IPvAnyAddress | None = None
+    dns: list[IPvAnyAddress] = Field(default=[], max_length=3)
+    mtu: Count | None = None
+    bridge: Annotated[str, AfterValidator(check_bridge)] | None = None
+    vni: Annotated[int, Field(ge=1, lt=2**24)] | None = None
+
+
+Interfaces = Annotated[list[Interface], Field(max_length=MAX_INTERFACES)]
+
+
 class Power(BaseModel):
     action: PowerAction
     serial: int
@@ -150,6 +177,9 @@ class Assignment(BaseModel):
     user_data: str = ""
     container: Container | None = None
     address: str | None = None
+    interfaces: Interfaces = []
+    """With none, the guest gets its host's default network."""
+    ports: Ports = []
     power: Power | None = None
     leg: Leg | None = None
     rebuild: Rebuild | None = None
@@ -193,6 +223,8 @@ class Holding(BaseModel):
     resources: dict[Label, Annotated[Count, Field(ge=1)]] = Field(default={}, max_length=256)
     state: Literal["running", "stopped", "incomplete"] | None = None
     """An incomplete guest is half built, has not arrived, or has left. None when the driver cannot tell."""
+    interfaces: Interfaces = []
+    ports: Ports = []
     adopted: bool = False
     foreign: Foreign | None = None
 
@@ -244,6 +276,8 @@ class Work(BaseModel):
     assignments: list[Assignment]
     stale: list[UUID] = []
     consoles: list[ConsoleCall] = []
+    overlay_peers: dict[int, list[IPvAnyAddress]] = {}
+    """VNI → the other hosts on that overlay. One that is left out keeps the peers that it has."""
     foreign_to_remove: list[UUID] = []
     with_disks: list[UUID] = []
     """Those of either list whose removal takes the disks that Moorage did not make, too."""

@@ -115,6 +115,7 @@ class GuestReconciler:
             self.guests.driver(assignment.kind).settle(assignment.id)
         record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="ready", resources=assignment.resources)
         record.adopted = assignment.adopted
+        record.interfaces, record.ports = assignment.interfaces, assignment.ports
         self.guests.records.put(assignment.id, record)
 
     def restart(self) -> None:

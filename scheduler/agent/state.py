@@ -13,7 +13,7 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ValidationError
 
-from scheduler.agent.protocol import CREDENTIAL_PREFIX, Exit
+from scheduler.agent.protocol import CREDENTIAL_PREFIX, Exit, Interface
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=BaseModel)
@@ -63,6 +63,8 @@ class Record(BaseModel):
     # Why `attempt` left the guest as it was.
     failed_rebuild: Failure | None = None
     adopted: bool = False
+    interfaces: list[Interface] = []
+    ports: list[str] = []
 
 
 class RecordStore(Generic[Item]):

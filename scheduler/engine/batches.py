@@ -18,7 +18,7 @@ from scheduler.engine.decide import Decision, decide, take, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning.resumable import finished
 from scheduler.engine.records import Group
-from scheduler.engine.rules import Check, groups
+from scheduler.engine.rules import Check, groups, networks
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 
@@ -80,6 +80,9 @@ def _refusals(cause: Decision, name: str, count: int, ending: str = "") -> list[
 
 def _shortage(snapshot: Snapshot, wanted: list[Copies]) -> tuple[Demand, Check] | None:
     """If sums alone show that the batch cannot fit: a demand that it waits for, and why no host will do."""
+    wired = [(each.demand, each.demand.wiring.addresses * each.count) for each in wanted if each.demand.wiring]
+    if cause := networks.address_shortage(snapshot, (address for _, some in wired for address in some)):
+        return wired[-1][0], Check("batch", np.zeros(snapshot.topology.size, np.bool_), cause)
     for group, some in _parts(snapshot, wanted):
         tally = Tally(snapshot, some)
         if tally.most(group) == tally.count:

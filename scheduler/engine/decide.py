@@ -157,4 +157,7 @@ def hold(snapshot: Snapshot, demand: Demand, host: str, allocation: Allocation) 
     delta.add_allocation(allocation)
     delta.add_presence(host, guest=True, busy=True, group=demand.group)
     add_terms(delta, snapshot, demand, host, allocation)
+    if demand.wiring:
+        delta.add_plugs(host, demand.wiring.plugs)
+        delta.add_addresses(demand.wiring.addresses)
     snapshot.apply(delta)

@@ -27,6 +27,20 @@ class Need:
 
 
 @dataclass(frozen=True, slots=True)
+class Wiring:
+    networks: tuple[str, ...] = ()
+    """Those that its host must reach."""
+    addresses: tuple[tuple[str, str], ...] = ()
+    """A network and an address, or ANY_ADDRESS, for each that it has yet to be given."""
+    ports: tuple[str, ...] = ()
+    """Those that it publishes on its host, as 8080/tcp."""
+
+    @property
+    def plugs(self) -> tuple[str, ...]:
+        return *self.networks, *self.ports
+
+
+@dataclass(frozen=True, slots=True)
 class Demand:
     specs: Specs
     kind: str = "vm"
@@ -40,6 +54,7 @@ class Demand:
     has_image: bool = True
     """Whether a host could fetch and check what the guest starts from."""
     needs: frozenset[Need] = frozenset()
+    wiring: Wiring | None = None
     confined: bool = False
     entitled_traits: frozenset[str] = frozenset()
     """Required traits that open a `trait:NAME=required` aggregate: those that an admin chose."""

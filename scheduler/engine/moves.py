@@ -36,6 +36,10 @@ class MoveSpec:
     optional: bool = False
     """The guest could as well stay, so the move may not worsen a soft rule or leave a lease's whole hosts."""
 
+    @property
+    def plugs(self) -> tuple[str, ...]:
+        return self.demand.wiring.plugs if self.demand.wiring else ()
+
 
 def decide_move(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
     departure = _departure(move_spec)
@@ -119,6 +123,7 @@ def _decide_in_place(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
     delta.add_allocation(move_spec.allocation, -1)
     delta.add_presence(move_spec.host, guest=True, busy=False, group=None, sign=-1)
     add_terms(delta, snapshot, move_spec.demand, move_spec.host, move_spec.allocation, -1)
+    delta.add_plugs(move_spec.host, move_spec.plugs, -1)
     vacated.apply(delta)
     # Staying changes nothing for its group, and needs no image.
     demand = replace(move_spec.demand, candidate_hosts=frozenset([move_spec.host]), group=None, has_image=True)
@@ -164,6 +169,7 @@ def finish(snapshot: Snapshot, move_spec: MoveSpec, decision: Decision) -> None:
     for host, allocation, sign in ((move_spec.host, move_spec.allocation, -1), (decision.host, decision.allocation, 1)):
         delta.add_allocation(allocation, sign)
         delta.add_presence(host, guest=True, busy=False, group=move_spec.demand.group, sign=sign)
+        delta.add_plugs(host, move_spec.plugs, sign)
         add_terms(delta, snapshot, move_spec.demand, host, allocation, sign)
     snapshot.apply(delta)
 
@@ -174,6 +180,7 @@ def _both_ends(snapshot: Snapshot, move_spec: MoveSpec, decision: Decision, sign
     if decision.host != move_spec.host:
         delta.add_allocation(decision.allocation, sign)
         delta.add_presence(decision.host, guest=True, busy=True, group=move_spec.demand.group, sign=sign)
+        delta.add_plugs(decision.host, move_spec.plugs, sign)
         add_terms(delta, snapshot, move_spec.demand, decision.host, decision.allocation, sign)
     elif added := excess(decision.allocation, move_spec.allocation):
         delta.add_allocation(added, sign)

@@ -1,5 +1,6 @@
 """What the engine knows of each ledger row, and the difference that one write makes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -10,6 +11,9 @@ MAX_AMOUNT = 2**31 - 1
 # Counted per host beside the resource classes, whose names are upper case.
 GUESTS = "guests"
 BUSY = "busy"
+
+ANY_ADDRESS = ""
+"""Stands for one that is chosen when the placement is stored."""
 
 Allocation = dict[str, dict[str, int]]
 """Provider id → resource class → amount."""
@@ -77,6 +81,18 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
+class Network:
+    id: str
+    name: str
+    size: int
+    """How many addresses it can give."""
+    aggregate: str | None = None
+    bridge: str | None = None
+    vni: int | None = None
+    mtu: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Slot:
     """Where one instance, or one whole host, of a lease is reserved."""
 
@@ -124,9 +140,15 @@ class Delta:
     """Provider id → counter → moment → difference in what claims mean to let go then."""
     drawn: dict[str, Allocation] = field(default_factory=dict)
     """Lease id → difference in what its requests hold."""
+    networks: dict[str, Network | None] = field(default_factory=dict)
+    addresses: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Network id → address → difference."""
+    plugs: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Network id, or a published port such as 8080/tcp → host id → difference in the consumers that have it there."""
 
     def __bool__(self) -> bool:
-        return bool(self.providers or self.aggregates or self.groups or self.used or self.members or self.is_dated)
+        changed = self.providers or self.aggregates or self.groups or self.used or self.members
+        return bool(changed or self.is_dated or self.networks or self.addresses or self.plugs)
 
     @property
     def is_dated(self) -> bool:
@@ -149,6 +171,14 @@ class Delta:
         if group:
             self.add_member(group, host, sign)
 
+    def add_plugs(self, host: str, plugs: Iterable[str], sign: int = 1) -> None:
+        for plug in plugs:
+            _add(self.plugs, plug, host, sign)
+
+    def add_addresses(self, addresses: Iterable[tuple[str, str]], sign: int = 1) -> None:
+        for network, address in addresses:
+            _add(self.addresses, network, address, sign)
+
     def add_terms(self, allocation: Allocation, until: Moment | None, lease: str | None, sign: int = 1) -> None:
         """Beside `add_allocation`, for claims that have an end or draw from a lease. It takes GUESTS too."""
         for provider, amounts in allocation.items() if until or lease else ():
@@ -163,11 +193,17 @@ class Delta:
         self.aggregates.update(later.aggregates)
         self.groups.update(later.groups)
         self.bookings.update(later.bookings)
+        self.networks.update(later.networks)
         for provider, endings in later.endings.items():
             add_nested(self.endings, provider, endings)
         for lease, drawn in later.drawn.items():
             add_nested(self.drawn, lease, drawn)
-        for mine, theirs in ((self.used, later.used), (self.members, later.members)):
+        for mine, theirs in (
+            (self.used, later.used),
+            (self.members, later.members),
+            (self.addresses, later.addresses),
+            (self.plugs, later.plugs),
+        ):
             for outer, counts in theirs.items():
                 for inner, count in counts.items():
                     _add(mine, outer, inner, count)

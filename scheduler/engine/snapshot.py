@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler.engine import columns
 from scheduler.engine.calendar import Calendar
-from scheduler.engine.records import Delta, Group
+from scheduler.engine.records import Delta, Group, Network
 from scheduler.engine.size_mix import SizeMix
 from scheduler.engine.topology import Counts, Mask, Topology
 
@@ -20,6 +20,10 @@ class Snapshot:
         self.groups: dict[str, Group] = {}
         self.members: dict[str, dict[str, int]] = {}
         """Group id → host id → members there."""
+        self.networks: dict[str, Network] = {}
+        self.addresses: dict[str, dict[str, int]] = {}
+        self.plugs: dict[str, dict[str, int]] = {}
+        """These two are keyed as in `Delta`."""
         self.calendar = Calendar()
         self.is_view = False
         self.size_mix: SizeMix | None = None
@@ -111,7 +115,13 @@ class Snapshot:
                 if free is not None:
                     free[slot] -= difference
         if delta.members:
-            self._apply_members(delta.members)
+            self.members = _added(self.members, delta.members)
+        if delta.networks:
+            self.networks = {key: each for key, each in {**self.networks, **delta.networks}.items() if each}
+        if delta.addresses:
+            self.addresses = _added(self.addresses, delta.addresses)
+        if delta.plugs:
+            self.plugs = _added(self.plugs, delta.plugs)
         if delta.is_dated or (self.topology is not before and self.calendar.is_booked):
             self._apply_calendar(delta, before)
 
@@ -138,11 +148,15 @@ class Snapshot:
             if counter in self._free:
                 self._free[counter] = self._free[counter].copy()
 
-    def _apply_members(self, changes: dict[str, dict[str, int]]) -> None:
-        self.members = self.members.copy()
-        for group_id, differences in changes.items():
-            counts = self.members.pop(group_id, {}).copy()
-            for host_id, difference in differences.items():
-                counts[host_id] = counts.get(host_id, 0) + difference
-            if counts := {host_id: count for host_id, count in counts.items() if count}:
-                self.members[group_id] = counts
+
+def _added(tables: dict[str, dict[str, int]], changes: dict[str, dict[str, int]]) -> dict[str, dict[str, int]]:
+    """A copy that shares the tables which do not change, and has no count of 0."""
+    tables = tables.copy()
+    for key, differences in changes.items():
+        counts = tables.pop(key, {}).copy()
+        for name, difference in differences.items():
+            if count := counts.pop(name, 0) + difference:
+                counts[name] = count
+        if counts:
+            tables[key] = counts
+    return tables

@@ -9,7 +9,7 @@ from functools import lru_cache
 from scheduler.files.values import UNITS
 from scheduler.request_options import BY_NAME as OPTIONS
 
-KINDS = ("hosts", "aggregates", "flavors", "requests")
+KINDS = ("hosts", "aggregates", "flavors", "networks", "requests")
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
 INVENTORY_DETAILS = ("reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
 CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
@@ -19,12 +19,17 @@ FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
-    "requests": ("name", "project", "kind", "flavor", "zone", "group", "image", "lease", *OPTIONS, "expires_at"),
+    "networks": ("name", "project", "kind", "cidr", "gateway", "dns", "excluded", "mtu", "bridge", "aggregate"),
+    "requests": (
+        *("name", "project", "kind", "flavor", "zone", "group", "image", "lease", "networks"),
+        *(*OPTIONS, "expires_at"),
+    ),
 }
 GROUPS = {
     "hosts": (*CLASS_GROUPS, "facts"),
     "aggregates": ("metadata",),
     "flavors": ("resources", "extra_specs"),
+    "networks": (),
     "requests": ("resources", "extra_specs"),
 }
 
@@ -111,12 +116,17 @@ _ALIASES = {
         "ram": Column("resources", "MEMORY_MB"),
         "swap": Column("swap", unit="mb"),
     },
+    "networks": {
+        **_spellings(NAME, "network", "network_name"),
+        **_spellings(Column("cidr"), "range", "subnet", "prefix"),
+        **_spellings(READ_ONLY, "used", "free", "vni"),
+    },
     "requests": {
         **_SIZES,
         **_SPECS,
         **_ZONE,
         **_spellings(NAME, "request", "request_name"),
-        **_spellings(READ_ONLY, "attempt", "claims", "reason"),
+        **_spellings(READ_ONLY, "attempt", "claims", "interfaces", "queue", "reason"),
         **_spellings(Column("status"), "status", "state"),
         "host": Column("host"),
         "flavour": Column("flavor"),
@@ -160,7 +170,9 @@ def _find_column(kind: str, header: str) -> Column | None:
 def likely_meant(kind: str, header: str) -> str | None:
     """The column that an unknown header seems to be a slip for."""
     prefix, colon, key = header[:400].partition(":")
-    known = GROUPS[kind] if colon else (*FIELDS[kind], *(AMOUNT_HEADERS.values() if kind != "aggregates" else ()))
+    known = (
+        GROUPS[kind] if colon else (*FIELDS[kind], *(AMOUNT_HEADERS.values() if "resources" in GROUPS[kind] else ()))
+    )
     matches = difflib.get_close_matches(_word(prefix), known, n=1, cutoff=0.8)
     return matches[0] + colon + key if matches else None
 

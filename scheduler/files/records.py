@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler.errors import NotFound
-from scheduler.files import limits, loose_columns, values
+from scheduler.files import attachments, limits, loose_columns, values
 from scheduler.files.columns import (
     CLASS_GROUPS,
     GROUPS,
@@ -23,6 +23,7 @@ from scheduler.files.values import BadValue
 from scheduler.request_options import BY_NAME as OPTIONS
 from scheduler.request_options import Option
 
+_FOREIGN_NETWORKS = "The networks column lists addresses in another cloud, and was left out."
 _NUMERIC_METADATA = ("_allocation_ratio", "_weight_multiplier")
 _DECIMAL_COMMA = re.compile(r"(-?[0-9]+),([0-9]+)")
 _COMPARISON_WITH_COMMA = re.compile(r"((?:=|==|!=|>=|<=) +-?[0-9]+),([0-9]{1,2})")
@@ -137,6 +138,9 @@ class _Reader:
     def _store(self, fields: dict[str, Any], column: Column, cell: object) -> None:
         if column == Column("used") and not isinstance(cell, dict):
             return
+        if column.field == "networks" and attachments.is_openstacks(cell):
+            self.parsed.notes += [_FOREIGN_NETWORKS] * (_FOREIGN_NETWORKS not in self.parsed.notes)
+            return
         if column.field in (*GROUPS[self.kind], "used") and not column.key:
             for key, item in values.pairs(cell).items():
                 self._store_pair(fields, column.field, values.text(key), item)
@@ -177,10 +181,14 @@ class _Reader:
                 return values.amount(cell, unit="mb", bare_unit=column.unit, decimal_mark=".", round_up=True)
             case "traits":
                 return [trait.upper() for item in values.names(cell) for trait in item.split()]
-            case "aggregates" | "hosts":
+            case "aggregates" | "hosts" | "dns" | "excluded":
                 return values.names(cell)
             case _ if values.is_blank(cell):
                 return None
+            case "networks":
+                return attachments.read(cell)
+            case "mtu":
+                return values.whole_number(cell, self.decimal_mark)
             case "allocation_ratio":
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":

@@ -10,6 +10,7 @@ from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
 from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
+from scheduler.models.networks import Interface, Network
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
@@ -37,6 +38,7 @@ __all__ = [
     "Hold",
     "IdempotentReply",
     "Image",
+    "Interface",
     "Inventory",
     "JoinToken",
     "Lease",
@@ -45,6 +47,7 @@ __all__ = [
     "Machine",
     "Move",
     "MoveStatus",
+    "Network",
     "Order",
     "Plan",
     "PlanStatus",

@@ -31,6 +31,8 @@ class Consumer(Plain):
     group = models.ForeignKey(Group, models.PROTECT, null=True, related_name="consumers", db_index=False)
     guest = models.BooleanField(default=False)
     busy = models.BooleanField(default=False)
+    plugs = models.JSONField(null=True)
+    """The ids of the networks that it is on at its host, and the ports that it publishes there."""
 
     ends_at = models.DateTimeField(null=True)
     """That of its claims. It is cleared once long overdue, so that no lease counts on it."""

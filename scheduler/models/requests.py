@@ -74,6 +74,8 @@ class Request(Sized, _OptionTypes):
     boot = models.JSONField(default=dict)
     """Any of ssh_keys and user_data, or of a container's image, command and environment."""
     lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests", db_index=False)
+    networks = models.JSONField(null=True)
+    """For each interface, its network's id and kind, and any `address` and `min_kbps` that it asks for."""
     candidate_hosts = models.JSONField(null=True)
     expires_at = models.DateTimeField(null=True)
     batch = models.UUIDField(null=True)

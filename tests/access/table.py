@@ -24,6 +24,7 @@ ANYONE = KNOWN | {"anonymous"}
 SMALL = {"flavor": "small"}
 IN_SHOP = {"name": "new", "project": "zzshop", **SMALL}
 NEW_GROUP = {"name": "new", "project": "zzshop", "policy": "affinity"}
+NEW_NETWORK = {"name": "new", "project": "zzshop", "kind": "overlay", "cidr": "10.9.0.0/24"}
 NEW_LEASE = IN_SHOP | {"end": TOMORROW}
 NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
 PLAN_STEPS = ("apply", "replan", "pause", "resume", "cancel")
@@ -65,6 +66,12 @@ REST = {
     "POST explain/": (PROJECT, IN_SHOP),
     "POST forecast/": (PROJECT, {"request": IN_SHOP, "count": 2}),
     **collection("groups", "group", NEW_GROUP, listing=KNOWN, read=PROJECT, write=OWNER),
+    # Networks
+    **collection("networks", "network", NEW_NETWORK, listing=KNOWN, read=PROJECT, write=OWNER),
+    "GET networks/lan/": USERS,
+    "PATCH networks/lan/": (ADMIN, RENAME),
+    "GET networks/{network}/addresses/": PROJECT,
+    "GET networks/lan/addresses/": USERS,
     # Moves
     "POST requests/{request}/move/": (OWNER, {}),
     "POST requests/{request}/move/?dry_run=true": (ADMIN, {"host": "zzfleet-2"}),
@@ -185,6 +192,7 @@ PAGES = {
     "/requests/{failed}/": PROJECT,
     "/requests/{moving}/": PROJECT,
     "/requests/{request}/report/": ADMIN,
+    **pages("networks", "network", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
     **pages("groups", "group", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
     # Moves
     "/moves/": USERS,

@@ -87,6 +87,8 @@ def _add_fleet(admin, world):
     world.keep("machine", admin.post("hosts/", machine))
     metadata = {"availability_zone": "east", "rack": "zzfleet-rack"}
     world.keep("aggregate", admin.aggregate("zzfleet-aggregate", ["zzfleet-1", "zzfleet-2"], metadata))
+    lan = {"name": "lan", "kind": "bridge", "cidr": "192.0.2.0/24", "bridge": "zzfleet-br"}
+    admin.post("networks/", lan | {"aggregate": "zzfleet-aggregate"})
     world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
     world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
     world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
@@ -95,10 +97,13 @@ def _add_fleet(admin, world):
 def _add_work(admin, world, project, schedule):
     group = {"name": f"{project}-group", "project": project, "policy": "anti-affinity", "scope": "rack"}
     world.keep("group", admin.post("groups/", group))
+    network = {"name": f"{project}-network", "project": project, "kind": "overlay", "cidr": "10.0.0.0/24"}
+    world.keep("network", admin.post("networks/", network | {"name": f"{project}-unused-network"}))
+    admin.post("networks/", network)
     for placeholder, fields in {
         "request": {"flavor": "small", "group": group["name"], "image": "debian", "zone": "east"},
         "moving": {"flavor": "small", "candidate_hosts": ["zzfleet-1"]},
-        "failed": {"flavor": "small"},
+        "failed": {"flavor": "small", "networks": [network["name"], "lan"]},
         "waiting": {"resources": {"VCPU": 5_000_000}},
         "kept_apart": {"flavor": "small", "group": group["name"]},
     }.items():

@@ -199,6 +199,9 @@ def test_a_generated_table_is_imported_whole_or_refused_whole(admin, world, kind
             columns, rows = [*columns, "project"], [(*row, "zzshop") for row in rows]
         if kind in ("requests", "flavors") and "vcpus" not in columns:
             columns, rows = [*columns, "vcpus"], [(*row, 1) for row in rows]
+        for column, cell in {"kind": "overlay", "cidr": "10.7.0.0/24"}.items() if kind == "networks" else ():
+            if column not in columns:
+                columns, rows = [*columns, column], [(*row, cell) for row in rows]
         with undone():
             response = admin.call("POST", f"import/{kind}/", write_table(["name", *columns], rows, format))
             statuses.add(response.status_code)

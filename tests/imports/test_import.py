@@ -63,6 +63,10 @@ REFUSED = {
         "name,vcpus,extra_specs:cores\nok,1,\na,1,>= many\nb,0,\n",
         ["row 3, column extra_specs:cores", "row 4"],
     ),
+    "networks": (
+        "name,kind,cidr,gateway\nok,overlay,10.0.0.0/24,\na,overlay,10.0.0.1/24,\nb,overlay,fd00::/64,10.0.0.1\n",
+        ["row 3, column cidr", "row 4, column gateway"],
+    ),
     "requests": (
         "name,vcpus,flavor,zone\nok,1,,\na,,huge,\nb,1,,mars\n",
         ["row 3, column flavor", "row 4, column zone"],
@@ -138,6 +142,11 @@ def awkward_fleet(admin, tenant, schedule):
     admin.aggregate("r1, top", ["=a", "007"], {"availability_zone": "east", "SSD": "true", "disk": "ssd, nvme"})
     admin.aggregate("zürich", [], {"io_ops_weight_multiplier": "-1", "country": "no"})
     admin.post("flavors/", {"name": "m", "resources": {"VCPU": 2}, "extra_specs": {"capabilities:version": "== 1.1"}})
+    lan = {"name": "lan, 1", "kind": "bridge", "cidr": "10.0.0.0/24", "bridge": "br0", "aggregate": "r1, top"}
+    admin.post("networks/", lan | {"gateway": "10.0.0.1", "dns": ["10.0.0.2", "::1"], "excluded": ["10.0.0.8/30"]})
+    tenant.post("networks/", {"name": "own", "kind": "overlay", "cidr": "fd00::/64"})
+    tenant.request("wired", networks=["own", {"network": "lan, 1", "address": "10.0.0.5", "min_kbps": 9}, "own"])
+    admin.request("plugged", kind="container", networks=["lan, 1"], ports=["80", "53:53/udp"])
     admin.request("one", flavor="m", zone="east", expires_at="2099-01-01T00:00:00+04:00")
     tenant.request("one", 99, kind="container", extra_specs={"disk": "<or> ssd <or> hdd"})
     schedule()

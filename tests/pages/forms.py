@@ -17,6 +17,7 @@ SOON = (datetime.now(UTC) + timedelta(hours=5)).strftime("%Y-%m-%dT%H:%M:%S")
 NODES = b'[{"uuid": "11111111-1111-4111-8111-111111111111", "name": "n", "provision_state": "available", "resource_class": "gold"}]'  # noqa: E501
 
 TYPED = {
+    "/networks/new/": {"cidr": "10.9.0.0/24"},
     "/password/": {"current": PASSWORD, "new": "another-password", "again": "another-password"},
     "/import/": {"kind": "hosts", "file": SimpleUploadedFile("hosts.csv", b"name,vcpus\nnew,4\n"), "confirm": ""},
     "/machines/import/": {"file": SimpleUploadedFile("nodes.json", NODES)},

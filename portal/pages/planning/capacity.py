@@ -52,6 +52,7 @@ class CapacityForm(PageForm):
     aggregate = forms.CharField(required=False, widget=Suggest("aggregate"))
     zone = forms.ChoiceField(required=False)
     project = forms.CharField(required=False, widget=Suggest("project"))
+    network = forms.CharField(required=False, widget=Suggest("network"))
 
     def adapt(self, actor: Actor) -> None:
         self.offer("zone", zone_choices(actor))

@@ -17,7 +17,7 @@ from scheduler.errors import Refusal
 from scheduler.inputs import parse
 from scheduler.queries.accounting import projects
 
-PREFILLED = ("project", "flavor", "image", "group", "lease", "zone", "kind")
+PREFILLED = ("project", "flavor", "image", "group", "lease", "zone", "kind", "networks")
 
 
 def _question(values: Values) -> ForecastQuestion:

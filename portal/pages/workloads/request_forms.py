@@ -8,6 +8,7 @@ from django import forms
 from portal.pages.fleet.unknown_guests import RemovalForm
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, badges, choices
 from portal.pages.kit.forms import Values
+from portal.pages.networks.network_fields import NetworksField, offer_networks
 from portal.pages.workloads import option_fields
 from portal.pages.workloads.boot_fields import BootFields
 from scheduler import request_options
@@ -56,6 +57,7 @@ class RequestForm(BootFields, SizedForm):
         "zone",
         "command",
         "environment",
+        "networks",
         "resources",
     )
     advanced = (
@@ -81,6 +83,7 @@ class RequestForm(BootFields, SizedForm):
     group = _optional(help_text="Keeps its members together or apart.")
     lease = _optional(help_text="It waits for the start, and is deleted at the end.")
     expires_at = TimeField(label="Delete at", required=False)
+    networks = NetworksField()
     resources = AmountsField(
         label="Custom size",
         initial=dict.fromkeys(badges.COMMON_CLASSES, ""),
@@ -104,6 +107,7 @@ class RequestForm(BootFields, SizedForm):
         project = self["project"].value()
         self._offer_within(actor, project if project in dict(projects) else next(iter(dict(projects)), ""))
         self._offer_sizes(actor)
+        offer_networks(self, actor)
         if not actor.is_admin:
             del self.fields["candidate_hosts"]
 
@@ -157,6 +161,7 @@ class RequestEditForm(PageForm):
     expires_at = TimeField(label="Delete at", required=False)
     flavor = _optional()
     zone = _optional()
+    networks = NetworksField()
     resources = AmountsField(label="Custom size", help_text=CUSTOM_SIZE_HELP)
 
     @staticmethod
@@ -170,8 +175,9 @@ class RequestEditForm(PageForm):
         self.offer("group", [("", "None"), *choices.names(own)])
         self.fields |= option_fields.fields(placed=self.initial["status"] not in PENDING)
         if self.initial["status"] not in PENDING:
-            del self.fields["flavor"], self.fields["zone"], self.fields["resources"]
+            del self.fields["flavor"], self.fields["zone"], self.fields["resources"], self.fields["networks"]
             return
+        offer_networks(self, actor)
         gone = (str(self.initial["id"]), f"{self.initial['flavor_name']} (deleted; keeps its size)")
         self.offer("flavor", [*([gone] if self.initial["flavor"] == gone[0] else []), *flavor_options(actor)])
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])

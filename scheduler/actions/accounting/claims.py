@@ -16,7 +16,7 @@ from scheduler.models import Claim, Consumer
 from scheduler.queries.accounting import records
 
 _CLAIM = ("consumer_id", "provider_id", "resource_class", "amount")
-_PRESENCE = ("host_id", "guest", "busy", "group_id", "ends_at", "lease_id")
+_PRESENCE = ("host_id", "guest", "busy", "group_id", "ends_at", "lease_id", "plugs")
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,7 @@ def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:
     if consumer.host_id:
         host, group = str(consumer.host_id), str(consumer.group_id) if consumer.group_id else None
         delta.add_presence(host, guest=consumer.guest, busy=consumer.busy, group=group, sign=sign)
+        delta.add_plugs(host, consumer.plugs or (), sign)
         delta.add_terms(
             {host: {GUESTS: int(consumer.guest)}}, *records.terms(consumer.ends_at, consumer.lease_id), sign
         )

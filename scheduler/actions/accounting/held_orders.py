@@ -81,6 +81,7 @@ def finish(tx: Write, data: Finish) -> None:
     if review.orders_revision:
         busy = Agent.objects.filter(host_id__in=Consumer.objects.exclude(host=None).values("host_id"))
         agents.ask_to_sync(tx, busy.values_list("host_id", flat=True))
+        tx.retry_waiting()  # Addresses are given again.
     tx.audit("review", review, {"held": counts}, {"held": None}, "finished")
     tx.emit(events.REVIEW_FINISHED, events.ReviewData(id=review.id, cause=review.cause, reason=review.reason))
 

@@ -7,6 +7,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates
 from scheduler.actions.leases import lease_guard
+from scheduler.actions.networks import networks
 from scheduler.actions.workloads import groups
 from scheduler.engine.metadata import PROJECTS_PREFIX
 from scheduler.errors import Conflict
@@ -73,6 +74,8 @@ def delete(tx: Write, project: Project) -> None:
         raise Conflict(f"Project {project.name} still has {live:,} lease{'s' * (live > 1)}.", code="project_in_use")
     for group in project.groups.all():
         groups.delete(tx, group)
+    for network in project.networks.all():
+        networks.delete(tx, network)
     project.requests.all().delete()
     project.leases.all().delete()
     tx.announce("project", project, _audited(project), None, project_id=project.id)

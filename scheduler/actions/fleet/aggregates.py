@@ -12,7 +12,7 @@ from scheduler.actions.workloads import statuses
 from scheduler.engine import columns
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import Delta
-from scheduler.errors import Invalid
+from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import MAX_KEYS, Input, Name, Reference, Value
 from scheduler.models import Aggregate, Lease, Provider, Request, Status
 from scheduler.queries import lookup
@@ -77,6 +77,9 @@ def change_hosts(tx: Write, aggregate: Aggregate, data: MembershipChange) -> Agg
 
 def delete(tx: Write, aggregate: Aggregate) -> None:
     tx.actor.require_admin("delete aggregates")
+    if network := aggregate.networks.first():
+        message = f"Network {network.name} is on the hosts of {aggregate.name}. Change or delete that network first."
+        raise Conflict(message, code="network_in_use")
     _change_members(tx, aggregate, [], list(aggregate.providers.all()))
     tx.announce("aggregate", aggregate, _audited(aggregate), None)
     tx.change(Delta(aggregates={str(aggregate.id): None}))

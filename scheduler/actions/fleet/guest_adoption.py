@@ -10,6 +10,7 @@ from scheduler.actions.accounting import claims, quotas, reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import unknown_guests
 from scheduler.actions.moves import move_records
+from scheduler.actions.networks import interfaces
 from scheduler.actions.scheduling import decisions
 from scheduler.actions.workloads import deadlines, rebuilds, requests, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
@@ -145,7 +146,8 @@ def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, si
     if request.rebuild and holding.attempt < request.attempt:
         rebuilds.take_old_image(request)
     request.adopted, request.delete_disks = row.foreign or holding.adopted or request.adopted, False
-    if size != request.resources:
+    interfaces.adopt(tx, request, row.host_id, holding)
+    if not size == request.resources == demands.specs_of(request).query.totals():
         _take_size(request, size)
     if request.zone not in topology.zones(topology.provider(str(row.host_id))):
         request.zone = None
@@ -179,3 +181,5 @@ def _take_size(request: Request, size: dict[str, int]) -> None:
     kept = {key: value for key, value in demands.effective_specs(request).items() if not specs.sized_class(key)}
     request.flavor, request.flavor_name, request.flavor_resources, request.flavor_specs = None, None, {}, {}
     request.own_resources, request.resources, request.extra_specs = dict(size), dict(size), kept
+    for each in request.networks or ():
+        each.pop("min_kbps", None)

@@ -42,6 +42,8 @@ def _store_news(tx: Write, agent: Agent, holdings: Holdings) -> None:
         agent.compared_revision, agent.missing = tx.ledger.doubted_revision, sorted(missing)
         agent.save(update_fields=["compared_revision", "missing"])
         agents.ask_to_sync(tx, [agent.host_id])
+        if tx.ledger.review:
+            tx.retry_waiting()  # No address is given until every host has reported.
     elif compared.arrived:
         agent.missing = sorted(set(agent.missing) - compared.arrived)
         agent.save(update_fields=["missing"])

@@ -8,6 +8,7 @@ from scheduler.actions.accounting import claims, guards
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents
 from scheduler.actions.leases.lease_guard import LeaseNotes
+from scheduler.actions.networks import interfaces
 from scheduler.db import rows
 from scheduler.db.chunks import chunked
 from scheduler.engine import columns
@@ -38,12 +39,14 @@ def store(tx: Write, found: Sequence[UnknownGuest]) -> None:
     rows.upsert(found, ["report", "held", "removal_revision", "foreign"])
     claims.replace(tx, release=[row.id for row in found])
     wanted = [(row, allocation(tx, row.host_id, row.held)) for row in found]
-    hold_as_fact(tx, [claims.Holding(_consumer_for(row), amounts) for row, amounts in wanted if amounts])
+    hold_as_fact(tx, [claims.Holding(_consumer_for(tx, row), amounts) for row, amounts in wanted if amounts])
+    interfaces.hold_reported(tx, found)
 
 
-def _consumer_for(row: UnknownGuest) -> Consumer:
+def _consumer_for(tx: Write, row: UnknownGuest) -> Consumer:
     owner = {"project": "unknown", "user": "unknown", "type": CONSUMER_TYPE}
-    return Consumer.new(id=row.id, kind=Consumer.Kind.UNKNOWN, host_id=row.host_id, guest=True, **owner)
+    plugs = interfaces.reported_plugs(tx, row)
+    return Consumer.new(id=row.id, kind=Consumer.Kind.UNKNOWN, host_id=row.host_id, guest=True, plugs=plugs, **owner)
 
 
 def allocation(tx: Write, host_id: UUID, resources: Mapping[str, int]) -> Allocation:
@@ -77,6 +80,7 @@ def forget(tx: Write, gone: Sequence[UnknownGuest]) -> None:
         placed = Request.objects.filter(id__in=[row.guest_id for row in some], host__agent__isnull=False)
         agents.ask_to_sync(tx, set(placed.values_list("host_id", flat=True)))
         UnknownGuest.objects.filter(id__in=[row.id for row in some]).delete()
+    interfaces.take_back(tx, [row.id for row in gone], [row.guest_id for row in gone])
 
 
 def update(tx: Write, row: UnknownGuest, data: UnknownGuestChange) -> None:

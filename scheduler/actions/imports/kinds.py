@@ -13,12 +13,13 @@ from scheduler.actions.fleet import aggregates
 from scheduler.actions.imports.host_names import HostNames
 from scheduler.actions.imports.hosts import Hosts
 from scheduler.actions.imports.importer import Importer
+from scheduler.actions.imports.networks import Networks
 from scheduler.actions.imports.steps import Step, lay_over
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import SIZE_FIELDS, NewRequest, RequestChange, parse_ahead
 from scheduler.engine.metadata import ZONE
 from scheduler.errors import Invalid
-from scheduler.files import Record
+from scheduler.files import Record, attachments
 from scheduler.files.table import check_limit, shorten
 from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
@@ -128,7 +129,7 @@ class Requests(Importer):
         sizes = (
             {name: fields[name] for name in ("project", "kind", *SIZE_FIELDS) if name in fields} for fields in given
         )
-        parse_ahead(self.tx, spec_count, (parse(NewRequest, size) for size in sizes))
+        parse_ahead(self.tx, spec_count, (parse(NewRequest, _as_input(size)) for size in sizes))
 
     def find(self, records: Sequence[Record]) -> list[Any]:
         project_ids: dict[str | None, UUID | None] = {}
@@ -173,12 +174,16 @@ class Requests(Importer):
         super().write([step for step in steps if step.stored])
         self.write_together(
             [step for step in steps if not step.stored],
-            lambda step: parse(NewRequest, step.changed),
+            lambda step: parse(NewRequest, _as_input(step.changed)),
             lambda items: requests.create_all(self.tx, items),
         )
 
     def write_one(self, step: Step) -> None:
-        requests.update(self.tx, step.stored, parse(RequestChange, step.changed))
+        requests.update(self.tx, step.stored, parse(RequestChange, _as_input(step.changed)))
 
 
-IMPORTERS = {importer.kind: importer for importer in (Hosts, Aggregates, Flavors, Requests)}
+def _as_input(fields: exports.Fields) -> exports.Fields:
+    return fields | {"networks": attachments.as_input(fields["networks"])} if "networks" in fields else fields
+
+
+IMPORTERS = {importer.kind: importer for importer in (Hosts, Aggregates, Flavors, Networks, Requests)}

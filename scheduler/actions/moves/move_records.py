@@ -12,6 +12,7 @@ from scheduler.models import Consumer, Decision, Flavor, Guest, Move, MoveStatus
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import STARTING
 from scheduler.queries.moves import moves
+from scheduler.queries.networks import wiring
 
 CONSUMER_TYPE = "MIGRATION"
 _SIZE_FIELDS = (
@@ -77,6 +78,7 @@ def _other_end(move: Move) -> list[claims.Holding]:
         lease_id=request.lease_id,
         guest=not move.in_place,
         busy=move.status == MoveStatus.MOVING,
+        plugs=None if move.in_place else wiring.plugs(request),
     )
     return [claims.Holding(consumer, allocation, request.ends_at)]
 

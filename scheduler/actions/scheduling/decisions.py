@@ -6,6 +6,7 @@ from uuid import UUID
 
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.networks import interfaces
 from scheduler.actions.scheduling.placements import Decided
 from scheduler.actions.workloads import statuses
 from scheduler.db import rows
@@ -14,6 +15,7 @@ from scheduler.engine.queue import order
 from scheduler.models import Consumer, Decision, Project, Request, Status
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.queries.accounting import records
+from scheduler.queries.networks import wiring
 from scheduler.queries.scheduling import queue, standing
 from scheduler.queries.scheduling.queue import Brief
 
@@ -94,6 +96,7 @@ class DecisionWriter:
 
     def store(self) -> None:
         claims.replace(self.tx, hold=self.holdings)
+        interfaces.give(self.tx, [each for each in self.changed.values() if each.networks and each.host_id])
         statuses.store(self.tx, list(self.changed.values()), only=["host", "batch", "scheduled_at", "runs_until"])
         rows.insert_values(Decision, list(self.explanations.values()), or_update=["time", "explanation"])
         now = records.moment(self.decided_at)
@@ -115,4 +118,5 @@ def consumer_for(request: Request) -> Consumer:
         lease_id=request.lease_id,
         guest=True,
         busy=True,
+        plugs=wiring.plugs(request),
     )

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from django.db import InterfaceError, OperationalError
 
@@ -15,6 +16,8 @@ from scheduler.engine.queue.preemption import Candidate
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Refusal, Unavailable
 from scheduler.queries.accounting import quotas, records
+from scheduler.queries.networks import interfaces
+from scheduler.queries.networks.interfaces import AWAITING_HOSTS
 from scheduler.queries.scheduling import standing
 from scheduler.queries.scheduling.preemptible import StoredGuests
 from scheduler.queries.scheduling.queue import Unit
@@ -64,6 +67,10 @@ class Placements:
             self.quotas.add(unit)
         return decided
 
+    @cached_property
+    def _addresses_are_in_doubt(self) -> bool:
+        return interfaces.awaiting_hosts()
+
     def _decide(self, unit: Unit, entry: Entry, place: Rank) -> Decided:
         offered = standing.unit(unit, entry, self.now)
         if reason := self.quotas.refusal(unit):
@@ -71,6 +78,10 @@ class Placements:
             holding = offered.may_wait and quotas.could_ever_allow(unit) and self.dispatcher.hold_quota(offered)
             refused = Decision(without_search(self.snapshot.revision, reason), reason)
             return Decided(unit, list(offered.demands), [refused] * len(unit), holding=holding)
+        if any(request.networks for request in unit) and self._addresses_are_in_doubt:
+            self.dispatcher.keep(offered.id)
+            refused = Decision(without_search(self.snapshot.revision, AWAITING_HOSTS), AWAITING_HOSTS)
+            return Decided(unit, list(offered.demands), [refused] * len(unit))
         found = self.dispatcher.offer(offered, place)
         hold, decisions = self.snapshot.calendar.holds.get(offered.id), found.decisions
         if hold and hold.hold and hold.hold.preempting:

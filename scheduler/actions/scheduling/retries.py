@@ -22,6 +22,7 @@ def _may_let_something_fit(delta: Delta, snapshot: Snapshot) -> bool:
     if any(booking is None or not booking.hold for booking in delta.bookings.values()):
         return True
     tables: list[Mapping[str, Mapping[Any, int]]] = [delta.used, delta.members, *delta.endings.values()]
+    tables += [delta.addresses, delta.plugs]
     fell = {
         counter for table in tables for counter, counts in table.items() if any(count < 0 for count in counts.values())
     }

@@ -12,6 +12,7 @@ from scheduler import request_options
 from scheduler.actions.accounting import searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
+from scheduler.actions.networks import admission as networks
 from scheduler.actions.workloads import boot, restrictions
 from scheduler.actors import Actor
 from scheduler.engine import columns, specs, units
@@ -36,7 +37,7 @@ class SizeInput(Input):
     """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
 
 
-class RequestChange(SizeInput, boot.BootInput, request_options.RequestOptions):
+class RequestChange(SizeInput, boot.BootInput, networks.NetworksInput, request_options.RequestOptions):
     name: Name = ""
     group: Reference | None = None
     lease: Reference | None = None
@@ -51,7 +52,7 @@ class NewRequest(RequestChange):
     project: Reference | None = None
 
 
-SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image"])
+SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image", "networks"])
 _TOTALS = "totals of sizes"
 SPECS_PARSED_UNDER_LOCK = 1000
 
@@ -83,7 +84,12 @@ class Admission:
             request.lease = self._lease(request, data.lease)
         inherits = request._state.adding and _inherit_size(request, data)
         self._check_priority(request, data)
+        published = request.ports
         data.copy_to(request, "name", "kind", *request_options.BY_NAME)
+        if request.ports:
+            networks.check_ports(self.actor, request, published)
+        if data.gives("networks"):
+            networks.apply(request, data, self._once)
         if data.gives("expires_at"):
             if data.expires_at and data.expires_at <= self.now:
                 raise Invalid("expires_at is in the past.", field="expires_at")

@@ -4,6 +4,7 @@ from scheduler import events
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
+from scheduler.actions.networks import interfaces
 from scheduler.actions.workloads import statuses
 from scheduler.models import MoveStatus, Request, Status
 from scheduler.queries.moves import legs
@@ -44,6 +45,8 @@ def release_unstored(
             )
     if host_id := request.host_id:
         claims.replace(tx, release=[request.id])
+        if request.networks:
+            interfaces.take_back(tx, [request.id], [request.id])
     if request.batch:
         tx.retry_waiting()  # The rest of its batch may fit without it.
     again = status == Status.DELETED and request.preempt_at and request.requeue and not request.exited_at

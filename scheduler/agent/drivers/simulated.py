@@ -15,6 +15,7 @@ from scheduler.agent.drivers.simulated_terminal import SimulatedTerminal
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import ADOPT, REBUILD, Ability, Assignment, Exit, Foreign, Holding, HostReport
 from scheduler.agent.state import RecordStore
+from scheduler.network_names import BRIDGE_FEATURE, OVERLAY_FEATURE, PORTS_FEATURE
 
 FOREIGN_FOLDER = "simulated-foreign"
 
@@ -74,10 +75,10 @@ class SimulatedDriver(Driver):
         vm = Ability(driver="simulated", actions=["start", "stop", "reboot", "resize", "migrate", "shrink_disk"])
         container = Ability(driver="simulated", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT)
         for ability in (vm, container):
-            ability.features += [REBUILD, ADOPT]
+            ability.features += [REBUILD, ADOPT, BRIDGE_FEATURE, OVERLAY_FEATURE]
         container.no_disk_limit = "Its containers are simulated, and write nothing."
         vm.features += ["console", "uefi"]
-        container.features.append("console")
+        container.features += ["console", PORTS_FEATURE]
         facts = self.report.facts | {"simulated": "true"}
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 

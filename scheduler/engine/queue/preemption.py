@@ -10,7 +10,7 @@ import numpy as np
 
 from scheduler.engine import columns
 from scheduler.engine.decide import Decision, decide, fixed_verdict, take
-from scheduler.engine.demand import Demand
+from scheduler.engine.demand import Demand, Wiring
 from scheduler.engine.queue.holds import only
 from scheduler.engine.queue.units import Unit
 from scheduler.engine.records import GUESTS, Allocation, Delta, Moment
@@ -35,6 +35,8 @@ class Candidate:
     until: Moment | None = None
     leaving: bool = False
     """It is being deleted anyway, so its room costs nothing."""
+    wiring: Wiring | None = None
+    """With the addresses that it has."""
 
 
 class Guests(Protocol):
@@ -97,6 +99,9 @@ class _Search:
             delta.add_allocation(allocation, -1)
             delta.add_presence(victim.host, guest=True, busy=False, group=victim.group, sign=-1)
             _add_end(delta, victim, allocation, victim.until, -1)
+            if victim.wiring:
+                delta.add_plugs(victim.host, victim.wiring.plugs, -1)
+                delta.add_addresses(victim.wiring.addresses, -1)
         fork.apply(delta)
         return fork
 
@@ -194,7 +199,7 @@ def _sets(there: list[Candidate], most: int) -> Iterator[list[Candidate]]:
     """The smallest first, each with all that are leaving. Of guests that are alike only the cheapest few can matter."""
     leaving, alike = [each for each in there if each.leaving], defaultdict(list)
     for candidate in (each for each in there if not each.leaving):
-        alike[candidate.amounts, candidate.group].append(candidate)
+        alike[candidate.amounts, candidate.group, candidate.wiring].append(candidate)
     for size in range(1, most + 1):
         useful = sorted((each for same in alike.values() for each in same[:size]), key=lambda each: cost([each]))
         yield from ([*leaving, *some] for some in combinations(useful, size))

@@ -28,6 +28,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.leases import lease_invariants
 from scheduler.queries.moves import movability, moves
+from scheduler.queries.networks import network_invariants
 
 Check = Callable[[Snapshot], Iterator[str]]
 CHECKS: list[Check] = []
@@ -41,7 +42,11 @@ def check(function: Check) -> Check:
 def breaches() -> list[str]:
     with consistent_read():
         snapshot = snapshots.load()
-        return [breach for each in [*CHECKS, *lease_invariants.CHECKS] for breach in each(snapshot)]
+        return [
+            breach
+            for each in [*CHECKS, *lease_invariants.CHECKS, *network_invariants.CHECKS]
+            for breach in each(snapshot)
+        ]
 
 
 @check

@@ -15,6 +15,7 @@ from scheduler.engine import records
 from scheduler.engine.calendar import NEVER, NOW
 from scheduler.engine.records import GUESTS, Delta, Moment
 from scheduler.models.leases import LIVE
+from scheduler.queries.networks import networks
 
 INVENTORY_FIELDS = tuple(field.name for field in fields(records.Inventory))
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
@@ -117,6 +118,10 @@ def everything() -> Delta:
     present = models.Consumer.objects.exclude(host=None).values_list("host_id", "guest", "busy", "group_id")
     for host_id, guest, busy, group_id, count in present.annotate(Count("id")):
         delta.add_presence(str(host_id), guest=guest, busy=busy, group=str(group_id) if group_id else None, sign=count)
+    delta.networks = {str(row.id): networks.record(row) for row in models.Network.objects.all()}
+    delta.add_addresses((str(id), at) for id, at in models.Interface.objects.values_list("network_id", "address"))
+    for host_id, plugs in models.Consumer.objects.filter(plugs__isnull=False).values_list("host_id", "plugs"):
+        delta.add_plugs(str(host_id), plugs)
     dated = models.Consumer.objects.exclude(ends_at=None, lease=None)
     for host_id, ends_at, lease_id in dated.filter(guest=True).values_list("host_id", "ends_at", "lease_id"):
         delta.add_terms({str(host_id): {GUESTS: 1}}, *terms(ends_at, lease_id))

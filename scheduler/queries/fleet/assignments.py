@@ -13,6 +13,7 @@ from scheduler.queries.accounting import reviews
 from scheduler.queries.fleet import comparison, unknown_guests
 from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
+from scheduler.queries.networks import interfaces
 from scheduler.queries.workloads import consoles, demands, firmware
 
 
@@ -34,10 +35,13 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
     held, moving = holdings.by_id(), legs.for_host(agent.host_id)
     rows, assignments = Request.objects.filter(Q(host_id=agent.host_id) | Q(id__in=moving)), []
     doubts, foreign = _doubts(ledger, rows, compared), {each.id: each for each in holdings.foreign}
-    for request in rows.select_related("image", "guest", "project"):
+    requests = list(rows.select_related("image", "guest", "project"))
+    given = interfaces.for_agent(requests)
+    for request in requests:
         leg, size = moving.get(request.id, (None, request.resources))
         if leg or request.id in held or agent.inherited.get(str(request.id)) != request.attempt:
             assignment = _assignment(request).model_copy(update={"leg": leg, "resources": size})
+            assignment.interfaces = given.get(request.id, [])
             holding = held.get(request.id) or (foreign.get(request.id) if request.adopted else None)
             if safe := _as_far_as_safe(assignment, request, holding, doubts):
                 assignments.append(safe)
@@ -50,6 +54,7 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
         foreign_to_remove=[row.guest_id for row in removed if row.foreign],
         with_disks=[row.guest_id for row in removed if row.delete_disks],
         consoles=consoles.waiting_for(agent.host_id, {each.id for each in assignments}),
+        overlay_peers=interfaces.overlay_peers(agent.host_id, [*assignments, *holdings.guests]),
     )
 
 
@@ -107,6 +112,7 @@ def _assignment(request: Request) -> Assignment:
         ssh_keys=boot.get("ssh_keys", []),
         user_data=boot.get("user_data", ""),
         on_exit=request.on_exit,
+        ports=request.ports,
         rebuild=protocol.Rebuild(start=request.rebuild["status"] != Status.STOPPED) if request.rebuild else None,
         adopted=request.adopted,
         delete_disks=request.delete_disks,

@@ -12,13 +12,14 @@ from scheduler.db.reads import consistent_read
 from scheduler.engine import records
 from scheduler.engine.metadata import ZONE
 from scheduler.errors import TooLarge
-from scheduler.files import write_table
+from scheduler.files import attachments, write_table
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
 from scheduler.files.records import check_kind
-from scheduler.models import Aggregate, Flavor, Provider, Request
+from scheduler.models import Aggregate, Flavor, Network, Provider, Request
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.catalog import flavors
 from scheduler.queries.fleet import aggregates, hosts
+from scheduler.queries.networks import interfaces, networks
 from scheduler.queries.workloads import requests
 
 Fields = dict[str, Any]
@@ -30,6 +31,7 @@ _RARE_FIELDS = {
     "opted_in": False,
     "image": None,
     "lease": None,
+    "networks": None,
     **{option.name: option.default for option in request_options.ALL},
     "expires_at": None,
 }
@@ -79,7 +81,13 @@ def of_flavors(actor: Actor, rows: Iterable[Flavor]) -> list[Fields]:
     return [{"name": row.name, "resources": row.resources, "extra_specs": _given(row.extra_specs)} for row in rows]
 
 
+def of_networks(actor: Actor, rows: Iterable[Network]) -> list[Fields]:
+    views: list[Any] = networks.describe(actor, list(rows))
+    return [{name: view[name] for name in FIELDS["networks"]} for view in views]
+
+
 def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
+    asked = interfaces.asked(rows := list(rows))
     return [
         {
             "name": row.name,
@@ -90,6 +98,7 @@ def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
             "group": row.group.name if row.group else None,
             "image": row.image.name if row.image else None,
             "lease": row.lease.name if row.lease else None,
+            "networks": attachments.as_text(asked[row.id]) if row.networks else None,
             **request_options.values_of(row),
             "expires_at": row.expires_at.isoformat() if row.expires_at else None,
             "resources": _given(row.own_resources),
@@ -105,6 +114,7 @@ FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
     "hosts": of_hosts,
     "aggregates": of_aggregates,
     "flavors": of_flavors,
+    "networks": of_networks,
     "requests": of_requests,
 }
 
@@ -113,7 +123,7 @@ def visible(actor: Actor, kind: str) -> QuerySet:
     check_kind(kind)
     if kind == "requests":
         return requests.live(requests.visible(actor))
-    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors}[kind]
+    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks}[kind]
     return queries.visible(actor)
 
 

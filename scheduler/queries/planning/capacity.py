@@ -14,13 +14,16 @@ from scheduler.engine import metadata as keys
 from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import capacity
+from scheduler.engine.rules import networks
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
-from scheduler.models import Aggregate, Flavor, Project
+from scheduler.models import Aggregate, Flavor, Network, Project
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.networks import wiring
+from scheduler.queries.networks.networks import usable
 from scheduler.queries.workloads import demands
 
 MAX_ROWS = 500
@@ -34,6 +37,8 @@ class CapacityQuestion(Input):
     zone: Name | None = None
     project: Reference | None = None
     """With none, for a project that has no quota and no hosts of its own."""
+    network: Reference | None = None
+    """With it, for requests that have one interface on this network."""
     kind: Kind | None = None
     """With none, `vm` unless only bare metal has the flavor's classes."""
 
@@ -53,6 +58,7 @@ class CapacityView(TypedDict):
     aggregate: str | None
     zone: str | None
     project: str | None
+    network: str | None
     kind: str
     fits: int
     """How many would be placed if all were submitted now."""
@@ -64,7 +70,7 @@ class CapacityView(TypedDict):
     hosts: int
     """The hosts that the flavor may use, full or not."""
     limited_by: str | None
-    """A resource class, `quota`, or the name of a rule."""
+    """A resource class, `quota`, `address`, or the name of a rule."""
     reason: str
     limits: list[Limit]
     stranded: dict[str, int]
@@ -85,6 +91,7 @@ class Scope:
     zone: str | None = None
     project: Project | None = None
     kind: str | None = None
+    network: Network | None = None
 
 
 def answer(actor: Actor, question: CapacityQuestion) -> CapacityView:
@@ -126,13 +133,24 @@ def scope_of(snapshot: Snapshot, question: CapacityQuestion) -> Scope:
         zone=question.zone and lookup.known_zone(columns.zone_names(snapshot.topology), question.zone),
         project=lookup.resolve(Project.objects.all(), project, "project") if project else None,
         kind=question.kind,
+        network=_network(question),
     )
+
+
+def _network(question: CapacityQuestion) -> Network | None:
+    if not question.network:
+        return None
+    if not question.project:
+        return lookup.resolve(Network.objects.all(), question.network, "network")
+    return usable(lookup.resolve(Project.objects.all(), question.project, "project").id, question.network)
 
 
 def demand_in(snapshot: Snapshot, scope: Scope) -> Demand:
     if scope.flavor is None:
         raise Invalid("Name the flavor to count.", field="flavor")
     demand, topology = demands.of_flavor(scope.flavor, zone=scope.zone, project=scope.project), snapshot.topology
+    if scope.network:
+        demand = wiring.reaching(demand, scope.network)
     having = _with_every_class(topology, demand)
     metal = topology.where(lambda kind: kind == "baremetal", columns.attribute, "kind")
     return replace(demand, kind=scope.kind or ("baremetal" if having.any() and metal[having].all() else "vm"))
@@ -165,8 +183,11 @@ def count(snapshot: Snapshot, scope: Scope) -> CapacityView:
     limited_by = limits[0]["rule"].removeprefix("resources:") if limits else None
     reason = " ".join(f"{each['hosts']:,} host{'s' * (each['hosts'] > 1)}: {each['summary']}." for each in limits)
     reason += " A host may count for several." * (len(limits) > 1)
+    most = networks.addresses_free(snapshot, str(scope.network.id)) if scope.network else found.total + later.total
+    if scope.network and most < found.total:
+        limited_by, reason = "address", f"Network {scope.network.name} runs out of addresses."
     allowed, quota_key = _quota_room(scope.project, demand)
-    if scope.project and allowed < found.total:
+    if scope.project and allowed < min(found.total, most):
         limited_by = "quota"
         reason = f"The quota of project {scope.project.name} runs out of {units.noun(quota_key)}."
     return CapacityView(
@@ -174,10 +195,11 @@ def count(snapshot: Snapshot, scope: Scope) -> CapacityView:
         aggregate=scope.aggregate.name if scope.aggregate else None,
         zone=scope.zone,
         project=scope.project.name if scope.project else None,
+        network=scope.network.name if scope.network else None,
         kind=demand.kind,
-        fits=min(found.total, allowed),
-        fits_in_time=min(later.total, allowed),
-        fits_without_quota=found.total,
+        fits=min(found.total, most, allowed),
+        fits_in_time=min(later.total, most, allowed),
+        fits_without_quota=min(found.total, most),
         exact=found.exact and later.exact,
         hosts=int(np.count_nonzero(found.usable)),
         limited_by=limited_by,

@@ -15,6 +15,7 @@ from scheduler.models import Consumer, Request, Status
 from scheduler.models.requests import PREEMPTIBLE
 from scheduler.queries.accounting import records
 from scheduler.queries.moves import movability
+from scheduler.queries.networks import wiring
 from scheduler.queries.scheduling import standing
 
 MOST_READ = 20_000
@@ -73,6 +74,7 @@ class StoredGuests:
         capacity, slots = standing.capacity(self.snapshot.topology), self.snapshot.topology.slots
         columns = ("id", "project__name", "name", "host_id", "priority", "resources", "scheduled_at", "group_id")
         ends = Subquery(Consumer.objects.filter(id=OuterRef("id")).values("ends_at"))
+        wired = wiring.held(requests) if self.snapshot.plugs else {}
         return [
             Candidate(
                 id=str(id),
@@ -84,6 +86,7 @@ class StoredGuests:
                 group=str(group_id) if group_id else None,
                 until=records.moment(end) if end else None,
                 leaving=is_leaving,
+                wiring=wired.get(id),
             )
             for id, project, name, host_id, priority, amounts, placed, group_id, end in requests.values_list(
                 *columns, ends

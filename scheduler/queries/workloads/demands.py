@@ -17,6 +17,7 @@ from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
 from scheduler.models import Flavor, Image, Project, Request
 from scheduler.queries.accounting import records
+from scheduler.queries.networks import wiring
 from scheduler.queries.workloads import firmware
 
 _ADOPTED = frozenset([Need(ADOPT, "take an adopted guest")])
@@ -63,12 +64,12 @@ def effective_specs(request: Request) -> dict[str, str]:
 
 def specs_of(request: Request) -> Specs:
     extra_specs = {**image_traits(request.image), **effective_specs(request)}
-    return parse(request.flavor_resources, extra_specs, request.own_resources, literal=request.literal_specs)
+    return parse(request.flavor_resources, extra_specs, wiring.own_resources(request), literal=request.literal_specs)
 
 
 def size_key(request: Request) -> bytes:
     """Equal for requests for which `specs_of` gives the same."""
-    parts = [request.flavor_resources, request.own_resources, request.flavor_specs, request.extra_specs]
+    parts = [request.flavor_resources, wiring.own_resources(request), request.flavor_specs, request.extra_specs]
     return hashlib.blake2b(orjson.dumps([*parts, image_traits(request.image), request.literal_specs])).digest()
 
 
@@ -102,7 +103,8 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
         image=frozenset([str(image.id), image.name] if image else []),
         image_properties=tuple(sorted(image.properties.items() - image_traits(image).items())) if image else (),
         has_image=has_image(request),
-        needs=firmware.needs(request) | (_ADOPTED if request.adopted else frozenset()),
+        needs=firmware.needs(request).union(wiring.needs(request), _ADOPTED if request.adopted else ()),
+        wiring=wiring.of(request),
         confined=project.confined,
         entitled_traits=entitled.required_traits,
         candidate_hosts=None if named_hosts is None else frozenset(named_hosts),

@@ -15,6 +15,7 @@ from scheduler.errors import Forbidden
 from scheduler.models import ConsoleLog, Guest, MoveStatus, Order, Provider, Request, Status, UnknownGuest
 from scheduler.queries.accounting import held_orders, snapshots
 from scheduler.queries.fleet import abilities, unknown_guests
+from scheduler.queries.networks import interfaces
 from scheduler.redaction import Private, redacted
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
@@ -97,11 +98,15 @@ def why_no_power(request: Request, action: str) -> str | None:
     return abilities.why_not(host, request.kind, action)
 
 
+def address(given: list[interfaces.InterfaceView] | None, reported: Guest | None) -> str | None:
+    return given[0]["address"] if given else reported.address if reported else None
+
+
 @redacted
 def describe(actor: Actor, request: Request) -> GuestView:
     guest = Guest.objects.filter(request=request).first() or Guest()
     return GuestView(
-        address=guest.address if request.host_id else None,
+        address=address(interfaces.describe([request]).get(request.id), guest) if request.host_id else None,
         power_action=pending_action(request, guest),
         power_error=redaction.reason(guest.power_error, "The host could not do the last action."),
         refused={action: reason for action in POWER_ACTIONS if (reason := why_no_power(request, action))},

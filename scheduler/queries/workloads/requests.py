@@ -21,6 +21,8 @@ from scheduler.queries.filters import (
     WholeNumberFilter,
     referring,
 )
+from scheduler.queries.networks import interfaces, wiring
+from scheduler.queries.networks.interfaces import AskedNetwork, InterfaceView
 from scheduler.queries.scheduling import outlook
 from scheduler.queries.scheduling.outlook import QueueView
 from scheduler.queries.workloads import demands, guests
@@ -55,7 +57,11 @@ class RequestView(OptionsView):
     """With `command` and `environment`, null for readers and operators, since they often hold secrets."""
     command: list[str] | None
     environment: dict[str, str] | None
+    networks: list[str | AskedNetwork]
+    interfaces: list[InterfaceView]
+    """One for each of its networks, from its placement until its guest is gone."""
     address: str | None
+    """That of its first interface, or else the one that its host has seen."""
     power_action: str | None
     """What the host has been asked to do, until it has done it."""
     rebuilding: bool
@@ -100,6 +106,7 @@ class Filters(NamedFilters):
     group = ReferenceFilter()
     image = ReferenceFilter()
     lease = ReferenceFilter()
+    network = wiring.NetworkFilter(label="Network")
     zone = django_filters.CharFilter()
     owner = django_filters.CharFilter()
     attempt = WholeNumberFilter()
@@ -170,6 +177,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
     doubts = guests.doubts(requests)
+    asked, given = interfaces.asked(requests), interfaces.describe(requests)
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(
@@ -190,7 +198,9 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             user_data=guests.secret(actor, request, "user_data", ""),
             command=guests.secret(actor, request, "command", []),
             environment=guests.secret(actor, request, "environment", {}),
-            address=reported[request.id].address if request.id in reported else None,
+            networks=asked.get(request.id, []),
+            interfaces=given.get(request.id, []),
+            address=guests.address(given.get(request.id), reported.get(request.id)),
             power_action=guests.pending_action(request, reported.get(request.id)),
             lease=request.lease.name if request.lease else None,
             rebuilding=bool(request.rebuild),
