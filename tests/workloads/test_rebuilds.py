@@ -57,7 +57,7 @@ def test_it_keeps_its_claim_and_name_on_a_full_host_with_a_full_quota(fleet, adm
     assert (agent.has(), has_its_data(agent)) == ({"vm": True}, False)
     types = [event["type"] for event in admin.get(f"events/?prefix=request/{vm['id']}&after=0")["results"]]
     assert (types.count("rebuild"), types.count("rebuilt")) == (1, 1)
-    [entry] = [each for each in admin.all("audit/") if each["action"] == "began to rebuild"]
+    [entry] = [each for each in admin.all("audit/") if each["verb"] == "began to rebuild"]
     assert (entry["before"]["image"], entry["after"]["image"]) == ("old", "new")
 
 
@@ -140,6 +140,26 @@ def test_it_stays_in_its_lease_and_group(fleet, admin, agent):
     assert fleet.read(vm, "status", "lease", "group", "image") == ("RUNNING", "week", "apart", "new")
 
 
+def test_it_does_not_lengthen_a_limited_run(fleet, admin, agent, clock):
+    vm = fleet.run("vm", max_runtime=600)
+    clock.run(20, heard=[agent])
+    rebuild(admin)
+    fleet.settle()
+    assert fleet.read(vm, "status", "runs_until") == ("RUNNING", vm["runs_until"])
+
+
+def test_it_saves_no_guest_from_preemption_and_a_requeued_one_has_the_new_image(fleet, admin, agent, clock):
+    vm = fleet.run("vm", 4, image="old", preemptible=True, requeue=True)
+    rebuild(admin)
+    urgent = fleet.run("urgent", 4, priority=1)
+    assert "preempted" in rebuild(admin, "old", 409)["detail"]
+    clock.run(130, heard=[agent])
+    fleet.settle()
+    again = admin.get("requests/vm/")
+    assert (fleet.read(vm, "status"), fleet.read(urgent, "status")) == ("DELETED", "RUNNING")
+    assert (again["status"], again["image"], again["rebuilding"], again["attempt"]) == ("WAITING", "new", False, 1)
+
+
 def test_a_guest_whose_host_dies_meanwhile_is_evacuated_with_the_new_image(fleet, admin, agent, vm, clock):
     other = fleet.add("b")
     rebuild(admin)
@@ -149,6 +169,23 @@ def test_a_guest_whose_host_dies_meanwhile_is_evacuated_with_the_new_image(fleet
     assert fleet.read(vm, "status", "host", "image", "rebuilding") == ("RUNNING", "b", "new", False)
     fleet.settle()
     assert agent.has() == {}
+
+
+@pytest.mark.parametrize("was_built", [False, True])
+def test_it_goes_on_when_an_evacuation_is_reverted(fleet, admin, agent, vm, clock, was_built):
+    other = fleet.add("b")
+    rebuild(admin)
+    if was_built:
+        agent.guests.build(*agent.client.sync(agent.guests.holdings()).assignments)
+        mark(agent)
+    clock.run(90, heard=[other])
+    move = admin.post("requests/vm/move/", {"evacuate": True})
+    fleet.settle(other)
+    clock.run(10, heard=[agent, other])
+    admin.post(f"moves/{move['id']}/revert/", {}, 200)
+    fleet.settle()
+    assert fleet.read(vm, "status", "host", "image", "rebuilding") == ("RUNNING", "a", "new", False)
+    assert (agent.has(), has_its_data(agent), other.has()) == ({"vm": True}, was_built, {})
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ def arrive(tx: Write, move: Move, *, confirmed: bool = False) -> None:
     if rebuilt and (request.status == Status.ERROR or (move.by_agents and request.status in STARTING)):
         request.last_report = ""
         statuses.change(tx, request, Status.RUNNING)
+    elif move.arrived and "rebuild" in move.before and request.status != Status.REQUESTED_DELETE:
+        # It was evacuated during a rebuild, and only its old host knows how far that had got there.
+        request.rebuild, request.last_report = move.before["rebuild"], ""
+        statuses.change(tx, request, Status.DEPLOYING)
     move_records.cross(tx, move)
     if not move.arrived:
         change(tx, move, MoveStatus.FAILED if move.failing else MoveStatus.REVERTED)

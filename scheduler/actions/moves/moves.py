@@ -106,6 +106,8 @@ def _begin(tx: Write, request: Request, data: NewMove, proposal: _Proposal) -> M
         created_at=tx.now,
         status_at=tx.now,
     )
+    if request.rebuild:
+        move.before["rebuild"] = request.rebuild
     move_steps.change(tx, move, MoveStatus.MOVING)
     quotas.check(tx)
     tx.audit("move", move, _audited(move.before), _audited(move.after), f"began to {move.kind}")
