@@ -109,6 +109,46 @@ def test_one_that_turns_up_on_leased_room_degrades_the_lease(fleet, admin, agent
     assert (agent.driver.foreign.all(), agent.has(), listed(admin)) == ({}, {}, [])
 
 
+def test_it_is_never_preempted_and_says_why_it_has_no_explanation(fleet, admin, agent):
+    guest, _ = by_hand(agent, "wiki", 2), by_hand(agent, "router", 2)
+    fleet.settle()
+    adopt(admin, "a", guest)
+    assert (fleet.run("urgent", 2, priority=9)["status"], fleet.read(guest, "preempt_at")) == ("WAITING", None)
+    assert "adopted where it ran" in admin.get("requests/wiki/explanation/", 404)["detail"]
+
+
+def test_it_joins_a_group_whose_rule_then_guides_its_move(fleet, admin, agent):
+    fleet.add("b"), fleet.add("c", 2)
+    admin.post("groups/", {"name": "apart", "policy": "anti-affinity"})
+    fleet.run("twin", on="b", group="apart")
+    guest = by_hand(agent, "wiki")
+    fleet.settle()
+    adopt(admin, "a", guest)
+    admin.patch("requests/wiki/", {"group": "apart"})
+    migrate(fleet, guest)
+    assert fleet.read(guest, "status", "host", "adopted") == ("RUNNING", "c", True)
+
+
+def test_a_drain_names_it_until_it_is_adopted_and_then_moves_it(fleet, admin, agent):
+    fleet.add("b")
+    guest = by_hand(agent, "wiki")
+    fleet.settle()
+    drain = {"kind": "drain", "hosts": ["a"]}
+    [blocker] = admin.post("plans/", drain)["blockers"]
+    assert "adopt or remove" in blocker["reason"]
+    adopt(admin, "a", guest)
+    plan = admin.post("plans/", drain)
+    assert (plan["blockers"], plan["moves"]["total"]) == ([], 1)
+
+
+def test_a_name_that_is_taken_refuses_them_all_and_that_one_is_adopted_under_another(fleet, admin, agent):
+    fleet.run("wiki")
+    guest, _ = by_hand(agent, "wiki"), by_hand(agent, "build")
+    fleet.settle()
+    assert "'wiki'" in admin.post("hosts/a/unknown-guests/adopt/", {"project": "admin"}, 409)["detail"]
+    assert (listed(admin), adopt(admin, "a", guest, name="old-wiki")["name"]) == (["build", "wiki"], "old-wiki")
+
+
 def test_an_adoption_that_a_restore_lost_is_made_again(fleet, admin, agent, backup):
     other, guest = fleet.add("b"), by_hand(agent, "wiki")
     fleet.settle()

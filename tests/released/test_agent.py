@@ -20,6 +20,7 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
     with libvirt_daemon() as uri, podman_with_busybox() as podman:
         options = ["--driver=libvirt", f"--libvirt-uri={uri}", "--no-network", "--virt-type=qemu", "--stop-seconds=0"]
         options += ["--driver=podman", f"--podman={podman}", "--podman-network=none"]
+        subprocess.run([podman, "run", "-d", "--name=old", "--network=none", BUSYBOX, "sleep", "600"], check=True)
         site.serve()
         agent = site.agent("host", *options, token=site.join_token(), command=released)
         site.wait_for("hosts/host/", state="up")
@@ -32,17 +33,23 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
             site.wait_for(f"requests/{guest}/", status="RUNNING")
             site.wait_for_console(guest, text)
         guests = running(uri, podman)
-        assert len(guests) == 2
+        assert (len(guests), api.all("hosts/host/unknown-guests/")) == (3, [])
+        assert "upgrade" in api.post("requests/vm/rebuild/", {"image": "tiny"}, 409)["detail"]
 
         stop(agent)
-        site.agent("host", *options)
+        agent = site.agent("host", *options, "--report-foreign-guests")
         later = api.request("later", resources=SMALL, image="tiny")["id"]
         site.wait_for(f"requests/{later}/", status="RUNNING")
+        [old] = api.post("hosts/host/unknown-guests/adopt/", {"project": "admin"})["results"]
         assert set(guests) < set(running(uri, podman))
         # The count is on the guest's own disk.
         api.post("requests/vm/power/", {"action": "reboot"}, 202)
         site.wait_for_console(vm, "boot number2")
-        for guest in (vm, box, later):
+        api.post("requests/vm/rebuild/", {"image": "tiny"}, 202)
+        site.wait_for(f"requests/{vm}/", status="RUNNING", attempt=2)
+        site.wait_for_console(vm, "boot number1")
+        for guest in (vm, box, later, old["id"]):
             api.delete(f"requests/{guest}/", 202)
             site.wait_for(f"requests/{guest}/", status="DELETED")
         assert (running(uri, podman), list(site.folder.glob("host/vms/*"))) == ([], [])
+        stop(agent)  # It goes on asking Podman, whose storage is about to be removed.

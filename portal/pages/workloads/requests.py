@@ -50,7 +50,10 @@ from scheduler.queries.imports import exports
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed. This cannot be undone."
-DELETING_ADOPTED = "The guest is destroyed. The disks that it came with stay on its host. This cannot be undone."
+DELETING_ADOPTED = (
+    "The guest is destroyed. The disks that it came with stay where they are. "
+    "If it has moved since, it runs on copies of them, and those are destroyed. This cannot be undone."
+)
 # Tenants get no events of hosts, so they learn of one that is down by the clock.
 HOST_STATES = "host/ clock"
 ENDED = (Status.REQUESTED_DELETE, Status.DELETED)

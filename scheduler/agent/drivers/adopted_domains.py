@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # Without SECURE, a domain that is defined again would lose the password of its display.
 _DEFINITION = libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE
+_BACKING_FILE = "full-backing-filename"
 
 
 def is_adopted(domain: libvirt.virDomain) -> bool:
@@ -87,8 +88,15 @@ def _disk_gb(domain: libvirt.virDomain, disks: list[DomainDisk]) -> int:
     for disk in disks:
         # A disk whose file is missing takes no room.
         with suppress(libvirt.libvirtError):
-            total += domain.blockInfo(disk.device)[0] if disk.is_own else 0
+            total += _capacity(domain, disk) if disk.is_own else 0
     return math.ceil(total / GIB)
+
+
+def _capacity(domain: libvirt.virDomain, disk: DomainDisk) -> int:
+    # libvirt looks up a domain's pool volumes only when it starts it.
+    if disk.kind == "volume" and not domain.isActive():
+        return _volume(domain.connect(), disk).info()[1]
+    return domain.blockInfo(disk.device)[0]
 
 
 def take_over(domain: libvirt.virDomain, owner: UUID, home: Path) -> None:
@@ -134,7 +142,7 @@ def _grow_first_file(domain: libvirt.virDomain, disks: list[DomainDisk], more: i
     disk = next((disk for disk in disks if disk.is_own and disk.kind != "block"), None)
     if disk is None:
         raise DriverError("The guest has no disk in a file, so its disk cannot grow.")
-    size = domain.blockInfo(disk.device)[0] + more
+    size = _capacity(domain, disk) + more
     if domain.isActive():
         domain.blockResize(disk.device, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
     else:
@@ -170,6 +178,12 @@ def disks_to_copy(domain: libvirt.virDomain) -> list[str]:
     return live
 
 
+def flag_to_keep_tpm(domain: libvirt.virDomain) -> int:
+    """It may hold the only key to the disks that stay. A daemon before 8.9 refuses the flag, and so the delete."""
+    has_tpm = fromstring(domain.XMLDesc()).find("devices/tpm/backend[@type='emulator']") is not None
+    return libvirt.VIR_DOMAIN_UNDEFINE_KEEP_TPM if has_tpm else 0
+
+
 def delete_disks(domain: libvirt.virDomain) -> None:
     """Only plain files that no other domain has, as a disk or beneath one. The domain must be off."""
     connection = domain.connect()
@@ -191,13 +205,25 @@ def _files_used_by(domain: libvirt.virDomain) -> Iterator[Path]:
     for disk in {disk for tree in trees for disk in adopted_xml.disks(tree) if disk.kind != "network"}:
         with suppress(libvirt.libvirtError):
             yield (path := _path(domain.connect(), disk))
-            if disk.format != "raw" and path.exists():
-                chain = run("qemu-img", "info", "--force-share", "--backing-chain", "--output=json", path)
-                yield from (Path(image["filename"]).resolve() for image in json.loads(chain))
+            if disk.format != "raw":
+                yield from _files_beneath(path)
+
+
+def _files_beneath(path: Path) -> set[Path]:
+    """One at a time, since qemu-img refuses a whole chain if its end is missing."""
+    found: set[Path] = set()
+    while path.exists():
+        beneath = json.loads(run("qemu-img", "info", "--force-share", "--output=json", path)).get(_BACKING_FILE)
+        if beneath is None or (path := Path(beneath).resolve()) in found:
+            break
+        found.add(path)
+    return found
 
 
 def _path(connection: libvirt.virConnect, disk: DomainDisk) -> Path:
-    if disk.kind != "volume":
-        return Path(disk.source).resolve()
+    return Path(_volume(connection, disk).path() if disk.kind == "volume" else disk.source).resolve()
+
+
+def _volume(connection: libvirt.virConnect, disk: DomainDisk) -> libvirt.virStorageVol:
     pool, _, volume = disk.source.partition("/")
-    return Path(connection.storagePoolLookupByName(pool).storageVolLookupByName(volume).path()).resolve()
+    return connection.storagePoolLookupByName(pool).storageVolLookupByName(volume)

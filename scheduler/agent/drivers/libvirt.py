@@ -171,6 +171,7 @@ class LibvirtDriver(Driver):
                     | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
                     | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
                     | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
+                    | adopted_domains.flag_to_keep_tpm(domain)
                 )
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
@@ -188,7 +189,7 @@ class LibvirtDriver(Driver):
     def delete_adopted_disks(self, guest: UUID) -> None:
         with self._libvirt() as connection, _unless(libvirt.VIR_ERR_NO_DOMAIN):
             domain = connection.lookupByUUIDString(str(guest))
-            if self._is_ours(domain):
+            if self._is_ours(domain) and adopted_domains.is_adopted(domain):
                 _cut_power(domain)
                 adopted_domains.delete_disks(domain)
 

@@ -235,5 +235,6 @@ def explanation(actor: Actor, request: Request) -> Explanation:
     decision = unconfirmed or Decision.objects.filter(request=request).first()
     if decision is None:
         advice = " yet. Ask again in a moment" if request.status == Status.REQUESTED_NEW else ""
+        advice = ", which was adopted where it ran" if request.adopted else advice
         raise NotFound(f"The scheduler has made no decision on {request.name}{advice}.", code="not_decided")
     return redaction.with_reason(decision.explanation, request.tenant_reason)
