@@ -16,7 +16,7 @@ class NoSuchSocket(AsyncWebsocketConsumer):
 routes = [
     path("ws/events/", EventStream.as_asgi()),
     path("ws/changes/", ChangeStream.as_asgi()),
-    path("ws/requests/<str:reference>/console/", viewer.serve),
-    path("ws/agent/consoles/<uuid:session>/", agent.serve),
+    path("ws/requests/<str:reference>/console/", viewer.serve),  # type: ignore[arg-type]
+    path("ws/agent/consoles/<uuid:session>/", agent.serve),  # type: ignore[arg-type]
 ]
 websockets = URLRouter([*routes, re_path("", NoSuchSocket.as_asgi())])

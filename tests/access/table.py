@@ -239,6 +239,7 @@ PAGES = {
     "/join-tokens/new/": ADMIN,
     "/hosts/{managed_host}/revoke/": ADMIN,
     "/requests/{request}/console/": HOST_SIDE | OWNER,
+    "/requests/{request}/terminal/": OWNER,
     **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot", "rebuild")},
     # Planning
     **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),
@@ -268,6 +269,11 @@ PAGES = {
 PLACEMENT = {"GET": HOST_SIDE | ADMIN_VIEW, "other methods": HOST_SIDE}
 
 SOCKETS = {"ws/events/": KNOWN, "ws/changes/": KNOWN}
+CONSOLE_SOCKETS = {
+    "ws/requests/<str:reference>/console/": OWNER | ADMIN_VIEW,
+    # Only for the agent that a viewer waits for: tests/agent/test_console_parts.py.
+    "ws/agent/consoles/<uuid:session>/": set(),
+}
 
 ELSEWHERE = {
     "api:no-such-route": "It gives 404 to all.",

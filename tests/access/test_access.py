@@ -54,7 +54,7 @@ def test_the_table_knows_every_route_and_socket():
     known = {(method, resolve(path).view_name) for method, path in paths}
     served = {route for route in _routes(get_resolver().url_patterns) if route[1] not in table.ELSEWHERE}
     assert served == known, f"Add a line to tests/access/table.py for each of {sorted(served - known)}"
-    assert {str(route.pattern) for route in routing.routes} == set(table.SOCKETS)
+    assert {str(route.pattern) for route in routing.routes} == {*table.SOCKETS, *table.CONSOLE_SOCKETS}
 
 
 @pytest.fixture
@@ -211,6 +211,12 @@ def test_sockets_as_every_role_and_after_a_logout(embedded):
                     assert world.leaks(role, " ".join(heard)) == [], (path, role)
         with _socket(embedded, path, cookie, origin="https://elsewhere.example") as socket:
             assert socket is None
+    for route, who in table.CONSOLE_SOCKETS.items():
+        path = re.sub("<.*>", world.ids["request"], route)
+        for role, headers in [*callers, ("member", cookie), ("anonymous", {})]:
+            with _socket(embedded, path, headers) as socket:
+                assert (socket is not None) == (role in who), (path, role)
+                assert not socket or world.leaks(role, socket.recv(30)) == [], (path, role)
     with _socket(embedded, "ws/events/", cookie) as socket, pytest.raises(ConnectionClosedError, match="4401"):
         csrf = {"Cookie": f"{cookie['Cookie']}; csrftoken={'c' * 32}", "X-CSRFToken": "c" * 32}
         assert httpx.post(f"{embedded.url}/logout/", headers=csrf, trust_env=False, timeout=60).status_code == 302

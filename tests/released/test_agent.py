@@ -3,6 +3,7 @@
 import subprocess
 
 from tests.agent.parts import BUSYBOX, SMALL, ImageServer, libvirt_daemon, podman_with_busybox
+from tests.agent.viewer import Viewer
 from tests.parts import stop
 
 
@@ -35,6 +36,8 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
         guests = running(uri, podman)
         assert (len(guests), api.all("hosts/host/unknown-guests/")) == (3, [])
         assert "upgrade" in api.post("requests/vm/rebuild/", {"image": "tiny"}, 409)["detail"]
+        with Viewer(site, vm) as viewer:
+            assert viewer.ending() == (4409, "The host's agent has no interactive console. Ask an admin to upgrade it.")
 
         stop(agent)
         agent = site.agent("host", *options, "--report-foreign-guests")
@@ -42,9 +45,14 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
         site.wait_for(f"requests/{later}/", status="RUNNING")
         [old] = api.post("hosts/host/unknown-guests/adopt/", {"project": "admin"})["results"]
         assert set(guests) < set(running(uri, podman))
+        with Viewer(site, vm) as serial, Viewer(site, box) as shell:
+            assert "Reboot it from Moorage" in serial.ending()[1]
+            assert shell.ready().ask("hostname") == "box"
         # The count is on the guest's own disk.
         api.post("requests/vm/power/", {"action": "reboot"}, 202)
-        site.wait_for_console(vm, "boot number2")
+        site.wait_for_console(vm, "(?s)boot number1.*boot number2")
+        with Viewer(site, vm) as serial:
+            serial.ready().expect(r"\.{3}")
         api.post("requests/vm/rebuild/", {"image": "tiny"}, 202)
         site.wait_for(f"requests/{vm}/", status="RUNNING", attempt=2)
         site.wait_for_console(vm, "boot number1")

@@ -1,4 +1,4 @@
-"""A request's guest: its power buttons, address and console log."""
+"""A request's guest: its power buttons, address, console and console log."""
 
 import shlex
 from typing import Any
@@ -15,9 +15,10 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import guests as actions
 from scheduler.actors import Actor
 from scheduler.agent.protocol import PowerAction
+from scheduler.errors import Forbidden
 from scheduler.models import ConsoleLog, Request, Status
 from scheduler.queries.fleet import abilities
-from scheduler.queries.workloads import guests, rebuilds, requests
+from scheduler.queries.workloads import consoles, guests, rebuilds, requests
 
 _SHOWN_LINES, _SHOWN_CHARACTERS = 20, 4000
 _POWER = {
@@ -38,8 +39,10 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
         buttons = [
             Button(each.title(), url(f"request-{each}", row.id), _POWER[each][0], dialog=True) for each in offered
         ]
+    if row.status == Status.RUNNING and not guest["refused"].get("stop") and consoles.may_watch(actor, row):
+        buttons.append(Button("Console", url("request-terminal", row.id), "terminal-2"))
     if guests.may_read_secrets(actor, row) and (buttons or ConsoleLog.objects.filter(request=row).exists()):
-        buttons.append(Button("Console log", url("request-console", row.id), "terminal-2"))
+        buttons.append(_log_button(row))
     if actor.may_write_in(row.project_id) and not guest["power_action"] and not rebuilds.why_not(row):
         buttons.append(Button("Rebuild", url("request-rebuild", row.id), "refresh", "destructive", dialog=True))
     return {
@@ -51,6 +54,10 @@ def panel(actor: Actor, row: Request) -> dict[str, Any]:
         "command": shlex.join(guests.secret(actor, row, "command", []) or []),
         "key_names": [_key_name(key) for key in row.boot.get("ssh_keys", [])],
     }
+
+
+def _log_button(row: Request) -> Button:
+    return Button("Console log", url("request-console", row.id), "history")
 
 
 def _last_output(actor: Actor, row: Request) -> str:
@@ -104,7 +111,18 @@ def console(request: PageRequest, id: UUID) -> HttpResponse:
     return render(request, "workloads/console.html", context)
 
 
+@page(everyone)
+def terminal(request: PageRequest, id: UUID) -> HttpResponse:
+    """Its script opens the websocket, which says why if the guest has no console just now."""
+    row = requests.find(request.actor, str(id))
+    if not consoles.may_watch(request.actor, row):
+        raise Forbidden(consoles.MEMBERS_ONLY)
+    context = {"title": f"Console of {row.name}", "row": row, "socket": consoles.socket_path(row)}
+    return render(request, "workloads/terminal.html", context | {"log": _log_button(row)})
+
+
 routes = [
+    path("requests/<uuid:id>/terminal/", terminal, name="request-terminal"),
     path("requests/<uuid:id>/console/", console, name="request-console"),
     *(
         path(f"requests/<uuid:id>/{action}/", switch_power, {"action": action}, name=f"request-{action}")

@@ -147,9 +147,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "place": queue.on_request_page(actor, row),
         "ended": row.status in ENDED,
         "explanation": explanation,
-        "timeline": [
-            event for event in events.history(actor, f"request/{id}") if event["type"] not in ("guest", "move")
-        ],
+        "timeline": events.history(actor, f"request/{id}", without=("guest", "move", "console")),
         "moves": new_move.on_request_page(actor, row),
         "editable": writable and row.status not in ENDED,
         "deletable": writable and (row.status not in ENDED or (actor.is_admin and row.host is not None)),

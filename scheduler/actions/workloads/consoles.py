@@ -45,6 +45,7 @@ def begin(actor: Actor, request_id: UUID, channel: str) -> ConsoleSession:
 
 def answer(actor: Actor, session_id: UUID) -> str | None:
     """Where the viewer listens. It is told once, and only to the agent of the guest's host."""
+    assert actor.host_id
     session = consoles.alive().filter(id=session_id, host_id=actor.host_id)
     return (
         session.values_list("channel", flat=True).first()
@@ -71,6 +72,7 @@ def _admit(actor: Actor, request_id: UUID) -> Request:
         raise Conflict(consoles.GONE, code="console_refused")
     if reason := consoles.why_not(actor, request):
         raise Conflict(reason, code="console_refused")
+    assert actor.user_id
     lately = ConsoleSession.objects.filter(user_id=actor.user_id, opened_at__gt=timezone.now() - _MINUTE)
     for sessions, most, words in (
         (consoles.alive().filter(user_id=actor.user_id), OPEN_PER_USER, "You have {} consoles open. Close one first."),

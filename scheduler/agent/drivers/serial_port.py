@@ -29,12 +29,12 @@ def add(devices: Element, folder: str) -> None:
 
 
 def reconnected(xml: str, folder: str, interactive: bool = True) -> str:
-    """The domain with our serial port logging to this folder. A port that someone else set up stays as it is."""
+    """The domain with our serial port logging to this folder. Any other, such as a socket, stays as it is."""
     domain = fromstring(xml)
     for port in (*domain.findall("devices/serial"), *domain.findall("devices/console")):
         files = [each.get("path", "") for each in port.findall("source")]
         files += [each.get("file", "") for each in port.findall("log")]
-        if any(Path(file).name == LOG for file in files):
+        if port.get("type") in ("file", "pty") and any(Path(file).name == LOG for file in files):
             _connect(port, folder, interactive)
     return tostring(domain, encoding="unicode")
 

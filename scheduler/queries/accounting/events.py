@@ -55,9 +55,9 @@ def can_replay(head: Ledger, after: int) -> bool:
     return head.replayable_after <= after <= head.revision
 
 
-def history(actor: Actor, key: str, limit: int = 200) -> list[EventView]:
+def history(actor: Actor, key: str, limit: int = 200, without: Sequence[str] = ()) -> list[EventView]:
     """The latest events of one object, oldest first."""
-    return describe(actor, list(visible(actor).filter(key=key).reverse()[:limit])[::-1])
+    return describe(actor, list(visible(actor).filter(key=key).exclude(type__in=without).reverse()[:limit])[::-1])
 
 
 def describe(actor: Actor, events: Sequence[Event]) -> list[EventView]:

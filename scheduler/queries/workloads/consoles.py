@@ -20,6 +20,10 @@ def may_watch(actor: Actor, request: Request) -> bool:
     return replace(actor, read_only=False).may_write_in(request.project_id)
 
 
+def socket_path(request: Request) -> str:
+    return f"/ws/requests/{request.id}/console/"
+
+
 def why_not(actor: Actor, request: Request) -> str | None:
     """A sentence that names no host, or None if the console can be opened now."""
     host = request.host

@@ -16,6 +16,7 @@ from scheduler.models import ConsoleLog, Guest, MoveStatus, Order, Provider, Req
 from scheduler.queries.accounting import held_orders, snapshots
 from scheduler.queries.fleet import abilities, unknown_guests
 from scheduler.queries.networks import interfaces
+from scheduler.queries.workloads import consoles
 from scheduler.redaction import Private, redacted
 
 POWER_ACTIONS: tuple[PowerAction, ...] = get_args(PowerAction)
@@ -37,6 +38,10 @@ class GuestView(TypedDict):
 class ConsoleView(TypedDict):
     text: str
     updated_at: datetime | None
+    socket: str
+    """The path of the interactive console's websocket."""
+    socket_refused: str | None
+    """Why the caller cannot open that now."""
 
 
 def may_read_secrets(actor: Actor, request: Request) -> bool:
@@ -117,4 +122,9 @@ def console(actor: Actor, request: Request) -> ConsoleView:
     if not may_read_secrets(actor, request):
         raise Forbidden("Only a member of the project may read the console log.")
     log = ConsoleLog.objects.filter(request=request).first()
-    return ConsoleView(text=log.text if log else "", updated_at=log.updated_at if log else None)
+    return ConsoleView(
+        text=log.text if log else "",
+        updated_at=log.updated_at if log else None,
+        socket=consoles.socket_path(request),
+        socket_refused=consoles.why_not(actor, request),
+    )
