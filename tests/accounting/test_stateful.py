@@ -12,6 +12,7 @@ MUST_REACH = {
     *("quota refuses a request", "quota refuses a lease", "quota refuses a resize"),
     *("a drain empties its host", "a drain relocates a lease", "a drain moves a leased guest while quota is used up"),
     *("a report comes again", "stale_report", "a request waits with reason"),
+    *("a guest is rebuilt", "a guest is adopted"),
 }
 
 
