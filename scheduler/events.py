@@ -54,6 +54,14 @@ class LeaseData(Named):
     reason: Private[str]
 
 
+class VolumeData(Named):
+    status: str
+    size_gb: int
+    pool: str
+    request_id: UUID | None
+    reason: Private[str]
+
+
 class WipeData(Named):
     wipe: int
 
@@ -139,6 +147,11 @@ HOST_WITHHELD = _declare("host", "withheld", WipeData, "The provisioning tool do
 HOST_READY = _declare("host", "ready", WipeData, "The machine is on offer")
 POOL_CLAIMED = _declare("provider", "claimed", Named, "A Placement client's claims on a shared pool changed")
 
+POOL_MOUNTS = _declare("pool", "mounts", Named, "A host has gained or lost its mount")
+VOLUME_CREATED = _declare("volume", "created", VolumeData, "It was created, or found in its pool")
+VOLUME_UPDATED = _declare("volume", "updated", VolumeData, "It was edited, or its status or reason changed")
+VOLUME_DELETED = _declare("volume", "deleted", VolumeData, "Its room is free")
+
 UNKNOWN_GUEST_FOUND = _declare("unknown_guest", "found", UnknownGuestData, "A host has it, and the ledger does not")
 UNKNOWN_GUEST_UPDATED = _declare("unknown_guest", "updated", UnknownGuestData, "Its state or its size changed")
 UNKNOWN_GUEST_REMOVING = _declare("unknown_guest", "removing", UnknownGuestData, "Its host was asked to delete it")
@@ -156,7 +169,10 @@ STUDY_DELETED = _declare("study", "deleted", Named, "It was deleted")
 USER_ACCESS = _declare("user", "access", Identified, "What the user may see may have changed")
 
 # `Write.announce` picks among these.
-for _noun in ("host", "provider", "aggregate", "flavor", "image", "project", "group", "network", "user", "ssh-key"):
+for _noun in (
+    *("host", "provider", "pool", "aggregate", "flavor", "image"),
+    *("project", "group", "network", "user", "ssh-key"),
+):
     for _verb in ("created", "updated", "deleted"):
         _declare(_noun, _verb, Named, f"It was {_verb}")
 for _noun in ("token", "join_token"):

@@ -12,6 +12,7 @@ from portal.api.moves import moves
 from portal.api.networks import networks
 from portal.api.planning import capacity, plans, studies
 from portal.api.scheduling import queue
+from portal.api.storage import pools, volumes
 from portal.api.workloads import forecast, groups, requests
 
 app_name = "api"
@@ -33,6 +34,8 @@ for prefix, routes in {
     "networks": networks.Networks,
     "plans": plans.Plans,
     "studies": studies.Studies,
+    "pools": pools.Pools,
+    "volumes": volumes.Volumes,
     "claims": claims.Claims,
     "audit": audit.AuditLog,
     "users": users.Users,

@@ -10,7 +10,7 @@ from django.utils.html import format_html_join
 
 from portal.accounts import users
 from portal.pages.kit import PageRequest, everyone, page, url
-from portal.pages.kit.access import account_viewers, require
+from portal.pages.kit.access import account_viewers, fleet_viewers, require
 from scheduler.actors import Actor
 from scheduler.db import names
 from scheduler.errors import Conflict, Forbidden, NotFound
@@ -20,6 +20,7 @@ from scheduler.queries.catalog import flavors, images
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.leases import leases
 from scheduler.queries.networks import networks
+from scheduler.queries.storage import pools, volumes
 from scheduler.queries.workloads import groups, requests
 
 NOUNS: dict[str, Any] = {
@@ -31,6 +32,8 @@ NOUNS: dict[str, Any] = {
     "image": images,
     "group": groups,
     "network": networks,
+    "volume": volumes,
+    "pool": pools,
     "project": projects,
     "user": users,
 }
@@ -52,6 +55,8 @@ def _typed(request: PageRequest, name: str) -> str:
 def _matching(actor: Actor, noun: str, text: str) -> QuerySet:
     if noun == "user":
         require(account_viewers, actor)
+    if noun == "pool":
+        require(fleet_viewers, actor)
     rows = _source(noun).visible(actor).prefetch_related(None)
     if id := lookup.as_uuid(text):
         return rows.filter(Q(id=id) | Q(name=text))

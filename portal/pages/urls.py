@@ -9,6 +9,7 @@ from portal.pages.moves import moves
 from portal.pages.networks import networks
 from portal.pages.planning import capacity, plans, studies
 from portal.pages.scheduling import queue
+from portal.pages.storage import pools, volumes
 from portal.pages.workloads import groups, guests, rebuilds, requests
 
 urlpatterns = [
@@ -29,6 +30,8 @@ urlpatterns = [
     *aggregates.routes,
     *metadata_use.routes,
     *claims.routes,
+    *pools.routes,
+    *volumes.routes,
     *reviews.routes,
     *foreign_guests.routes,
     *unknown_guests.routes,

@@ -18,7 +18,9 @@ from scheduler.agent.protocol import (
     HostReport,
     Leg,
     LegReport,
+    PoolReport,
     Step,
+    VolumesReport,
     Welcome,
     Work,
 )
@@ -104,6 +106,12 @@ class Client:
 
     def report_guest(self, guest: UUID, report: GuestReport) -> None:
         self._send(f"agent/guests/{guest}/", report)
+
+    def report_pool(self, pool: UUID, report: PoolReport) -> None:
+        self.server.call("POST", f"agent/pools/{pool}/", self.credential, report.model_dump_json())
+
+    def report_volumes(self, guest: UUID, report: VolumesReport) -> None:
+        self._send(f"agent/volumes/{guest}/", report)
 
     def report_leg(self, leg: Leg, step: Step, reason: str = "", handover: dict[str, str] | None = None) -> None:
         report = LegReport(number=leg.number, step=step, reason=shorten(reason), handover=handover)

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from scheduler.agent.drivers.base import Driver, DriverError, GuestState, Undecided
 from scheduler.agent.foreign_guests import ForeignGuests
+from scheduler.agent.pools import Pools
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport, Milestone, Work
 from scheduler.agent.state import Record, RecordStore, boot_id, save
 
@@ -24,6 +25,7 @@ class Guests:
         self.records = RecordStore(folder / "guests", Record, durable)
         self.drivers = drivers
         self.foreign = ForeignGuests(drivers, ignored)
+        self.pools = Pools(drivers, self.records)
         self._by_kind: dict[str, Driver] = {}
         self._milestone_file, self._milestone = folder / "milestone.json", None
         with suppress(FileNotFoundError, ValueError):
@@ -93,6 +95,7 @@ class Guests:
         )
         record.adopted = assignment.adopted
         record.interfaces, record.ports = assignment.interfaces, assignment.ports
+        record.root_pool_path = assignment.root_disk.pool.path if assignment.root_disk else ""
         if leg:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
@@ -109,7 +112,9 @@ class Guests:
                 self.start(assignment)
         except (DriverError, OSError) as error:
             self.clean_up(assignment.id)
+            self.pools.end_build(assignment, failed=True)
             raise error if isinstance(error, DriverError) else DriverError(str(error)) from None
+        self.pools.end_build(assignment, failed=False)
         self.note(assignment.id, phase="ready", resources=assignment.resources)
 
     def resume_build(self, assignment: Assignment, seen: GuestState | None) -> bool:
@@ -180,6 +185,7 @@ def _holding(guest: UUID, record: Record, seen: GuestState | None, undecided: bo
     whole = seen and record.phase != "building"
     state = None if undecided else "incomplete" if not whole else "running" if seen and seen.running else "stopped"
     told = {"name": record.name or None, "project": record.project or None, "kind": record.kind, "state": state}
+    told["root_pool_path"] = record.root_pool_path or None
     size = {name: amount for name, amount in (record.resources or record.planned_resources).items() if amount}
     return Holding.model_validate(
         told

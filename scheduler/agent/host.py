@@ -131,6 +131,8 @@ class HostLoop:
         """Whether a guest has changed by itself. A busy console alone is sent on without asking for work."""
         if self.guests.foreign.are_reported and await asyncio.to_thread(self.guests.foreign.scan) != self._foreign:
             return True
+        if self.guests.pools.are_in_use and await asyncio.to_thread(self.guests.pools.have_news):
+            return True
         if not self.guests.records.all():
             return False
         before, after = self._observed, await asyncio.to_thread(self.guests.observe)
@@ -145,7 +147,7 @@ class HostLoop:
         # What is read about a guest while a step works on it is out of date by the time that the step ends.
         busy = set(self._busy)
         self._syncs += 1
-        work, self._observed = await asyncio.to_thread(lambda: (self._fetch(), self.guests.observe()))
+        work, pool_steps, self._observed = await asyncio.to_thread(self._survey)
         seen, unknown_kinds = self._observed
         self._assignments = {assignment.id: assignment for assignment in work.assignments}
         lasting = {assignment.id for assignment in work.assignments if not assignment.rebuild}
@@ -157,9 +159,9 @@ class HostLoop:
             wanted = self._assignments.get(guest)
             if not (wanted and _builds(wanted) and wanted.attempt == build.attempt):
                 build.give_up()
-        for guest, removal in self.guests.removals(work).items():
-            if guest not in busy and guest not in self._resting:
-                self._take(guest, removal)
+        for id, chore in (self.guests.removals(work) | pool_steps).items():
+            if id not in busy and id not in self._resting:
+                self._take(id, chore)
         for guest, assignment in self._assignments.items():
             if guest in busy or assignment.kind in unknown_kinds or self._resting.get(guest) == assignment:
                 continue
@@ -167,6 +169,10 @@ class HostLoop:
                 self._take(guest, step)
             elif not assignment.leg:
                 self._take(guest, self._news(assignment, seen.get(guest)), then_sync=False)
+
+    def _survey(self) -> tuple[Work, dict[UUID, Step], tuple[dict[UUID, GuestState], set[str]]]:
+        work = self._fetch()
+        return work, self.guests.pools.steps(work, self.client), self.guests.observe()
 
     def _fetch(self) -> Work:
         holdings = self.guests.holdings()

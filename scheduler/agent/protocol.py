@@ -14,6 +14,7 @@ CONSOLE_FRAME_BYTES = 64 * 1024
 REASON_CHARACTERS = 1000
 MOST_FOREIGN_GUESTS = 1000
 MAX_INTERFACES = 8
+MOST_LISTED = 10_000
 CREDENTIAL_PREFIX = "moorage_host_"
 JOIN_PREFIX = "moorage_join_"
 HEARTBEAT_FRAME = '{"type":"heartbeat"}'
@@ -160,6 +161,94 @@ class Leg(BaseModel):
     handover: Handover | None = None
 
 
+class Pool(BaseModel):
+    id: UUID
+    name: str
+    path: str
+    directory: str = ""
+    """What every host must find at the path. Empty until the first has looked."""
+
+
+class Mount(BaseModel):
+    """What a host finds at a pool's path."""
+
+    path: Reason
+    directory: Reason = ""
+    problem: Reason = ""
+
+
+class PooledDisk(BaseModel):
+    """A root disk has the id of its guest."""
+
+    id: UUID
+    pool: Pool
+    size_gb: int
+    made: bool = False
+    """Its file has existed, so a missing one is a fault."""
+    replace: bool = False
+    """A rebuild gives the root disk a new image."""
+
+
+class Volume(PooledDisk):
+    status: str
+    held: bool = False
+    """A review holds the order that its status stands for."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.status != "ATTACHED" and not self.held
+
+
+def volume_serial(volume: UUID) -> str:
+    """A virtio disk's serial has 20 characters."""
+    return volume.hex[:20]
+
+
+class Removal(BaseModel):
+    """A volume whose file is to go. One with `root_of` was that guest's root disk."""
+
+    id: UUID
+    root_of: UUID | None = None
+
+
+class PoolWork(BaseModel):
+    pool: Pool
+    reported: Mount | None = None
+    """What the server last heard from this host."""
+    may_mark: bool = False
+    wants_listing: bool = False
+    removals: list[Removal] = []
+
+
+Sizes = Annotated[dict[UUID, Annotated[Count, Field(ge=1)]], Field(max_length=MOST_LISTED)]
+
+
+class Listing(BaseModel):
+    """The disks in a pool's directory, in GB."""
+
+    volumes: Sizes
+    roots: Sizes
+
+
+class DiskProblem(BaseModel):
+    reason: Reason
+    for_tenant: bool
+
+
+class PoolReport(BaseModel):
+    mount: Mount
+    removed: list[UUID] = Field(default=[], max_length=1000)
+    problems: dict[UUID, DiskProblem] = Field(default={}, max_length=1000)
+    listing: Listing | None = None
+
+
+class VolumesReport(BaseModel):
+    attempt: Count
+    attached: dict[UUID, Count] = Field(max_length=100)
+    """Every volume that the guest has, with its size in GB, or 0 if that is not known."""
+    problems: dict[UUID, DiskProblem] = Field(default={}, max_length=100)
+
+
 class Assignment(BaseModel):
     """A request as its host sees it."""
 
@@ -191,6 +280,23 @@ class Assignment(BaseModel):
     """False while another host may be running the guest. One that stopped with its host then stays off."""
     on_exit: str | None = None
     """None from a server that takes no report of an exit."""
+    root_disk: PooledDisk | None = None
+    volumes: list[Volume] = []
+    may_change_volumes: bool = False
+    """False during a move, and from a server that has no volumes."""
+
+    @property
+    def volumes_at_start(self) -> list[Volume]:
+        """Those that a guest which is built now gets."""
+        return [
+            each
+            for each in self.volumes
+            if each.status != "DETACHING" and not (each.held and each.status == "ATTACHING")
+        ]
+
+    @property
+    def pooled_disks(self) -> list[PooledDisk]:
+        return [*filter(None, [self.root_disk]), *self.volumes_at_start]
 
     @property
     def hostname(self) -> str:
@@ -227,6 +333,7 @@ class Holding(BaseModel):
     ports: Ports = []
     adopted: bool = False
     foreign: Foreign | None = None
+    root_pool_path: Label | None = None
 
 
 class Milestone(BaseModel):
@@ -278,6 +385,7 @@ class Work(BaseModel):
     consoles: list[ConsoleCall] = []
     overlay_peers: dict[int, list[IPvAnyAddress]] = {}
     """VNI → the other hosts on that overlay. One that is left out keeps the peers that it has."""
+    pools: list[PoolWork] = []
     foreign_to_remove: list[UUID] = []
     with_disks: list[UUID] = []
     """Those of either list whose removal takes the disks that Moorage did not make, too."""

@@ -57,9 +57,11 @@ class GuestReconciler:
         if assignment.status in ("SCHEDULED_DEPLOY", "DEPLOYING"):
             return self.deploy
         if seen is None:
-            return None if assignment.status == "ERROR" else self.report_gone
+            return self._volumes_step() if assignment.status == "ERROR" else self.report_gone
         if record is None or record.phase != "ready":
             return self.take_back
+        if step := self._volumes_step():
+            return step
         if assignment.power:
             return self.switch_power
         if assignment.status == "ERROR":
@@ -74,6 +76,9 @@ class GuestReconciler:
         if (record.name, record.project) != (assignment.name, assignment.project):
             return partial(self.guests.note, assignment.id, name=assignment.name, project=assignment.project)
         return None
+
+    def _volumes_step(self) -> Step | None:
+        return self.guests.pools.volumes_step(self.assignment, self.seen, self.client)
 
     def _awaits_adoption(self) -> bool:
         assignment = self.assignment
@@ -103,6 +108,7 @@ class GuestReconciler:
         with suppress(Refused):
             self._send_last_output()
         self.guests.remove(self.assignment.id, self.assignment.kind, self.assignment.delete_disks)
+        self.guests.pools.remove_root(self.assignment)
         self.client.report_status(self.assignment, "DELETED")
 
     def report_gone(self) -> None:
@@ -116,6 +122,7 @@ class GuestReconciler:
         record = Record(kind=assignment.kind, attempt=assignment.attempt, phase="ready", resources=assignment.resources)
         record.adopted = assignment.adopted
         record.interfaces, record.ports = assignment.interfaces, assignment.ports
+        record.root_pool_path = assignment.root_disk.pool.path if assignment.root_disk else ""
         self.guests.records.put(assignment.id, record)
 
     def restart(self) -> None:
@@ -124,6 +131,8 @@ class GuestReconciler:
             self.guests.note(self.assignment.id, running_in="")
             self.client.report_status(self.assignment, "STOPPED", MAY_HAVE_FINISHED, for_tenant=True)
             return
+        # A mount may come up later than the agent, so this is tried again and not reported.
+        self.guests.pools.require_mounted(self.assignment)
         try:
             self.guests.start(self.assignment)
         except DriverError as error:
@@ -163,6 +172,8 @@ class GuestReconciler:
         driver, failure = self.guests.driver(assignment.kind), ""
         try:
             if record.power_done != power.serial:
+                if power.action != "stop":
+                    self.guests.pools.require_mounted(assignment)
                 # Noted first: a stop that is cut short, or a reboot that fails halfway, is no exit.
                 self.guests.note(assignment.id, running_in="", ended=None)
                 {"start": driver.start, "stop": driver.stop, "reboot": driver.reboot}[power.action](assignment.id)

@@ -65,6 +65,9 @@ class Record(BaseModel):
     adopted: bool = False
     interfaces: list[Interface] = []
     ports: list[str] = []
+    root_pool_path: str = ""
+    # Those that the guest was last found to have.
+    volumes: list[UUID] = []
 
 
 class RecordStore(Generic[Item]):

@@ -68,7 +68,7 @@ class FutureLoad:
         usable = fixed_verdict(topology, demand).passing.copy()
         children, roots = columns.children(topology)
         usable[children] = usable[roots]
-        usable[list(columns.pools(topology))] = True
+        usable[list(columns.sharing(topology))] = True
         moments = []
         for slots, starts, _, extras in self._spans.values():
             rise = extras - np.roll(extras, 1)

@@ -73,7 +73,7 @@ class _Fleet:
         self.shared = [
             {
                 pool: served
-                for pool, served in columns.pools(self.topology).items()
+                for pool, served in columns.sharing(self.topology).items()
                 if mask[pool] and (piece.part.suffix or (in_aggregates[pool] and not piece.part.in_tree))
             }
             for piece, mask in zip(self.search.pieces, self.masks, strict=True)
@@ -83,7 +83,7 @@ class _Fleet:
         self._searches: dict[Hashable, Iterator[Choice]] = {}
 
     def first(self, count: int) -> list[Choice]:
-        alone = columns.standalone(self.topology)
+        alone = self._alone
         roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
         if alone[roots[:count]].all():
             return list(zip(*[roots[:count].tolist()] * len(self.masks), strict=True))
@@ -91,7 +91,7 @@ class _Fleet:
 
     def _by_tree(self, roots: NDArray[np.intp]) -> Iterator[Iterator[Choice]]:
         topology, width = self.topology, len(self.masks)
-        is_alone, pools = columns.standalone(topology).tobytes(), dict(ChainMap(*self.shared))
+        is_alone, pools = self._alone.tobytes(), dict(ChainMap(*self.shared))
         for root in map(int, roots):
             if is_alone[root]:
                 yield iter([(root,) * width])
@@ -115,6 +115,14 @@ class _Fleet:
             [self._searches[look]] = tee((tuple(map(place, each)) for each in self.search.choices(options)), 1)
         for places in copy(self._searches[look]):
             yield tuple(map(reach.__getitem__, places))
+
+    @cached_property
+    def _alone(self) -> Mask:
+        """To a Placement client a storage pool is a sharing provider like any other."""
+        alone = columns.standalone(self.topology)
+        for pool in columns.storage_pools(self.topology):
+            alone = alone & ~columns.sharing(self.topology)[pool]
+        return alone
 
     @cached_property
     def _looks(self) -> NDArray[np.uint8 | np.bool_]:
@@ -141,7 +149,7 @@ class _Fleet:
             roots &= reached
         for choices in self.plain.required:
             serving = np.logical_or.reduce(self.masks[: self.search.plain])
-            roots &= columns.any_in_reach(topology, serving & trees.with_traits(topology, [choices]))
+            roots &= columns.any_in_reach(topology, serving & trees.with_traits(topology, [choices]), columns.sharing)
         return roots
 
     def _grant_alone(self) -> Mask:
@@ -155,7 +163,7 @@ class _Fleet:
 
     def _is_new(self, choice: Choice) -> bool:
         """A choice made of pools alone turns up under every tree that they serve."""
-        pools = columns.pools(self.topology)
+        pools = columns.sharing(self.topology)
         if not all(slot in pools for slot in choice):
             return True
         self.search.budget.spend()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
-from scheduler.engine.records import Inventory, Provider
+from scheduler.engine.records import STORAGE, Inventory, Provider
 from scheduler.engine.topology import Column, Counts, Mask, T, Topology
 
 
@@ -178,7 +178,7 @@ def any_in_tree(topology: Topology, mask: Mask) -> Mask:
 
 
 @kept
-def pools(topology: Topology) -> dict[int, Mask]:
+def sharing(topology: Topology) -> dict[int, Mask]:
     """For each shared pool's slot, the roots that it serves: those whose tree has an aggregate in common with it."""
 
     def served_by(pool: Provider) -> Mask:
@@ -189,10 +189,21 @@ def pools(topology: Topology) -> dict[int, Mask]:
     return {slot: served_by(topology.at(slot)) for slot in slots}
 
 
-def any_in_reach(topology: Topology, mask: Mask) -> Mask:
+@kept
+def storage_pools(topology: Topology) -> list[int]:
+    return [slot for slot in sharing(topology) if topology.at(slot).kind == STORAGE]
+
+
+@kept
+def pools(topology: Topology) -> dict[int, Mask]:
+    """Those of `sharing` that any request may draw on. A storage pool gives only to the disks that name it."""
+    return {slot: served for slot, served in sharing(topology).items() if topology.at(slot).kind != STORAGE}
+
+
+def any_in_reach(topology: Topology, mask: Mask, shared: Callable[[Topology], dict[int, Mask]] = pools) -> Mask:
     """At each root's slot, whether the mask holds in its tree or in a pool that serves it."""
     found = any_in_tree(topology, mask)
-    for pool, served in pools(topology).items():
+    for pool, served in shared(topology).items():
         if mask[pool]:
             found = found | served
     return found

@@ -11,7 +11,7 @@ from scheduler.engine import columns, machines, units
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS, Group
-from scheduler.engine.rules import groups
+from scheduler.engine.rules import groups, storage
 from scheduler.engine.rules.leases import seen_by
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Mask
@@ -60,6 +60,12 @@ class Tally:
                 self._room_in_all[name] += free.item(pool)
             self._room[name] = room
             self._needed[name] = np.sort(np.repeat([size.get(name, 0) for size in sizes], counts)).cumsum()
+        disks = [each.demand.root_disk for each in wanted]
+        for pool in sorted({disk.pool for disk in disks if disk} & topology.slots.keys()):
+            name, left = f"room in pool {topology.provider(pool).name}", storage.room_in(seen, pool)
+            self._room[name], self._room_in_all[name] = left * self.hosts, left
+            gigabytes = [disk.gb if disk and disk.pool == pool else 0 for disk in disks]
+            self._needed[name] = np.sort(np.repeat(gigabytes, counts)).cumsum()
         for counter, key in _CAPS.items():
             if np.isfinite(limits := columns.metadata_numbers(topology, key, np.inf)).any():
                 room = np.clip(limits - seen.promised(counter), 0, self.count).astype(np.int64) * self.hosts

@@ -10,7 +10,7 @@ from scheduler.engine import explanation as explain
 from scheduler.engine.budget import Budget, spend
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, Ranked, Step
-from scheduler.engine.records import GUESTS, Allocation, Delta
+from scheduler.engine.records import DISK, GUESTS, Allocation, Delta
 from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check
 from scheduler.engine.rules.leases import obstacle, seen_by
 from scheduler.engine.snapshot import Snapshot
@@ -65,6 +65,11 @@ def _width(demand: Demand) -> int:
 
 def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> Allocation | None:
     """The claims that the demand would make on a host that passed every rule."""
+    allocation, disk = _on_host(snapshot, demand, slot, budget), demand.root_disk
+    return allocation | {disk.pool: {DISK: disk.gb}} if disk and disk.gb and allocation else allocation
+
+
+def _on_host(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> Allocation | None:
     topology, query = snapshot.topology, demand.specs.query
     if len(query.parts) == 1 and columns.standalone(topology)[slot]:
         return {topology.at(slot).id: dict(query.parts[0].resources)}

@@ -17,6 +17,15 @@ class Departure:
     why: str = "its present host"
 
 
+@dataclass(frozen=True, slots=True)
+class RootDisk:
+    """DISK_GB that comes from a storage pool, whichever host runs the guest."""
+
+    pool: str
+    gb: int
+    """For a move, only what it grows by, since the disk stays where it is."""
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Need:
     """Something that a host's driver must list among its features."""
@@ -67,3 +76,6 @@ class Demand:
     lease: str | None = None
     placed: bool = False
     """It holds a claim already, so this is a move."""
+    pools: tuple[str, ...] = ()
+    """The storage pools that its host must have mounted."""
+    root_disk: RootDisk | None = None

@@ -6,6 +6,9 @@ from typing import TypeVar
 
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 SHARED_POOL_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
+DISK = "DISK_GB"
+STORAGE = "storage"
+"""The kind of a shared pool that holds volumes and root disks."""
 MAX_AMOUNT = 2**31 - 1
 
 # Counted per host beside the resource classes, whose names are upper case.
@@ -54,6 +57,8 @@ class Provider:
     kind: str = "hypervisor"
     state: str = "unmanaged"
     opted_in: bool = False
+    mounts: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By storage pool: what the host's agent last found at its path."""
 
     @property
     def is_pool(self) -> bool:

@@ -9,7 +9,9 @@ from functools import lru_cache
 from scheduler.files.values import UNITS
 from scheduler.request_options import BY_NAME as OPTIONS
 
-KINDS = ("hosts", "aggregates", "flavors", "networks", "requests")
+KINDS = ("hosts", "aggregates", "flavors", "networks", "pools", "volumes", "requests")
+TENANTS_KINDS = ("requests", "volumes")
+"""Those that the members of a project may import."""
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
 INVENTORY_DETAILS = ("reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
 CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
@@ -20,8 +22,10 @@ FIELDS = {
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
     "networks": ("name", "project", "kind", "cidr", "gateway", "dns", "excluded", "mtu", "bridge", "aggregate"),
+    "pools": ("name", "capacity_gb", "aggregate", "path"),
+    "volumes": ("name", "project", "size_gb", "pool"),
     "requests": (
-        *("name", "project", "kind", "flavor", "zone", "group", "image", "lease", "networks"),
+        *("name", "project", "kind", "flavor", "zone", "group", "image", "lease", "networks", "root_pool", "volumes"),
         *(*OPTIONS, "expires_at"),
     ),
 }
@@ -30,6 +34,8 @@ GROUPS = {
     "aggregates": ("metadata",),
     "flavors": ("resources", "extra_specs"),
     "networks": (),
+    "pools": (),
+    "volumes": (),
     "requests": ("resources", "extra_specs"),
 }
 
@@ -120,6 +126,16 @@ _ALIASES = {
         **_spellings(NAME, "network", "network_name"),
         **_spellings(Column("cidr"), "range", "subnet", "prefix"),
         **_spellings(READ_ONLY, "used", "free", "vni"),
+    },
+    "pools": {
+        **_spellings(NAME, "pool", "pool_name"),
+        **_spellings(Column("capacity_gb"), "capacity", "size", "size_gb"),
+        **_spellings(READ_ONLY, "used_gb", "free_gb", "hosts_ready", "hosts_not_ready"),
+    },
+    "volumes": {
+        **_spellings(NAME, "volume", "volume_name"),
+        **_spellings(READ_ONLY, "status", "request", "request_id", "reason", "device", "attached_to"),
+        "size": Column("size_gb"),
     },
     "requests": {
         **_SIZES,

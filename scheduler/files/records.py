@@ -181,7 +181,7 @@ class _Reader:
                 return values.amount(cell, unit="mb", bare_unit=column.unit, decimal_mark=".", round_up=True)
             case "traits":
                 return [trait.upper() for item in values.names(cell) for trait in item.split()]
-            case "aggregates" | "hosts" | "dns" | "excluded":
+            case "aggregates" | "hosts" | "dns" | "excluded" | "volumes":
                 return values.names(cell)
             case _ if values.is_blank(cell):
                 return None
@@ -189,6 +189,9 @@ class _Reader:
                 return attachments.read(cell)
             case "mtu":
                 return values.whole_number(cell, self.decimal_mark)
+            case "capacity_gb" | "size_gb":
+                up = column.field == "size_gb"
+                return values.amount(cell, unit="gb", bare_unit="gb", decimal_mark=self.decimal_mark, round_up=up)
             case "allocation_ratio":
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":

@@ -16,6 +16,7 @@ from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
 from scheduler.models.scheduling import Hold, SchedulerState, ShareSample
 from scheduler.models.unknown_guests import UnknownGuest
+from scheduler.models.volumes import Volume, VolumeStatus
 
 __all__ = [
     "Agent",
@@ -63,4 +64,6 @@ __all__ = [
     "Study",
     "Trait",
     "UnknownGuest",
+    "Volume",
+    "VolumeStatus",
 ]

@@ -15,6 +15,7 @@ class Consumer(Plain):
         MOVE = "move"
         LEASE = "lease"
         EXTERNAL = "external"
+        VOLUME = "volume"
         UNKNOWN = "unknown", "Unknown guest"
 
     id = models.UUIDField(primary_key=True)

@@ -35,6 +35,8 @@ class Provider(Named):
     disabled_reason = models.CharField(max_length=255, default="")
     opted_in = models.BooleanField(default=False)
     """Takes our requests although Nova owns it."""
+    mounts = models.JSONField(default=dict)
+    """By storage pool: what the host's agent last found at its path."""
     updated_at = models.DateTimeField(default=timezone.now)
 
 

@@ -77,6 +77,11 @@ class Request(Sized, _OptionTypes):
     networks = models.JSONField(null=True)
     """For each interface, its network's id and kind, and any `address` and `min_kbps` that it asks for."""
     candidate_hosts = models.JSONField(null=True)
+    root_pool = models.ForeignKey(Provider, models.SET_NULL, null=True, related_name="+", db_index=False)
+    volume_pools = models.JSONField(default=list)
+    """The ids of its volumes' pools, so that a decision need not read the volumes."""
+    wanted_volumes: list[Any] | None = None
+    """Between admission and storing: the volumes that it is to have, if they were named."""
     expires_at = models.DateTimeField(null=True)
     batch = models.UUIDField(null=True)
     """Shared by the members of an atomic batch until they are placed."""
@@ -126,7 +131,7 @@ class Request(Sized, _OptionTypes):
         ]
         indexes = [
             *where_set("request", "flavor", "group", "image", "lease", "host", "expires_at"),
-            *where_set("request", "runs_until", "preempted_for", "preempt_at"),
+            *where_set("request", "runs_until", "preempted_for", "preempt_at", "root_pool"),
             models.Index(fields=["priority"], name="request_preemptible", condition=PREEMPTIBLE),
             models.Index(fields=["name"]),
             models.Index(fields=["status", "sequence"]),

@@ -13,6 +13,7 @@ class Order(models.TextChoices):
     MOVE = "move"
     PLAN = "plan"
     WIPE = "wipe"
+    VOLUME = "volume"
 
 
 BY_THE_CLOCK = (Order.EXPIRY, Order.LEASE_END)

@@ -27,6 +27,8 @@ NEW_GROUP = {"name": "new", "project": "zzshop", "policy": "affinity"}
 NEW_NETWORK = {"name": "new", "project": "zzshop", "kind": "overlay", "cidr": "10.9.0.0/24"}
 NEW_LEASE = IN_SHOP | {"end": TOMORROW}
 NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
+NEW_POOL = {"name": "new", "capacity_gb": 10, "aggregate": "zzfleet-aggregate"}
+NEW_VOLUME = {"name": "new", "project": "zzshop", "size_gb": 1}
 PLAN_STEPS = ("apply", "replan", "pause", "resume", "cancel")
 RENAME = {"name": "renamed"}
 
@@ -148,6 +150,17 @@ REST = {
     "POST agent/heartbeat/": AGENT,
     "POST agent/sync/": (AGENT, {}),
     "POST agent/guests/{request}/": (set(), {"attempt": 1, "console": "not this host's guest"}),
+    "POST agent/pools/{pool}/": (set(), {"mount": {"path": "/mnt/pool"}}),
+    "POST agent/volumes/{request}/": (set(), {"attempt": 1, "attached": {}}),
+    # Storage
+    **collection("pools", "pool", NEW_POOL, listing=KNOWN, read=USERS),
+    "GET pools/{pool}/hosts/": FLEET,
+    "POST pools/{pool}/recheck/": ADMIN,
+    **collection("volumes", "volume", NEW_VOLUME, listing=KNOWN, read=PROJECT, write=OWNER),
+    "DELETE volumes/{volume}/?force=true": ADMIN,
+    "POST import/pools/": (ADMIN, [NEW_POOL]),
+    "POST import/volumes/": (OWNER, [NEW_VOLUME]),
+    **dict.fromkeys(["GET export/pools/", "GET export/volumes/"], KNOWN),
     # The catalog
     **collection("flavors", "flavor", {"name": "new", "resources": {"VCPU": 1}}, listing=KNOWN, read=KNOWN),
     **collection("images", "image", {"name": "new"}, listing=KNOWN, read=KNOWN),
@@ -241,6 +254,11 @@ PAGES = {
     "/requests/{request}/console/": HOST_SIDE | OWNER,
     "/requests/{request}/terminal/": OWNER,
     **{f"/requests/{{request}}/{action}/": OWNER for action in ("start", "stop", "reboot", "rebuild")},
+    # Storage
+    **pages("pools", "pool", listing=FLEET, read=FLEET),
+    "/pools/{pool}/recheck/": ADMIN,
+    **pages("volumes", "volume", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
+    **dict.fromkeys(["/volumes/{volume}/attach/", "/volumes/{volume}/detach/", "/requests/{request}/attach/"], OWNER),
     # Planning
     **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),
     **dict.fromkeys(["/studies/losses/", "/studies/what-if/"], FLEET),

@@ -89,6 +89,8 @@ def _add_fleet(admin, world):
     world.keep("aggregate", admin.aggregate("zzfleet-aggregate", ["zzfleet-1", "zzfleet-2"], metadata))
     lan = {"name": "lan", "kind": "bridge", "cidr": "192.0.2.0/24", "bridge": "zzfleet-br"}
     admin.post("networks/", lan | {"aggregate": "zzfleet-aggregate"})
+    pool = {"name": "nfs", "capacity_gb": HOST_SIZE, "aggregate": "zzfleet-aggregate", "path": "/zzfleet-path"}
+    world.keep("pool", admin.post("pools/", pool))
     world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
     world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
     world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
@@ -100,6 +102,7 @@ def _add_work(admin, world, project, schedule):
     network = {"name": f"{project}-network", "project": project, "kind": "overlay", "cidr": "10.0.0.0/24"}
     world.keep("network", admin.post("networks/", network | {"name": f"{project}-unused-network"}))
     admin.post("networks/", network)
+    world.keep("volume", admin.post("volumes/", {"name": f"{project}-volume", "project": project, "size_gb": 1}))
     for placeholder, fields in {
         "request": {"flavor": "small", "group": group["name"], "image": "debian", "zone": "east"},
         "moving": {"flavor": "small", "candidate_hosts": ["zzfleet-1"]},

@@ -77,7 +77,11 @@ class SteppedAgent:
             each.may_restart = True
         cases = [GuestReconciler(each, seen.get(each.id), self.guests, self.client) for each in work.assignments]
         removals = self.guests.removals(work).values()
-        return [*removals, *filter(None, (case.next_step() for case in cases))]
+        return [
+            *removals,
+            *self.guests.pools.steps(work, self.client).values(),
+            *filter(None, (case.next_step() for case in cases)),
+        ]
 
     def step(self):
         return len([step() for step in self.steps()])

@@ -11,7 +11,7 @@ from tests.clients import PUBLIC_KEY
 
 # Four of each budget go to the session, the user, their projects and the ledger's revision.
 BUDGETS = {
-    "/": 19,
+    "/": 20,
     "/hosts/": 9,
     "/hosts/?sort=-memory": 10,
     "/aggregates/": 9,
@@ -31,7 +31,7 @@ BUDGETS = {
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 13,
     "/groups/{groups}/": 13,
-    "/requests/{requests}/": 14,
+    "/requests/{requests}/": 15,
     "/leases/": 10,
     "/leases/timeline/": 12,
     "/queue/": 20,
@@ -41,6 +41,10 @@ BUDGETS = {
     "/moves/{moves}/": 8,
     "/plans/": 9,
     "/studies/": 7,
+    "/pools/": 8,
+    "/pools/{pools}/": 16,
+    "/volumes/": 11,
+    "/volumes/{volumes}/": 9,
     "/join-tokens/": 8,
 }
 
@@ -69,6 +73,8 @@ def add_one_of_each(admin, place, number):
     made["moves"] = admin.post(f"requests/beside-{name}/move/", {"resources": {"MEMORY_MB": 1}})
     admin.post("plans/", {"hosts": [name]})
     admin.post("studies/losses/", {"key": "rack"}, 202)
+    made["pools"] = admin.post("pools/", {"name": f"pool-{name}", "capacity_gb": 10, "aggregate": name})
+    made["volumes"] = admin.post("volumes/", {"name": name, "project": name, "size_gb": 1, "pool": "pool-n0"})
     admin.post("join-tokens/", {"name": name})
     return {kind: row["id"] for kind, row in made.items()}
 

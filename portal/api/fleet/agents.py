@@ -11,6 +11,7 @@ from portal.api.kit.access import BearerToken
 from portal.api.kit.writing import actor_of, flag
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import agents, heartbeats, syncs
+from scheduler.actions.storage import storage_reports
 from scheduler.actions.workloads import guests
 from scheduler.agent import protocol
 from scheduler.errors import Forbidden, Invalid
@@ -62,6 +63,20 @@ class AgentCalls(ViewSet):
     @action(["post"], detail=False, url_path="guests/(?P<reference>[^/]+)")
     def guest(self, request: Request, reference: str) -> Response:
         guests.report(actor_of(request), reference, parse(protocol.GuestReport, request.data))
+        return Response(status=204)
+
+    @action(["post"], detail=False, url_path="pools/(?P<reference>[^/]+)")
+    def pool(self, request: Request, reference: str) -> Response:
+        data = parse(protocol.PoolReport, request.data)
+        with ledger.write(actor_of(request)) as tx:
+            storage_reports.report_pool(tx, reference, data)
+        return Response(status=204)
+
+    @action(["post"], detail=False, url_path="volumes/(?P<reference>[^/]+)")
+    def volumes(self, request: Request, reference: str) -> Response:
+        data = parse(protocol.VolumesReport, request.data)
+        with ledger.write(actor_of(request)) as tx:
+            storage_reports.report_volumes(tx, reference, data)
         return Response(status=204)
 
 

@@ -15,7 +15,7 @@ class Command(AnsweringCommand):
         super().add_arguments(parser)
         parser.add_argument("flavor", nargs="?")
         parser.add_argument("--by", help="One row for each flavor (the default), zone, aggregate or project")
-        for name in ("aggregate", "zone", "project", "network", "kind"):
+        for name in ("aggregate", "zone", "project", "network", "kind", "root-pool"):
             parser.add_argument(f"--{name}")
 
     def answer(self, options: Mapping[str, Any]) -> capacity.CapacityRows:

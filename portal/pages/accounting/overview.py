@@ -24,6 +24,8 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
     "stalled": ("red", "request", "held up, because no worker is scheduling", {"status": ["REQUESTED_NEW", "WAITING"]}),
     "down": ("red", "host", "down", {"state": "down"}),
     "over_capacity": ("red", "host", "over capacity", {"over_capacity": "true"}),
+    "pool_not_mounted": ("red", "pool", "that a host does not have mounted", {"sort": "name"}),
+    "unknown_volume": ("amber", "volume", "that the ledger did not know", {"status": "UNKNOWN"}),
     "error": ("red", "request", "in error", {"status": "ERROR"}),
     "long_wait": (
         "amber",

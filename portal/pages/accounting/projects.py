@@ -31,6 +31,7 @@ class ProjectForm(PageForm):
     quota = AmountsField(
         known={
             "requests": "Waiting requests count too, unless the project queues over its quota.",
+            "volumes": "Their sizes count as disk.",
             "leases": "Pending and active leases.",
             projects.LEASED_HOSTS: "Whole hosts reserved at one time.",
             projects.LEASE_HOURS: "How long one lease may last.",

@@ -30,6 +30,7 @@ KINDS = {
     Order.MOVE: ("Move", "move"),
     Order.PLAN: ("Plan", "plan"),
     Order.WIPE: ("Wipe", "host"),
+    Order.VOLUME: ("Volume", "volume"),
 }
 _ONCE_DROPPED = {
     Order.EXPIRY: "The request then has no expiry time. To give it a later one instead, edit the request.",
@@ -38,6 +39,7 @@ _ONCE_DROPPED = {
     Order.POWER: "The guest stays on or off as it is.",
     Order.PLAN: "The plan is paused.",
     Order.WIPE: "The machine is withheld from the pool, and can be adopted for whoever has it.",
+    Order.VOLUME: "The volume is kept, and stays attached or not as its host has it.",
 }
 
 

@@ -17,7 +17,7 @@ from scheduler.actions.imports import imports
 from scheduler.actors import Actor
 from scheduler.errors import Forbidden, Refusal
 from scheduler.files import KINDS, BadFile, Problem, limits, read_file
-from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS
+from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, TENANTS_KINDS
 
 CHANGED_SINCE_PREVIEW = "Something changed since the preview, so nothing was imported. Check this new one."
 ENCODINGS = {
@@ -32,7 +32,7 @@ ENCODINGS = {
 
 
 def _kinds(actor: Actor) -> tuple[str, ...]:
-    return KINDS if actor.is_admin else ("requests",)
+    return KINDS if actor.is_admin else TENANTS_KINDS
 
 
 class UploadForm(PageForm):

@@ -119,7 +119,7 @@ def _question(move: Move, step: str) -> str:
     if not move.arrived:
         return "Nothing has moved yet, so the guest stays as it is."
     if evacuation:
-        return "The rebuilt guest and its disk are destroyed. The old one starts again when its host returns."
+        return "The rebuilt guest and its local disk are destroyed. The old one starts again when its host returns."
     return "The guest goes back to its old host and size, with its disk. A change of size restarts it."
 
 

@@ -26,7 +26,7 @@ MOVES_SHOWN = 5
 QUESTIONS = {
     "migrate": "The guest moves to another host with its disk, and keeps running if it is.",
     "resize": "It stays on its host if the new size fits there. The guest restarts.",
-    "evacuate": "The guest is built anew from its image. What is on its disk stays on the dead host.",
+    "evacuate": "The guest is built anew from its image. What is on its local disk stays on the dead host.",
 }
 
 
@@ -142,7 +142,7 @@ def host_evacuate(request: PageRequest, id: UUID) -> HttpResponse:
         request,
         EvacuationForm,
         title=f"Evacuate {name}",
-        question="Each guest is built anew from its image on another host. What is on its disk stays on this one.",
+        question="Each guest is built anew from its image on another host. Only disks in pools go with it.",
         submit="Evacuate",
         danger=True,
         review=review,

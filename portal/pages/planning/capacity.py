@@ -20,6 +20,7 @@ from portal.pages.kit import (
 )
 from portal.pages.kit.badges import url
 from portal.pages.kit.forms import Values
+from portal.pages.storage import disk_fields
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import fixes
 from scheduler.actions.workloads import requests as request_actions
@@ -56,6 +57,7 @@ class CapacityForm(PageForm):
 
     def adapt(self, actor: Actor) -> None:
         self.offer("zone", zone_choices(actor))
+        disk_fields.add_to(self, actor, volumes=False)
 
 
 @page(fleet_viewers)

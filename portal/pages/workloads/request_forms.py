@@ -9,6 +9,7 @@ from portal.pages.fleet.unknown_guests import RemovalForm
 from portal.pages.kit import AmountsField, NamesField, PageForm, PairsField, TimeField, badges, choices
 from portal.pages.kit.forms import Values
 from portal.pages.networks.network_fields import NetworksField, offer_networks
+from portal.pages.storage import disk_fields
 from portal.pages.workloads import option_fields
 from portal.pages.workloads.boot_fields import BootFields
 from scheduler import request_options
@@ -64,6 +65,8 @@ class RequestForm(BootFields, SizedForm):
         "resources",
         "more_keys",
         "user_data",
+        "root_pool",
+        "volumes",
         "group",
         "lease",
         "expires_at",
@@ -100,6 +103,7 @@ class RequestForm(BootFields, SizedForm):
     def adapt(self, actor: Actor) -> None:
         super().adapt(actor)
         self.fields |= option_fields.fields()
+        disk_fields.add_to(self, actor)
         self.offer("project", projects := choices.writable_projects(actor))
         self.offer("image", [("", "None"), *choices.names(images.visible(actor))])
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])

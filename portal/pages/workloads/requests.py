@@ -34,6 +34,7 @@ from portal.pages.kit.editors import import_buttons
 from portal.pages.kit.forms import Values
 from portal.pages.moves import new_move
 from portal.pages.scheduling import queue
+from portal.pages.storage import volumes
 from portal.pages.workloads import guests, new_request, option_fields
 from portal.pages.workloads.request_forms import AdoptedDeleteForm, ForceForm, ReportForm, RequestEditForm
 from scheduler import request_options
@@ -49,7 +50,7 @@ from scheduler.queries.accounting import events
 from scheduler.queries.imports import exports
 from scheduler.queries.workloads import requests
 
-DELETING = "The guest and its disk are destroyed. This cannot be undone."
+DELETING = "The guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
 DELETING_ADOPTED = (
     "The guest is destroyed. The disks that it came with stay where they are. "
     "If it has moved since, it runs on copies of them, and those are destroyed. This cannot be undone."
@@ -139,12 +140,13 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
     writable = actor.may_write_in(row.project_id)
     context = {
         "title": item["name"],
-        "live": f"request/{'' if item['queue'] else id} {HOST_STATES}",
+        "live": f"request/{'' if item['queue'] else id} volume/ pool/ {HOST_STATES}",
         "item": item,
         "row": row,
         "options": option_fields.facts(item),
         "guest": guests.panel(actor, row),
         "place": queue.on_request_page(actor, row),
+        "disks": volumes.on_request_page(actor, row),
         "ended": row.status in ENDED,
         "explanation": explanation,
         "timeline": events.history(actor, f"request/{id}", without=("guest", "move", "console")),

@@ -10,6 +10,7 @@ from scheduler.actions.fleet import agents, machine_ownership
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.moves import move_steps
 from scheduler.actions.planning import plans
+from scheduler.actions.storage import volume_records
 from scheduler.actions.workloads import deadlines, guests, rebuilds, statuses
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
@@ -56,6 +57,8 @@ def drop(tx: Write, kind: str, reference: str) -> Any:
             plans.pause(tx, row)
         case Order.WIPE:
             machine_ownership.set_state(tx, [row], Provider.State.WITHHELD, "An admin dropped its wipe in a review.")
+        case Order.VOLUME:
+            volume_records.drop_order(tx, row)
         case _:
             instead = {Order.LEASE_END: "Give the lease a later end", Order.START: "Delete the request"}
             raise Conflict(f"This order cannot be dropped. {instead.get(order, 'Let it through')} instead.")
@@ -74,7 +77,7 @@ def finish(tx: Write, data: Finish) -> None:
     if review.orders_revision and not data.without_unheard_hosts:
         _require_all_heard(tx)
     counts = {kind.value: count for kind in Order if (count := held_orders.rows(tx.ledger, kind).count())}
-    for kind in (Order.START, Order.MOVE, Order.WIPE):
+    for kind in (Order.START, Order.MOVE, Order.WIPE, Order.VOLUME):
         _let_through(tx, kind, list(held_orders.rows(tx.ledger, kind)))
     tx.ledger.review, tx.queued_work = {}, True
     FreshOrder.objects.all().delete()
@@ -105,6 +108,8 @@ def _let_through(tx: Write, kind: Order, found: list[Any]) -> None:
         # Its hosts may be any number of steps further. To repeat a step could clear the only copy of the guest.
         for move in found:
             move_steps.fail_leg(tx, move, CALLED_OFF)
+    elif kind == Order.VOLUME:
+        volume_records.let_through(tx, found)
     elif kind == Order.WIPE and found:
         machine_ownership.set_state(tx, found, Provider.State.CLEANING)
 

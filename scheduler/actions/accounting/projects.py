@@ -72,6 +72,8 @@ def delete(tx: Write, project: Project) -> None:
         raise Conflict(f"Project {project.name} still has {live:,} request{'s' * (live > 1)}.", code="project_in_use")
     if live := project.leases.filter(status__in=LIVE).count():
         raise Conflict(f"Project {project.name} still has {live:,} lease{'s' * (live > 1)}.", code="project_in_use")
+    if live := project.volumes.count():
+        raise Conflict(f"Project {project.name} still has {live:,} volume{'s' * (live > 1)}.", code="project_in_use")
     for group in project.groups.all():
         groups.delete(tx, group)
     for network in project.networks.all():

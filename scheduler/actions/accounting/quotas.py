@@ -8,7 +8,7 @@ from uuid import UUID
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.db import prepared, rows
-from scheduler.models import Move, Project, Request
+from scheduler.models import Move, Project, Request, Volume
 from scheduler.queries.accounting import quotas
 from scheduler.queries.accounting.quotas import BOOKED, DRAWN, Use
 
@@ -30,12 +30,17 @@ def count_move(tx: Write, move: Move) -> None:
     _count(tx, move.request.project_id, move, quotas.of_move(move))
 
 
+def count_volume(tx: Write, volume: Volume, *, gone: bool = False) -> None:
+    if volume.project_id:
+        _count(tx, volume.project_id, volume, {} if gone else quotas.of_volume(volume))
+
+
 def count_again(tx: Write, project_id: UUID) -> None:
     """For a change to its leases, or to what counts."""
     tx.notes(_Unsettled).rebooked.add(project_id)
 
 
-def _count(tx: Write, project_id: UUID, row: Request | Move, use: Use) -> None:
+def _count(tx: Write, project_id: UUID, row: Request | Move | Volume, use: Use) -> None:
     if use != row.counted:
         differences = tx.notes(_Unsettled).differences
         so_far = differences.get(project_id, {})

@@ -12,10 +12,12 @@ from scheduler.actions.fleet import unknown_guests
 from scheduler.actions.moves import move_records
 from scheduler.actions.networks import interfaces
 from scheduler.actions.scheduling import decisions
+from scheduler.actions.storage import request_disks
 from scheduler.actions.workloads import deadlines, rebuilds, requests, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
 from scheduler.agent.protocol import Holding
 from scheduler.engine import specs, units
+from scheduler.engine.records import DISK
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amounts, Input, Name, Reference, parse
 from scheduler.models import Agent, Decision, Guest, MoveStatus, Order, Provider, Request, Status, UnknownGuest
@@ -140,7 +142,9 @@ def _leave_other_hosts(tx: Write, request: Request, host_id: UUID) -> None:
 
 
 def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, size: dict[str, int]) -> None:
-    allocation, topology = unknown_guests.allocation(tx, row.host_id, size), tx.snapshot.topology
+    in_pool = request_disks.adopt(tx, request, row.host, holding.root_pool_path, size)
+    on_host = {name: amount for name, amount in size.items() if not (in_pool and name == DISK)}
+    allocation, topology = unknown_guests.allocation(tx, row.host_id, on_host) | in_pool, tx.snapshot.topology
     for name in size.keys() - {name for amounts in allocation.values() for name in amounts}:
         raise Conflict(f"{row.name} has {units.noun(name)}, and {row.host.name} has no inventory of that.")
     if request.rebuild and holding.attempt < request.attempt:

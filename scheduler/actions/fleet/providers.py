@@ -16,8 +16,9 @@ from scheduler.db.chunks import chunked
 from scheduler.engine import records
 from scheduler.engine.records import DISABLED_TRAIT, Delta
 from scheduler.errors import Conflict
-from scheduler.models import AggregateMember, Claim, Inventory, Provider, ProviderTrait
+from scheduler.models import AggregateMember, Claim, Inventory, Provider, ProviderTrait, Status
 from scheduler.queries.accounting.records import INVENTORY_FIELDS
+from scheduler.queries.storage import pools
 
 
 class Edit:
@@ -47,6 +48,7 @@ class Edit:
             kind=str(row.kind),
             state=str(row.state),
             opted_in=row.opted_in,
+            mounts=dict(row.mounts),
         )
 
 
@@ -86,13 +88,17 @@ def editing_all(tx: Write, found: Sequence[Provider], *, raise_generation: bool 
         held = [(each.inventories, each.traits, each.aggregates) for each in (blank, record)]
         row.generation += held[0] != held[1] if raise_generation is None else raise_generation
         row.is_host, row.updated_at = record.is_host, tx.now
-        tx.announce("host" if row.is_host else "provider", row, before, after, host_id=row.root_id)
+        tx.announce(_noun(row), row, before, after, host_id=row.root_id)
         if old is None:
             row.sequence = tx.ledger.revision
         changes.append((row, blank, record))
     _require_free_names([row for row, old, record in changes if old.name != record.name])
     _store(changes)
     tx.change(Delta(providers={record.id: record for _, old, record in changes if record != old}))
+
+
+def _noun(row: Provider) -> str:
+    return "host" if row.is_host else "pool" if row.kind == records.STORAGE else "provider"
 
 
 def _require_free_names(named: list[Provider]) -> None:
@@ -149,8 +155,10 @@ def delete(tx: Write, doomed: Sequence[Provider]) -> None:
             code="provider_in_use",
         )
     for row in doomed:
+        if row.kind == records.STORAGE and (user := pools.users(row.id).exclude(status=Status.ERROR).first()):
+            raise Conflict(f"Request {user.name} is to get a disk in pool {row.name}.", code="provider_in_use")
         before = _audited(tx, row, tx.snapshot.topology.provider(str(row.id)))
-        tx.announce("host" if row.is_host else "provider", row, before, None, host_id=row.root_id)
+        tx.announce(_noun(row), row, before, None, host_id=row.root_id)
     Provider.objects.filter(id__in=ids).delete()
     tx.change(Delta(providers=dict.fromkeys(map(str, ids))))
 

@@ -7,12 +7,15 @@ from itertools import islice
 from typing import Any, ClassVar
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports.steps import RowErrors, Step, lay_over
 from scheduler.errors import Refusal
 from scheduler.files import Record
 from scheduler.files.table import shorten
 from scheduler.files.values import NO_VALUE, normalized
+from scheduler.queries.accounting import projects
 from scheduler.queries.imports import exports
 
 NAMES_IN_A_NOTE = 10
@@ -65,6 +68,18 @@ class Importer:
         ids = [self.ids_by_name.get(record.name) for record in records]
         found = rows.in_bulk(list(filter(None, ids)))
         return [found.get(id) for id in ids]
+
+    def find_within_projects(self, records: Sequence[Record], rows: QuerySet) -> list[Any]:
+        """As `find`, for a kind whose names are unique only within a project."""
+        project_ids: dict[str | None, UUID | None] = {}
+        for record in records:
+            if (reference := record.fields.get("project")) not in project_ids:
+                project_ids[reference] = None
+                with self.for_row(record.row):
+                    project_ids[reference] = projects.chosen(self.tx.actor, reference).id
+        self.errors.raise_if_any()
+        by_name = {(row.project_id, row.name): row for row in rows.filter(name__in=[each.name for each in records])}
+        return [by_name.get((project_ids[record.fields.get("project")], record.name)) for record in records]
 
     @cached_property
     def ids_by_name(self) -> dict[str, UUID]:

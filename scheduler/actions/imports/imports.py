@@ -19,6 +19,7 @@ from scheduler.actors import MEMBER, Actor
 from scheduler.db.chunks import chunked
 from scheduler.errors import Conflict, Forbidden, Refusal
 from scheduler.files import ParsedFile
+from scheduler.files.columns import TENANTS_KINDS
 from scheduler.files.records import check_kind
 from scheduler.files.table import check_limit
 
@@ -53,10 +54,10 @@ def require_allowed(actor: Actor, kind: str) -> None:
     """Call it before reading the file, which costs far more."""
     check_kind(kind)
     actor.require_writable()
-    if kind != "requests":
+    if kind not in TENANTS_KINDS:
         actor.require_admin(f"import {kind}")
     elif not actor.is_admin and MEMBER not in actor.projects.values():
-        raise Forbidden("Only a member of a project may import requests.")
+        raise Forbidden(f"Only a member of a project may import {kind}.")
 
 
 def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None) -> ImportResult:

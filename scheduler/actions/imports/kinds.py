@@ -15,6 +15,7 @@ from scheduler.actions.imports.hosts import Hosts
 from scheduler.actions.imports.importer import Importer
 from scheduler.actions.imports.networks import Networks
 from scheduler.actions.imports.steps import Step, lay_over
+from scheduler.actions.imports.storage import Pools, Volumes
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import SIZE_FIELDS, NewRequest, RequestChange, parse_ahead
 from scheduler.engine.metadata import ZONE
@@ -25,7 +26,6 @@ from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, Provider, Request
 from scheduler.queries import lookup
-from scheduler.queries.accounting import projects
 from scheduler.queries.imports import exports
 
 _DELETED = {"deleted", "deleting", "requesteddelete", "softdeleted", "terminated"}
@@ -132,18 +132,9 @@ class Requests(Importer):
         parse_ahead(self.tx, spec_count, (parse(NewRequest, _as_input(size)) for size in sizes))
 
     def find(self, records: Sequence[Record]) -> list[Any]:
-        project_ids: dict[str | None, UUID | None] = {}
-        for record in records:
-            if (reference := record.fields.get("project")) not in project_ids:
-                project_ids[reference] = None
-                with self.for_row(record.row):
-                    project_ids[reference] = projects.chosen(self.tx.actor, reference).id
-        self.errors.raise_if_any()
         # Leaving out what this import made turns a request that the file names twice into a clash.
         earlier = exports.visible(self.tx.actor, self.kind).filter(sequence__lte=self.tx.began_at_revision)
-        found = earlier.filter(name__in=[record.name for record in records])
-        by_name = {(row.project_id, row.name): row for row in found}
-        return [by_name.get((project_ids[record.fields.get("project")], record.name)) for record in records]
+        return self.find_within_projects(records, earlier)
 
     def adapt(self, fields: exports.Fields, stored: Request | None, current: exports.Fields) -> exports.Fields | None:
         status, host, name = fields.pop("status", None), fields.pop("host", None), fields["name"]
@@ -156,6 +147,8 @@ class Requests(Importer):
             self.note("The scheduler chooses the host, so the file's host was left out for", name)
         if not stored and fields.get("kind") == Request.Kind.CONTAINER and not fields.get("image"):
             self.note("These containers have no image, so a host that needs one does not take them", name)
+        if "volumes" in fields and set(fields["volumes"]) == set(current.get("volumes", ())):
+            del fields["volumes"]  # Their order means nothing.
         if fields.get("expires_at"):
             with contextlib.suppress(ValueError, OverflowError):
                 if (time := datetime.fromisoformat(fields["expires_at"])).tzinfo:
@@ -186,4 +179,4 @@ def _as_input(fields: exports.Fields) -> exports.Fields:
     return fields | {"networks": attachments.as_input(fields["networks"])} if "networks" in fields else fields
 
 
-IMPORTERS = {importer.kind: importer for importer in (Hosts, Aggregates, Flavors, Networks, Requests)}
+IMPORTERS = {importer.kind: importer for importer in (Hosts, Aggregates, Flavors, Networks, Pools, Volumes, Requests)}

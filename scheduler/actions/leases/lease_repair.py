@@ -19,7 +19,7 @@ from scheduler.actions.leases.lease_replacements import TOO_LARGE, UNTRIED, Repl
 from scheduler.db.chunks import chunked
 from scheduler.engine import guarantees
 from scheduler.engine.calendar import Calendar
-from scheduler.engine.records import GUESTS, Allocation, Booking, Slot
+from scheduler.engine.records import GUESTS, STORAGE, Allocation, Booking, Slot
 from scheduler.models import Claim, Consumer, Lease, Project
 from scheduler.queries.accounting import records
 from scheduler.queries.accounting.quotas import refusal_of_lease
@@ -172,7 +172,7 @@ def _follow_guests(tx: Write, lease: Lease) -> None:
         return
     guests: dict[UUID, Slot] = {}
     held = Claim.objects.filter(consumer__lease=lease, consumer__kind=Consumer.Kind.REQUEST).order_by("id")
-    for id, host, provider, name, amount in held.values_list(
+    for id, host, provider, name, amount in held.exclude(provider__kind=STORAGE).values_list(
         "consumer_id", "consumer__host_id", "provider_id", "resource_class", "amount"
     ):
         guests.setdefault(id, Slot(str(host))).allocation.setdefault(str(provider), {})[name] = amount

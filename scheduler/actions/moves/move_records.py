@@ -13,6 +13,7 @@ from scheduler.models.moves import OPEN
 from scheduler.models.requests import STARTING
 from scheduler.queries.moves import moves
 from scheduler.queries.networks import wiring
+from scheduler.queries.storage import disks
 
 CONSUMER_TYPE = "MIGRATION"
 _SIZE_FIELDS = (
@@ -24,6 +25,7 @@ _SIZE_FIELDS = (
 def end_of(request: Request, host_name: str, allocation: Allocation) -> dict[str, Any]:
     size = {field: getattr(request, field) for field in _SIZE_FIELDS}
     flavor_id = str(request.flavor_id) if request.flavor_id else None
+    allocation = allocation | disks.root_claim(request, request.resources)
     return {"host": host_name, "allocation": allocation, "size": size, "flavor_id": flavor_id}
 
 

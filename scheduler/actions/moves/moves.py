@@ -34,7 +34,7 @@ class NewMove(Input):
     resources: Amounts = {}
     """Laid over the amounts that it has."""
     evacuate: bool = False
-    """An admin's word that the present host is off. The guest is built anew, and loses its disk."""
+    """An admin's word that the present host is off. The guest is built anew, and keeps only its disks in pools."""
     auto_confirm: bool = False
     """Confirm as soon as the guest has arrived."""
 

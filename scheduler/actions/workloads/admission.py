@@ -13,9 +13,11 @@ from scheduler.actions.accounting import searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.networks import admission as networks
+from scheduler.actions.storage import request_disks
 from scheduler.actions.workloads import boot, restrictions
 from scheduler.actors import Actor
 from scheduler.engine import columns, specs, units
+from scheduler.engine.records import DISK
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
@@ -37,7 +39,9 @@ class SizeInput(Input):
     """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
 
 
-class RequestChange(SizeInput, boot.BootInput, networks.NetworksInput, request_options.RequestOptions):
+class RequestChange(
+    SizeInput, boot.BootInput, networks.NetworksInput, request_disks.DisksInput, request_options.RequestOptions
+):
     name: Name = ""
     group: Reference | None = None
     lease: Reference | None = None
@@ -107,7 +111,12 @@ class Admission:
             self._total(request)
         elif request._state.adding or SIZE_FIELDS & data.model_fields_set:
             self._size(request, data)
-        if request.lease and not request.host_id and data.model_fields_set & {"lease", "kind", *SIZE_FIELDS}:
+        request_disks.admit(request, data)
+        if (
+            request.lease
+            and not request.host_id
+            and data.model_fields_set & {"lease", "kind", "root_pool", *SIZE_FIELDS}
+        ):
             _require_within(request.lease, request)
 
     def _check_priority(self, request: Request, data: RequestChange) -> None:
@@ -255,7 +264,7 @@ def _require_within(lease: Lease, request: Request) -> None:
         has = "machines" if lease.kind == Request.Kind.BAREMETAL else "room for VMs and containers"
         raise Conflict(f"Lease {lease.name} reserves {has}.", code="outside_lease", field="kind")
     for name, amount in () if lease.whole_hosts else request.resources.items():
-        if amount > (reserved := lease.charge.get(name, 0)):
+        if amount > (reserved := lease.charge.get(name, 0)) and not (request.root_pool_id and name == DISK):
             amounts = f"{units.amount(name, amount)} wanted, {units.amount(name, reserved)} reserved in all"
             message = f"Lease {lease.name} has too little {units.noun(name)}: {amounts}."
             raise Conflict(message, code="outside_lease", field="lease")

@@ -5,6 +5,7 @@ from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import move_records, move_steps
 from scheduler.actions.networks import interfaces
+from scheduler.actions.storage import attachments, request_disks
 from scheduler.actions.workloads import statuses
 from scheduler.models import MoveStatus, Request, Status
 from scheduler.queries.moves import legs
@@ -47,6 +48,8 @@ def release_unstored(
         claims.replace(tx, release=[request.id])
         if request.networks:
             interfaces.take_back(tx, [request.id], [request.id])
+        if status != Status.REQUESTED_NEW:
+            request_disks.leave_root_disk(tx, request)
     if request.batch:
         tx.retry_waiting()  # The rest of its batch may fit without it.
     again = status == Status.DELETED and request.preempt_at and request.requeue and not request.exited_at
@@ -71,4 +74,6 @@ def _submit_again(tx: Write, preempted: Request) -> None:
     statuses.announce(tx, request, events.REQUEST_CREATED)
     tx.audit("request", request, {"follows": None}, {"follows": preempted.id}, "requeued")
     statuses.store(tx, [request])
+    if request.volume_pools:
+        attachments.pass_on(preempted, request)
     tx.queued_work = True

@@ -13,6 +13,7 @@ from scheduler import events, request_options
 from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.scheduling import trials
+from scheduler.actions.storage import attachments, request_disks
 from scheduler.actions.workloads import boot, exits, releases, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
 from scheduler.actors import Actor
@@ -34,6 +35,7 @@ EDITABLE_ONCE_PLACED = {
     "name",
     "expires_at",
     "group",
+    "volumes",
     *(each.name for each in request_options.ALL if each.editable_once_placed),
 }
 ONE_PRIORITY = "The requests of an atomic batch have one priority."
@@ -117,6 +119,11 @@ def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> N
         request.sequence = request.revision
         tx.audit("request", request, None, _audited(request))
     statuses.store(tx, requests)
+    for index, request in enumerate(requests):
+        try:
+            attachments.take_wanted(tx, request)
+        except Refusal as refusal:
+            raise refusal.within(f"{listed_under}.{index}") if listed_under else refusal from None
     quotas.check(tx)
     tx.queued_work = True
 
@@ -137,6 +144,7 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
         claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.ends_at)
     if before["expires_at"] != after["expires_at"]:
         reviews.note_fresh(tx, Order.EXPIRY, request.id)
+    attachments.take_wanted(tx, request)
     tx.audit("request", request, before, after)
     if request.status == Status.WAITING and asked != _asked_of_the_scheduler(request, tx.now):
         statuses.change(tx, request, Status.REQUESTED_NEW)
@@ -253,5 +261,6 @@ def _audited(request: Request) -> dict[str, Any]:
         "image": request.image.name if request.image else request.boot.get("image"),
         "lease": request.lease.name if request.lease else None,
         **boot.audited(request),
+        **request_disks.audited(request),
     }
     return {name: shown[name] if name in shown else getattr(request, name) for name in NewRequest.model_fields}

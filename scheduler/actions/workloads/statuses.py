@@ -1,6 +1,7 @@
 """How a request's row, its events and its part of the quota are written, so that they never part."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from scheduler import events, redaction
@@ -11,8 +12,15 @@ from scheduler.models import Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.workloads import demands
 
-_FIELDS = [field.name for field in Request._meta.concrete_fields if not field.primary_key]
+_FIELDS = [column.name for column in Request._meta.concrete_fields if not column.primary_key]
 _STATUS_FIELDS = ["status", "status_at", "reason", "tenant_reason", "revision", "shape", "counted"]
+
+
+@dataclass
+class WithVolumes:
+    """The requests of this write whose volumes may have to follow them."""
+
+    request_ids: set[UUID] = field(default_factory=set)
 
 
 def change(
@@ -60,6 +68,8 @@ def store(tx: Write, requests: Sequence[Request], *, only: Sequence[str] | None 
     for request in requests:
         request.shape = demands.shape(request) if request.status in PENDING else ""
         quotas.count_request(tx, request)
+        if request.volume_pools:
+            tx.notes(WithVolumes).request_ids.add(request.id)
     if only is not None:
         rows.update(requests, [*_STATUS_FIELDS, *only])
     elif all(request._state.adding for request in requests):

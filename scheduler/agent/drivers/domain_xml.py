@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_lowercase
 from uuid import UUID
 from xml.etree.ElementTree import Element, SubElement, register_namespace, tostring
 
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers import serial_port, uefi
+from scheduler.agent.drivers import pool_files, serial_port, uefi
 from scheduler.agent.drivers.base import BadGuest, DriverError
-from scheduler.agent.protocol import Assignment
+from scheduler.agent.protocol import Assignment, Volume, volume_serial
 
 NAMESPACE = "urn:moorage:guest:1"
 DISK, SEED, BASE, CONSOLE = "disk.qcow2", "seed.iso", "base.img", serial_port.LOG
@@ -42,8 +43,9 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     SubElement(SubElement(domain, "metadata"), _MARK, owner=site.owner)
     _set_size(domain, assignment.resources)
     SubElement(SubElement(domain, "os"), "type", arch="x86_64", machine="pc").text = "hvm"
+    root = assignment.root_disk
     if assignment.uefi:
-        uefi.use(domain, site.folder)
+        uefi.use(domain, pool_files.variables_file(root.pool, root.id) if root else Path(site.folder, uefi.VARIABLES))
     SubElement(SubElement(domain, "features"), "acpi")
     if cpu_model in ("host-model", "host-passthrough"):
         SubElement(domain, "cpu", mode=cpu_model)
@@ -52,8 +54,11 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     SubElement(domain, "clock", offset="utc")
 
     devices = SubElement(domain, "devices")
-    _add_disk(devices, Path(site.folder, DISK), "qcow2", ROOT_DEVICE).append(Element("boot", order="1"))
+    root_file = pool_files.root_file(root.pool, root.id) if root else Path(site.folder, DISK)
+    _add_disk(devices, root_file, "qcow2", ROOT_DEVICE).append(Element("boot", order="1"))
     _add_disk(devices, Path(site.folder, SEED), "raw", "vdb").append(Element("readonly"))
+    for volume in assignment.volumes_at_start:
+        devices.append(volume_disk(volume, free_device(domain)))
     if site.network_type != "none":
         interface = SubElement(devices, "interface", type=site.network_type)
         SubElement(interface, "source", {site.network_type: site.network})
@@ -66,6 +71,23 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     SubElement(SubElement(devices, "video"), "model", type="vga")
     SubElement(devices, "controller", type="usb", model="none")
     return tostring(domain, encoding="unicode")
+
+
+def volume_disk(volume: Volume, device: str) -> Element:
+    disk = _add_disk(Element("devices"), pool_files.volume_file(volume.pool, volume.id), "raw", device)
+    SubElement(disk, "serial").text = volume_serial(volume.id)
+    return disk
+
+
+def free_device(*domains: Element) -> str:
+    taken = {target.get("dev") for domain in domains for target in domain.findall("devices/disk/target")}
+    return next(name for letter in ascii_lowercase if (name := f"vd{letter}") not in taken)
+
+
+def disk_files(xml: str) -> dict[str, Path]:
+    """By device."""
+    disks = fromstring(xml).findall("devices/disk/source[@file]/..")
+    return {disk.find("target").get("dev"): Path(disk.find("source").get("file")) for disk in disks}
 
 
 def owner_of(metadata: str) -> str | None:
@@ -88,7 +110,8 @@ def relocated(xml: str, site: HostSetup) -> str:
             disk.remove(backing)
     for tag, attribute in (("disk", "file"), ("serial", "path"), ("console", "path")):
         for source in domain.findall(f"devices/{tag}/source[@{attribute}]"):
-            source.set(attribute, str(Path(site.folder, Path(source.attrib[attribute]).name)))
+            if not pool_files.is_pooled(source.attrib[attribute]):
+                source.set(attribute, str(Path(site.folder, Path(source.attrib[attribute]).name)))
     for interface in domain.findall("devices/interface"):
         if site.network_type == "none":
             raise DriverError("The guest has a network interface, and the other host has no network for guests.")
@@ -109,7 +132,9 @@ def _set_size(domain: Element, resources: Mapping[str, int]) -> None:
 
 def _add_disk(devices: Element, path: Path, disk_format: str, device: str) -> Element:
     disk = SubElement(devices, "disk", type="file", device="disk")
-    SubElement(disk, "driver", name="qemu", type=disk_format)
+    driver = SubElement(disk, "driver", name="qemu", type=disk_format)
+    if pool_files.is_pooled(path):
+        driver.set("cache", "none")  # Another host must never find a write waiting in this one's memory.
     SubElement(disk, "source", file=str(path))
     SubElement(disk, "target", dev=device, bus="virtio")
     return disk

@@ -14,10 +14,9 @@ from uuid import UUID
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers import adopted_domains, adopted_xml, domain_xml, serial_port, uefi
+from scheduler.agent.drivers import adopted_domains, adopted_xml, domain_xml, pool_files, serial_port, storage, uefi
 from scheduler.agent.drivers.base import (
     BadGuest,
-    Driver,
     DriverError,
     GuestState,
     Undecided,
@@ -29,6 +28,7 @@ from scheduler.agent.drivers.base import (
 from scheduler.agent.drivers.cloud_init import write_seed
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
 from scheduler.agent.drivers.images import Disk, ImageCache
+from scheduler.agent.drivers.libvirt_storage import LibvirtStorage
 from scheduler.agent.drivers.machine import GIB, describe_machine
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import ADOPT, CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, Holding, HostReport
@@ -61,11 +61,14 @@ class LibvirtOptions:
     stop_seconds: float = 60
 
 
-class LibvirtDriver(Driver):
+class LibvirtDriver(storage.StorageDriver):
+    storage: LibvirtStorage
+
     def __init__(self, owner: UUID, folder: Path, options: LibvirtOptions) -> None:
         super().__init__(owner, folder)
         self.options = options
         self.images = ImageCache(folder / "images")
+        self.storage = LibvirtStorage(self._domain)
         self._connection: libvirt.virConnect | None = None
         self._connecting = threading.Lock()
         if options.migration_uri:
@@ -84,6 +87,7 @@ class LibvirtDriver(Driver):
         report.traits += ["COMPUTE_IMAGE_TYPE_QCOW2", "COMPUTE_IMAGE_TYPE_RAW"]
         ability = Ability(driver="libvirt", actions=["start", "stop", "reboot", "resize"], needs_image=True)
         ability.features += [REBUILD, ADOPT]
+        ability.features.append(storage.FEATURE)
         ability.cannot["shrink_disk"] = "A disk cannot shrink without losing data."
         if self.options.migration_uri:
             ability.actions.append("migrate")
@@ -108,9 +112,11 @@ class LibvirtDriver(Driver):
 
     def create(self, assignment: Assignment) -> None:
         home = self._make_home(assignment)
-        size = assignment.resources.get("DISK_GB", 0) * GIB
-        base = self._link_image(assignment, home / BASE)
-        _make_disk(home / DISK, size or base.size, "-b", BASE, "-F", base.format)
+        self.storage.prepare(assignment, home / BASE, self._link_image)
+        if not assignment.root_disk:
+            size = assignment.resources.get("DISK_GB", 0) * GIB
+            base = self._link_image(assignment, home / BASE)
+            _make_disk(home / DISK, size or base.size, "-b", BASE, "-F", base.format)
         with self._libvirt() as connection:
             virt_type = self._virt_type(connection)
             cpu_model = self.options.cpu_model or ("host-model" if virt_type == "kvm" else "")
@@ -122,7 +128,10 @@ class LibvirtDriver(Driver):
 
     def fetch(self, assignment: Assignment) -> None:
         with TemporaryDirectory(dir=self.folder, prefix="fetch-") as folder:
-            self._link_image(assignment, Path(folder, BASE))
+            base = self._link_image(assignment, Path(folder, BASE))
+            self.storage.require_pools(assignment)
+            if assignment.root_disk:
+                pool_files.require_room(assignment.root_disk.pool, Path(folder, BASE), base.format)
 
     def _link_image(self, assignment: Assignment, target: Path) -> Disk:
         if assignment.image is None:
@@ -134,6 +143,8 @@ class LibvirtDriver(Driver):
         return base
 
     def must_fetch(self, assignment: Assignment) -> bool:
+        if assignment.root_disk and assignment.root_disk.made:
+            return False
         return assignment.image is not None and not self.images.has(assignment.image)
 
     def start(self, guest: UUID) -> None:
@@ -226,7 +237,7 @@ class LibvirtDriver(Driver):
                 if domain.isActive():
                     domain.blockResize(ROOT_DEVICE, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
                 else:
-                    run("qemu-img", "resize", "-f", "qcow2", self._home(guest) / DISK, str(size))
+                    run("qemu-img", "resize", "-f", "qcow2", domain_xml.disk_files(before)[ROOT_DEVICE], str(size))
 
     def expect(self, assignment: Assignment) -> dict[str, str]:
         if not self.options.migration_uri:
@@ -235,6 +246,9 @@ class LibvirtDriver(Driver):
         if assignment.adopted:
             with self._libvirt() as connection:
                 adopted_domains.open_pool(connection, assignment.id, home)
+            return self._handover(home)
+        self.storage.require_pools(assignment)
+        if assignment.root_disk:
             return self._handover(home)
         size = assignment.resources.get("DISK_GB", 0) * GIB
         if not size and assignment.image:
@@ -302,12 +316,18 @@ class LibvirtDriver(Driver):
                 libvirt.VIR_DOMAIN_XML_INACTIVE, uefi.variables_file(domain.XMLDesc()) if paused else None
             ),
         }
-        if disks := adopted_domains.disks_to_copy(domain) if is_adopted else [ROOT_DEVICE]:
+        flags, pooled = _MIGRATION_FLAGS, self.storage.pooled_devices(domain)
+        if pooled:
+            # libvirt knows only some shared file systems. Both agents have proved that they have the same directory.
+            flags |= libvirt.VIR_MIGRATE_UNSAFE
+        if ROOT_DEVICE in pooled:
+            flags &= ~libvirt.VIR_MIGRATE_NON_SHARED_DISK
+        elif disks := adopted_domains.disks_to_copy(domain) if is_adopted else [ROOT_DEVICE]:
             parameters[libvirt.VIR_MIGRATE_PARAM_MIGRATE_DISKS] = disks
         if address:
             parameters[libvirt.VIR_MIGRATE_PARAM_URI] = f"tcp://[{address}]" if ":" in address else f"tcp://{address}"
             parameters[libvirt.VIR_MIGRATE_PARAM_LISTEN_ADDRESS] = address
-        domain.migrateToURI3(uri, parameters, _MIGRATION_FLAGS)
+        domain.migrateToURI3(uri, parameters, flags)
 
     def _home(self, guest: UUID) -> Path:
         return self.folder / "vms" / str(guest)
@@ -405,7 +425,7 @@ def _why_frozen(domain: libvirt.virDomain) -> str:
     if state != libvirt.VIR_DOMAIN_PAUSED or reason in passing:
         return ""
     if reason == libvirt.VIR_DOMAIN_PAUSED_IOERROR:
-        return "QEMU paused the guest on a disk error. The host's disk may be full."
+        return "QEMU paused the guest on a disk error. The host's disk, or a pool, may be full or away."
     return "The guest is paused, by hand or by a fault in KVM. See its log in /var/log/libvirt/qemu."
 
 

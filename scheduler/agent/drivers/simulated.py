@@ -10,7 +10,9 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field, ValidationError
 
-from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, Driver, DriverError, GuestState
+from scheduler.agent.drivers import storage
+from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, DriverError, GuestState
+from scheduler.agent.drivers.simulated_storage import SimulatedStorage
 from scheduler.agent.drivers.simulated_terminal import SimulatedTerminal
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.protocol import ADOPT, REBUILD, Ability, Assignment, Exit, Foreign, Holding, HostReport
@@ -45,6 +47,7 @@ class SimulatedGuest(BaseModel):
     resources: dict[str, int]
     running: bool = False
     console: str = ""
+    volumes: list[UUID] = []
     exit_after: float | None = None
     exit_code: int = 0
     exits_at: float | None = None
@@ -60,7 +63,7 @@ class SimulatedGuest(BaseModel):
         return self
 
 
-class SimulatedDriver(Driver):
+class SimulatedDriver(storage.StorageDriver):
     def __init__(self, owner: UUID, folder: Path, simulation: Simulation, report: HostReport | None = None) -> None:
         super().__init__(owner, folder)
         self.simulation = simulation
@@ -69,6 +72,7 @@ class SimulatedDriver(Driver):
         self.foreign = RecordStore(folder / FOREIGN_FOLDER, SimulatedGuest, durable=False)
         """VMs that were there before the agent."""
         self._observed_at = 0.0
+        self.storage = SimulatedStorage(lambda: simulation.failing, self._volumes, self._plug)
         simulation.hosts[str(owner)] = self
 
     def describe(self) -> HostReport:
@@ -79,6 +83,7 @@ class SimulatedDriver(Driver):
         container.no_disk_limit = "Its containers are simulated, and write nothing."
         vm.features += ["console", "uefi"]
         container.features += ["console", PORTS_FEATURE]
+        vm.features.append(storage.FEATURE)
         facts = self.report.facts | {"simulated": "true"}
         return self.report.model_copy(update={"facts": facts, "abilities": {"vm": vm, "container": container}})
 
@@ -92,9 +97,11 @@ class SimulatedDriver(Driver):
 
     def fetch(self, assignment: Assignment) -> None:
         self._simulate("fetch")
+        self.storage.require_pools(assignment)
 
     def create(self, assignment: Assignment) -> None:
         self._simulate("create")
+        self.storage.require_pools(assignment)
         try:
             job = SimulatedJob.model_validate(assignment.extra_specs)
         except ValidationError as error:
@@ -103,6 +110,7 @@ class SimulatedDriver(Driver):
         made = SimulatedGuest(
             name=assignment.name, resources=assignment.resources, exit_after=job.seconds, exit_code=job.code
         )
+        made.volumes = [volume.id for volume in assignment.volumes_at_start]
         self.guests.put(assignment.id, made)
 
     def start(self, guest: UUID) -> None:
@@ -164,6 +172,7 @@ class SimulatedDriver(Driver):
 
     def expect(self, assignment: Assignment) -> dict[str, str]:
         self._simulate("expect", chancy=False)
+        self.storage.require_pools(assignment)
         return {"owner": str(self.owner)}
 
     def send(self, guest: UUID, handover: Mapping[str, str]) -> None:
@@ -174,6 +183,14 @@ class SimulatedDriver(Driver):
         self._change(guest, "moved to another host")
         receiver.guests.put(guest, self._guest(guest))
         self.guests.remove(guest)
+
+    def _volumes(self, guest: UUID) -> set[UUID]:
+        return set(self._guest(guest).volumes)
+
+    def _plug(self, guest: UUID, volume: UUID, attached: bool) -> None:
+        if (volume in (had := self._volumes(guest))) != attached:
+            self._simulate("attach" if attached else "detach", chancy=False)
+            self._change(guest, f"{'got' if attached else 'let go of'} volume {volume}", volumes=sorted(had ^ {volume}))
 
     def _guest(self, guest: UUID) -> SimulatedGuest:
         found = self.guests.get(guest)

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, register_namespace, tostr
 
 from defusedxml.ElementTree import fromstring
 
+from scheduler.agent.drivers import pool_files
 from scheduler.agent.drivers.base import DriverError
 
 VARIABLES = "nvram.fd"
@@ -23,11 +24,11 @@ def is_offered(domain_capabilities: str) -> bool:
     return any(value.text == "efi" for value in found.findall("os/enum[@name='firmware']/value"))
 
 
-def use(domain: Element, folder: str) -> None:
+def use(domain: Element, variables: Path) -> None:
     [system] = domain.findall("os")
     system.set("firmware", "efi")
     SubElement(SubElement(system, "firmware"), "feature", name="secure-boot", enabled="no")
-    SubElement(system, "nvram").text = str(Path(folder, VARIABLES))
+    SubElement(system, "nvram").text = str(variables)
 
 
 def relocated(xml: str, handover: Mapping[str, str], carried_from: Path | None = None) -> str:
@@ -42,6 +43,8 @@ def relocated(xml: str, handover: Mapping[str, str], carried_from: Path | None =
         return xml
     if not handover.get("uefi"):
         raise DriverError("The guest boots by UEFI, and the other host cannot.")
+    if pool_files.is_pooled(nvram.text):
+        return xml
     if carried_from:
         packed = base64.b64encode(zlib.compress(carried_from.read_bytes())).decode()
         [metadata] = domain.findall("metadata")

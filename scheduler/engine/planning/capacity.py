@@ -15,6 +15,7 @@ from scheduler.engine.budget import Budget
 from scheduler.engine.decide import decide, fixed_verdict, layout, take, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.records import BUSY, GUESTS, Delta
+from scheduler.engine.rules import storage
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Mask
 
@@ -44,11 +45,24 @@ class Fill:
 def fill(snapshot: Snapshot, demand: Demand, within: Mask | None = None, *, deploying: bool = True) -> Fill:
     """For a demand in no group. With `deploying` false, each deploy ends before the next begins."""
     assert not (demand.group or demand.until or demand.lease)
+    if demand.root_disk:
+        on_hosts = fill(snapshot, replace(demand, root_disk=None), within, deploying=deploying)
+        return _within_pool(snapshot, demand, on_hosts)
     if not deploying:
         snapshot = snapshot.fork()
         snapshot.add_used(BUSY, -snapshot.used(BUSY))
     usable = fixed_verdict(snapshot.topology, demand).passing
     return _Filler(snapshot, demand, usable if within is None else usable & within, deploying).fill()
+
+
+def _within_pool(snapshot: Snapshot, demand: Demand, on_hosts: Fill) -> Fill:
+    """Every copy draws on the one pool, wherever it runs."""
+    disk = demand.root_disk
+    if not (disk and disk.gb) or (most := storage.room_in(snapshot, disk.pool) // disk.gb) >= on_hosts.total:
+        return on_hosts
+    [check], earlier = storage.pool_room(snapshot, demand), np.cumsum(on_hosts.copies) - on_hosts.copies
+    limits = Counter({(check.rule, check.summary): int(np.count_nonzero(on_hosts.usable))})
+    return Fill(np.clip(most - earlier, 0, on_hosts.copies), on_hosts.usable, limits, exact=True)
 
 
 def stranded(snapshot: Snapshot, demand: Demand, found: Fill) -> dict[str, int]:

@@ -42,10 +42,9 @@ def _undrawn(snapshot: Snapshot, booking: Booking, counter: str, *, backed: bool
 
 def _all_but_the_lease(snapshot: Snapshot, booking: Booking, name: str, leased: Counts) -> Counts:
     kept = np.maximum(snapshot.unclaimed(name) - _undrawn(snapshot, booking, name, backed=True), 0)
-    if booking.whole:
-        # Shared pools are no part of a whole host, so its guests use them as any request does.
-        pools = list(columns.pools(snapshot.topology))
-        kept[pools] = leased[pools]
+    # Shared pools are no part of a whole host, nor storage pools of any lease. Its guests use them as any request does.
+    pools = list(columns.sharing(snapshot.topology)) if booking.whole else columns.storage_pools(snapshot.topology)
+    kept[pools] = leased[pools]
     return kept
 
 
@@ -62,6 +61,8 @@ def obstacle(snapshot: Snapshot, demand: Demand) -> str | None:
         return None
     # Guests on a host that the lease has lost still count, so a replacement is no extra room.
     booked, drawn = snapshot.calendar.booked[booking.id], snapshot.calendar.drawn.get(booking.id, {})
+    if pools := {snapshot.topology.at(slot).id for slot in columns.storage_pools(snapshot.topology)}:
+        drawn = {provider: each for provider, each in drawn.items() if provider not in pools}
     for name, amount in demand.specs.query.totals().items():
         if sum(each.get(name, 0) for each in booked.values()) < amount + sum(e.get(name, 0) for e in drawn.values()):
             return f"lease {booking.name} has too little left"

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
@@ -12,17 +12,30 @@ from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.db.reads import consistent_read
 from scheduler.errors import NotFound
-from scheduler.models import Agent, Lease, Ledger, Move, Order, Plan, PlanStatus, Provider, Request, Status
+from scheduler.models import (
+    Agent,
+    Lease,
+    Ledger,
+    Move,
+    Order,
+    Plan,
+    PlanStatus,
+    Provider,
+    Request,
+    Status,
+    VolumeStatus,
+)
 from scheduler.models.leases import LIVE
 from scheduler.models.requests import PENDING, STARTING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import reviews, snapshots
 from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.moves import legs
+from scheduler.queries.storage import volumes
 
 MOST_LISTED = 500
 """Of each kind."""
-CAN_BE_DROPPED = (Order.EXPIRY, Order.DELETE, Order.REBUILD, Order.POWER, Order.PLAN, Order.WIPE)
+CAN_BE_DROPPED = (Order.EXPIRY, Order.DELETE, Order.REBUILD, Order.POWER, Order.PLAN, Order.WIPE, Order.VOLUME)
 _DUE = {Order.EXPIRY: "expires_at", Order.LEASE_END: "end"}
 _EFFECTS = {
     Order.EXPIRY: "The request is deleted, with its disk.",
@@ -34,13 +47,18 @@ _EFFECTS = {
     Order.PLAN: "The plan goes on moving guests.",
     Order.WIPE: "The machine is wiped.",
 }
+_EFFECTS_ON_VOLUMES = {
+    VolumeStatus.ATTACHING: "The volume is attached.",
+    VolumeStatus.DETACHING: "The volume is detached.",
+    VolumeStatus.DELETING: "The volume is deleted, with its data.",
+}
 
 
 class HeldOrder(TypedDict):
     kind: str
-    """expiry, lease_end, delete, start, rebuild, power, move, plan or wipe."""
+    """expiry, lease_end, delete, start, rebuild, power, move, plan, wipe or volume."""
     id: UUID
-    """Of the request, lease, move, plan or machine."""
+    """Of the request, lease, move, plan, machine or volume."""
     name: str
     project: str | None
     host: str | None
@@ -95,6 +113,9 @@ def rows(ledger: Ledger, kind: Order) -> QuerySet[Any]:
         Order.MOVE: Move.objects.select_related("request__project", "request__host").filter(legs.UNDER_WAY),
         Order.PLAN: Plan.objects.filter(status=PlanStatus.APPLYING),
         Order.WIPE: Provider.objects.filter(state=Provider.State.CLEANING),
+        Order.VOLUME: volumes.rows().filter(
+            Q(request=None) | Q(request__host__agent__isnull=False), status__in=volumes.MAY_BE_HELD
+        ),
     }
     return ordered[kind].filter(reviews.held(ledger, kind)).order_by(_DUE.get(kind, "sequence"), "pk")
 
@@ -158,13 +179,14 @@ def describe(kind: Order, row: Any) -> HeldOrder:
     owned = row.request if kind == Order.MOVE else row
     project, host = getattr(owned, "project", None), getattr(owned, "host", None)
     due_at = row.ends_at if kind == Order.EXPIRY else row.end if kind == Order.LEASE_END else None
+    effect = _EFFECTS_ON_VOLUMES[row.status] if kind == Order.VOLUME else _EFFECTS.get(kind)
     return HeldOrder(
         kind=kind.value,
         id=row.id,
         name=row.name,
         project=project.name if project else None,
         host=host.name if host else None,
-        effect=_EFFECTS.get(kind) or f"The host is asked to {row.guest.power_action} the guest.",
+        effect=effect or f"The host is asked to {row.guest.power_action} the guest.",
         due_at=due_at,
         overdue=due_at is None or due_at <= timezone.now(),
         can_drop=kind in CAN_BE_DROPPED,

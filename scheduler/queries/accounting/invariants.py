@@ -22,6 +22,7 @@ from scheduler.models import (
     Request,
     Status,
     UnknownGuest,
+    Volume,
 )
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
@@ -29,6 +30,7 @@ from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.leases import lease_invariants
 from scheduler.queries.moves import movability, moves
 from scheduler.queries.networks import network_invariants
+from scheduler.queries.storage import storage_invariants
 
 Check = Callable[[Snapshot], Iterator[str]]
 CHECKS: list[Check] = []
@@ -44,7 +46,7 @@ def breaches() -> list[str]:
         snapshot = snapshots.load()
         return [
             breach
-            for each in [*CHECKS, *lease_invariants.CHECKS, *network_invariants.CHECKS]
+            for each in [*CHECKS, *lease_invariants.CHECKS, *network_invariants.CHECKS, *storage_invariants.CHECKS]
             for breach in each(snapshot)
         ]
 
@@ -139,6 +141,9 @@ def projects_stay_within_quota(snapshot: Snapshot) -> Iterator[str]:
         use[request.project_id] = quotas.added(use[request.project_id], quotas.of_request(request))
     for move in Move.objects.filter(status__in=OPEN).select_related("request"):
         use[move.request.project_id] = quotas.added(use[move.request.project_id], quotas.of_move(move))
+    for volume in Volume.objects.iterator():
+        if volume.project_id:
+            use[volume.project_id] = quotas.added(use[volume.project_id], quotas.of_volume(volume))
     for project in Project.objects.all():
         parts = quotas.added(use[project.id], {quotas.BOOKED: quotas.booked(project.id)})
         held = quotas.total(parts, project)

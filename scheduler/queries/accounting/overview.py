@@ -12,13 +12,14 @@ from scheduler.engine import columns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
-from scheduler.models import Move, Provider, Request, Status, UnknownGuest
+from scheduler.models import Move, Provider, Request, Status, UnknownGuest, Volume, VolumeStatus
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import reviews, snapshots, usage
 from scheduler.queries.accounting.usage import Totals
 from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.scheduling import liveness
+from scheduler.queries.storage import pools
 
 LONG_WAIT = timedelta(minutes=10)
 FULLEST_AGGREGATES = 8
@@ -33,7 +34,7 @@ class NamedTotals(Totals):
 class Concern(TypedDict):
     kind: str
     """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
-    clean_failed, error or foreign_guest."""
+    clean_failed, error, pool_not_mounted, unknown_volume or foreign_guest."""
     count: int
     examples: list[str]
 
@@ -103,12 +104,16 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
     review, unknown = reviews.of(snapshots.head()), unknown_guests.for_review()
     foreign = UnknownGuest.objects.filter(foreign=True, left_alone=False)
+    unmounted, found = pools.not_mounted(topology), Volume.objects.filter(status=VolumeStatus.UNKNOWN)
+    strays = list(found.order_by("name").values_list("name", flat=True)) if columns.storage_pools(topology) else []
     concerns = [
         Concern(kind="review", count=int(bool(review)), examples=[review.reason] if review else []),
         of_guests("unknown_guest", unknown),
         of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
+        Concern(kind="pool_not_mounted", count=len(unmounted), examples=unmounted[:EXAMPLES]),
+        Concern(kind="unknown_volume", count=len(strays), examples=strays[:EXAMPLES]),
         of_requests("error", Request.objects.filter(status=Status.ERROR)),
         of_requests(
             "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)

@@ -1,9 +1,9 @@
 """What counts against a project's quota.
 
-A project's use has four parts. `own` is what its requests and moves hold outside leases. `queued` is what its pending
+A project's use has five parts. `own` is what its requests and moves hold outside leases. `queued` is what its pending
 requests ask for, and counts unless the project queues over its quota. `booked` is the most that its leases reserve at
 one time, and `drawn` is what their guests hold. Those two overlap, so the larger one counts. A guest that outlives its
-lease therefore counts until its host reports it gone.
+lease therefore counts until its host reports it gone. `stored` is its volumes.
 """
 
 from collections import Counter, defaultdict
@@ -14,12 +14,13 @@ from uuid import UUID
 
 from scheduler.engine import units
 from scheduler.engine.queue import fair_share
+from scheduler.engine.records import DISK
 from scheduler.errors import Conflict
-from scheduler.models import Lease, Move, Project, Request, Status
+from scheduler.models import Lease, Move, Project, Request, Status, Volume
 from scheduler.models.leases import LIVE
 from scheduler.models.moves import OPEN
 
-OWN, QUEUED, BOOKED, DRAWN = "own", "queued", "booked", "drawn"
+OWN, QUEUED, BOOKED, DRAWN, STORED = "own", "queued", "booked", "drawn", "stored"
 
 Use = dict[str, dict[str, int]]
 """Part → resource class or counted thing → amount."""
@@ -46,6 +47,10 @@ def of_move(move: Move) -> Use:
         return {}
     more = added(at(move.there), at(move.here), -1)
     return {part: dict(+Counter(amounts)) for part, amounts in more.items() if +Counter(amounts)}
+
+
+def of_volume(volume: Volume) -> Use:
+    return {STORED: {"volumes": 1, DISK: volume.size_gb}}
 
 
 def _draws(request: Request, off_leased_hosts: bool) -> bool:
@@ -92,6 +97,8 @@ def added(use: Use, more: Use, times: int = 1) -> Use:
 def total(use: Use, project: Project | None = None) -> dict[str, int]:
     """With no project, what is queued counts."""
     own, reserved, drawn = (use.get(part, {}) for part in (OWN, BOOKED, DRAWN))
+    if STORED in use:
+        own = Counter(own) + Counter(use[STORED])
     queued = {} if project and project.queue_over_quota else use.get(QUEUED, {})
     return {
         name: own.get(name, 0) + queued.get(name, 0) + max(reserved.get(name, 0), drawn.get(name, 0))

@@ -51,7 +51,7 @@ def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider
     for provider_id, aggregate_id in rows(models.AggregateMember, "aggregate_id"):
         aggregates[provider_id].append(text(aggregate_id))
     found = models.Provider.objects.all() if ids is None else models.Provider.objects.filter(id__in=ids)
-    columns = ("id", "name", "root_id", "parent_id", "facts", "kind", "state", "opted_in")
+    columns = ("id", "name", "root_id", "parent_id", "facts", "kind", "state", "opted_in", "mounts")
     return {
         text(row.id): records.Provider(
             id=text(row.id),
@@ -65,6 +65,7 @@ def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider
             kind=shared(row.kind),
             state=shared(row.state),
             opted_in=row.opted_in,
+            mounts=row.mounts,
         )
         for row in found.order_by("sequence").values_list(*columns, named=True).iterator(10_000)
     }

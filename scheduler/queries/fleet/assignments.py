@@ -14,6 +14,7 @@ from scheduler.queries.fleet import comparison, unknown_guests
 from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
 from scheduler.queries.networks import interfaces
+from scheduler.queries.storage import orders
 from scheduler.queries.workloads import consoles, demands, firmware
 
 
@@ -45,6 +46,7 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
             holding = held.get(request.id) or (foreign.get(request.id) if request.adopted else None)
             if safe := _as_far_as_safe(assignment, request, holding, doubts):
                 assignments.append(safe)
+    orders.add_disks(ledger, requests, assignments)
     removed = [row for row in compared.unknown if unknown_guests.is_being_removed(row, ledger.doubted_revision)]
     return Work(
         revision=ledger.revision,
@@ -53,6 +55,7 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
         stale=compared.stale + [row.guest_id for row in removed if not row.foreign],
         foreign_to_remove=[row.guest_id for row in removed if row.foreign],
         with_disks=[row.guest_id for row in removed if row.delete_disks],
+        pools=orders.for_host(ledger, agent.host_id),
         consoles=consoles.waiting_for(agent.host_id, {each.id for each in assignments}),
         overlay_peers=interfaces.overlay_peers(agent.host_id, [*assignments, *holdings.guests]),
     )

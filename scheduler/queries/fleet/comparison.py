@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from scheduler.agent.protocol import Holding, Holdings, Milestone
+from scheduler.engine.records import DISK
 from scheduler.models import Agent, Event, Ledger, Move, Request, Status, UnknownGuest
 from scheduler.models.requests import STARTING
 from scheduler.queries.fleet import foreign_guests
@@ -125,6 +126,8 @@ def _note_unknown(found: Comparison, row: UnknownGuest, request: Request | None,
             row.removal_revision = 0  # The admin meant a part, and the whole guest has arrived since.
     covered = request.resources if request and request.host_id == row.host_id else {}
     held = dict(Counter(report.get("resources", {})) - Counter(covered))
+    if report.get("root_pool_path"):
+        held.pop(DISK, None)  # The pool's own listing accounts for it.
     _note(found, row, report, held, foreign=False)
 
 

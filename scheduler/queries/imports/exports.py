@@ -15,11 +15,12 @@ from scheduler.errors import TooLarge
 from scheduler.files import attachments, write_table
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
 from scheduler.files.records import check_kind
-from scheduler.models import Aggregate, Flavor, Network, Provider, Request
+from scheduler.models import Aggregate, Flavor, Network, Provider, Request, Volume, VolumeStatus
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.catalog import flavors
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.networks import interfaces, networks
+from scheduler.queries.storage import disks, pools, volumes
 from scheduler.queries.workloads import requests
 
 Fields = dict[str, Any]
@@ -32,6 +33,8 @@ _RARE_FIELDS = {
     "image": None,
     "lease": None,
     "networks": None,
+    "root_pool": None,
+    "volumes": [],
     **{option.name: option.default for option in request_options.ALL},
     "expires_at": None,
 }
@@ -86,8 +89,19 @@ def of_networks(actor: Actor, rows: Iterable[Network]) -> list[Fields]:
     return [{name: view[name] for name in FIELDS["networks"]} for view in views]
 
 
+def of_pools(actor: Actor, rows: Iterable[Provider]) -> list[Fields]:
+    views: list[Any] = pools.describe(actor, list(rows))
+    return [{name: view[name] or None for name in FIELDS["pools"]} for view in views]
+
+
+def of_volumes(actor: Actor, rows: Iterable[Volume]) -> list[Fields]:
+    views: list[Any] = volumes.describe(actor, list(rows))
+    return [{name: view[name] for name in FIELDS["volumes"]} for view in views]
+
+
 def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
     asked = interfaces.asked(rows := list(rows))
+    root_pools, attached = disks.root_pool_names(rows), disks.volume_names(rows)
     return [
         {
             "name": row.name,
@@ -99,6 +113,8 @@ def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
             "image": row.image.name if row.image else None,
             "lease": row.lease.name if row.lease else None,
             "networks": attachments.as_text(asked[row.id]) if row.networks else None,
+            "root_pool": root_pools.get(row.root_pool_id),
+            "volumes": attached[row.id],
             **request_options.values_of(row),
             "expires_at": row.expires_at.isoformat() if row.expires_at else None,
             "resources": _given(row.own_resources),
@@ -115,6 +131,8 @@ FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
     "aggregates": of_aggregates,
     "flavors": of_flavors,
     "networks": of_networks,
+    "pools": of_pools,
+    "volumes": of_volumes,
     "requests": of_requests,
 }
 
@@ -123,7 +141,11 @@ def visible(actor: Actor, kind: str) -> QuerySet:
     check_kind(kind)
     if kind == "requests":
         return requests.live(requests.visible(actor))
-    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks}[kind]
+    if kind == "volumes":
+        return volumes.visible(actor).exclude(project=None).exclude(status=VolumeStatus.DELETING)
+    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks, "pools": pools}[
+        kind
+    ]
     return queries.visible(actor)
 
 

@@ -12,6 +12,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Provider, Request, Status
 from scheduler.models.requests import STARTING
 from scheduler.queries.fleet import abilities, unknown_guests
+from scheduler.queries.storage import disks
 from scheduler.queries.workloads import demands
 
 STILL_UP = "The host is up, so an evacuated guest would run twice. Migrate instead, or turn the host off."
@@ -31,7 +32,7 @@ def allocations(consumer_ids: Collection[UUID]) -> dict[UUID, Allocation]:
 def move_specs(requests: Sequence[Request], *, evacuate: bool = False) -> list[MoveSpec]:
     """The requests must be placed, and loaded with `demands.RELATED`."""
     held = allocations([request.id for request in requests])
-    return [_move_spec(request, held[request.id], evacuate) for request in requests]
+    return [disks.left_in_pool(_move_spec(request, held[request.id], evacuate), request) for request in requests]
 
 
 def _move_spec(request: Request, allocation: Allocation, evacuate: bool) -> MoveSpec:

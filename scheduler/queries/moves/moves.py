@@ -122,5 +122,6 @@ def explanation(actor: Actor, move: Move) -> Explanation:
 
 
 def allocation_of(move: Move) -> Allocation:
-    """What an open move holds beside its request. Between hosts a shared pool holds both, since the disk is copied."""
-    return excess(move.there["allocation"], move.here["allocation"]) if move.in_place else move.there["allocation"]
+    """What an open move holds beside its request. A disk is copied between hosts, unless it is in a storage pool."""
+    here, pool = move.here["allocation"], str(move.request.root_pool_id)
+    return excess(move.there["allocation"], here if move.in_place else {pool: here.get(pool, {})})

@@ -14,16 +14,18 @@ from scheduler.engine import metadata as keys
 from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import capacity
+from scheduler.engine.records import DISK
 from scheduler.engine.rules import networks
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
-from scheduler.models import Aggregate, Flavor, Network, Project
+from scheduler.models import Aggregate, Flavor, Network, Project, Provider
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.networks import wiring
 from scheduler.queries.networks.networks import usable
+from scheduler.queries.storage import disks, pools
 from scheduler.queries.workloads import demands
 
 MAX_ROWS = 500
@@ -41,6 +43,8 @@ class CapacityQuestion(Input):
     """With it, for requests that have one interface on this network."""
     kind: Kind | None = None
     """With none, `vm` unless only bare metal has the flavor's classes."""
+    root_pool: Reference | None = None
+    """With it, for VMs whose root disks are in this pool."""
 
 
 class TableQuestion(CapacityQuestion):
@@ -59,6 +63,7 @@ class CapacityView(TypedDict):
     zone: str | None
     project: str | None
     network: str | None
+    root_pool: str | None
     kind: str
     fits: int
     """How many would be placed if all were submitted now."""
@@ -92,6 +97,7 @@ class Scope:
     project: Project | None = None
     kind: str | None = None
     network: Network | None = None
+    root_pool: Provider | None = None
 
 
 def answer(actor: Actor, question: CapacityQuestion) -> CapacityView:
@@ -134,6 +140,7 @@ def scope_of(snapshot: Snapshot, question: CapacityQuestion) -> Scope:
         project=lookup.resolve(Project.objects.all(), project, "project") if project else None,
         kind=question.kind,
         network=_network(question),
+        root_pool=lookup.resolve(pools.rows(), question.root_pool, "pool", "root_pool") if question.root_pool else None,
     )
 
 
@@ -151,6 +158,10 @@ def demand_in(snapshot: Snapshot, scope: Scope) -> Demand:
     demand, topology = demands.of_flavor(scope.flavor, zone=scope.zone, project=scope.project), snapshot.topology
     if scope.network:
         demand = wiring.reaching(demand, scope.network)
+    if scope.root_pool:
+        if scope.kind not in (None, "vm"):
+            raise Invalid("Only a VM can have a disk in a pool.", code="not_a_vm", field="root_pool")
+        return disks.with_root_pool(demand, str(scope.root_pool.id))
     having = _with_every_class(topology, demand)
     metal = topology.where(lambda kind: kind == "baremetal", columns.attribute, "kind")
     return replace(demand, kind=scope.kind or ("baremetal" if having.any() and metal[having].all() else "vm"))
@@ -196,6 +207,7 @@ def count(snapshot: Snapshot, scope: Scope) -> CapacityView:
         zone=scope.zone,
         project=scope.project.name if scope.project else None,
         network=scope.network.name if scope.network else None,
+        root_pool=scope.root_pool.name if scope.root_pool else None,
         kind=demand.kind,
         fits=min(found.total, most, allowed),
         fits_in_time=min(later.total, most, allowed),
@@ -229,6 +241,8 @@ def _exclusions(snapshot: Snapshot, demand: Demand, within: np.ndarray) -> list[
 def _quota_room(project: Project | None, demand: Demand) -> tuple[int, str]:
     """How many more the quota admits, and the key that stops the next."""
     each = {"requests": 1, **demand.specs.query.totals()}
+    if demand.root_disk and demand.root_disk.gb:
+        each[DISK] = demand.root_disk.gb
     limits = [(name, limit) for name, limit in project.quota.items() if name in each] if project else []
     rooms = [(max(limit - project.used.get(name, 0), 0) // each[name], name) for name, limit in limits if project]
     return min(rooms, default=(2**63, ""))

@@ -18,6 +18,7 @@ from scheduler.engine.specs import Specs
 from scheduler.models import Flavor, Image, Project, Request
 from scheduler.queries.accounting import records
 from scheduler.queries.networks import wiring
+from scheduler.queries.storage import disks
 from scheduler.queries.workloads import firmware
 
 _ADOPTED = frozenset([Need(ADOPT, "take an adopted guest")])
@@ -93,7 +94,7 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
     entitled = parsed if request.by_admin else parse(request.flavor_resources, granted, literal=request.literal_specs)
     flavor_name = request.flavor.name if request.flavor else request.flavor_name
     named_hosts = request.candidate_hosts if request.scheduled_at is None else None
-    return Demand(
+    found = Demand(
         specs=parsed,
         kind=request.kind,
         zone=request.zone,
@@ -113,6 +114,7 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
         lease=str(request.lease_id) if request.lease_id else None,
         placed=bool(request.lease_id and request.host_id),
     )
+    return disks.with_pools(found, request) if request.root_pool_id or request.volume_pools else found
 
 
 def of_flavor(flavor: Flavor, *, zone: str | None = None, project: Project | None = None) -> Demand:

@@ -25,6 +25,7 @@ from scheduler.queries.networks import interfaces, wiring
 from scheduler.queries.networks.interfaces import AskedNetwork, InterfaceView
 from scheduler.queries.scheduling import outlook
 from scheduler.queries.scheduling.outlook import QueueView
+from scheduler.queries.storage import disks
 from scheduler.queries.workloads import demands, guests
 from scheduler.redaction import Private, redacted
 
@@ -68,6 +69,8 @@ class RequestView(OptionsView):
     """It is DEPLOYING in place of the guest that it had."""
     adopted: bool
     """Moorage did not make its guest."""
+    root_pool: str | None
+    volumes: list[str]
     lease: str | None
     expires_at: datetime | None
     candidate_hosts: Private[list[str]]
@@ -107,6 +110,7 @@ class Filters(NamedFilters):
     image = ReferenceFilter()
     lease = ReferenceFilter()
     network = wiring.NetworkFilter(label="Network")
+    root_pool = ReferenceFilter()
     zone = django_filters.CharFilter()
     owner = django_filters.CharFilter()
     attempt = WholeNumberFilter()
@@ -176,8 +180,9 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     claims, places = _claims(requests), outlook.describe(requests)
     named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
-    doubts = guests.doubts(requests)
     asked, given = interfaces.asked(requests), interfaces.describe(requests)
+    doubts = disks.notices(requests) | guests.doubts(requests)
+    root_pools, volumes = disks.root_pool_names(requests), disks.volume_names(requests)
     reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
     return [
         RequestView(
@@ -202,6 +207,8 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             interfaces=given.get(request.id, []),
             address=guests.address(given.get(request.id), reported.get(request.id)),
             power_action=guests.pending_action(request, reported.get(request.id)),
+            root_pool=root_pools.get(request.root_pool_id),
+            volumes=volumes[request.id],
             lease=request.lease.name if request.lease else None,
             rebuilding=bool(request.rebuild),
             adopted=request.adopted,
