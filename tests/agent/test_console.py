@@ -230,18 +230,25 @@ def test_much_input_and_output_arrive_whole(box):
         assert list(map(int, viewer.output.split())) == [300_000, *range(1, 200_001)]
 
 
-def test_a_flood_to_a_viewer_that_reads_nothing_holds_up_nobody_and_is_cut_off(site, box, member):
+def test_floods_hold_up_no_heartbeat_or_neighbour_and_a_viewer_that_reads_nothing_is_cut_off(site, box, member):
     def stalled():
         return [each for each in box.audited("closed") if "read no output" in each["reason"]]
 
-    with box.open(max_queue=1).ready() as flooded, member.open().ready() as neighbour:
-        flooded.socket.send("cat /dev/zero\n")
-        heard = site.api.get("hosts/real/agent/")["heard_at"]
-        with box.open().ready() as second:
-            assert second.ask("echo here") == "here"
+    def heard_amid_flood(reader, neighbour):
+        taken = 0
+        while taken < 2**19:
+            taken += len(reader.socket.recv(30))
         neighbour.socket.send("hostname\n")
         neighbour.expect(f"\n{member.name}\r")
-        eventually(lambda: site.api.get("hosts/real/agent/")["heard_at"] != heard, 60)
+        return site.api.get("hosts/real/agent/")["heard_at"]
+
+    with box.open(max_queue=1).ready() as flooded, member.open().ready() as neighbour:
+        flooded.socket.send("cat /dev/zero\n")
+        with box.open().ready() as second:
+            assert second.ask("echo here") == "here"
+            second.socket.send("cat /dev/zero\n")
+            heard = heard_amid_flood(second, neighbour)
+            eventually(lambda: heard_amid_flood(second, neighbour) != heard, 60)
         eventually(stalled, 90)
 
 

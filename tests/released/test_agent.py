@@ -48,6 +48,8 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
         with Viewer(site, vm) as serial, Viewer(site, box) as shell:
             assert "Reboot it from Moorage" in serial.ending()[1]
             assert shell.ready().ask("hostname") == "box"
+        with Viewer(site, old["id"]) as shell:
+            assert shell.ready().ask("cat /proc/1/comm") == "sleep"
         # The count is on the guest's own disk.
         api.post("requests/vm/power/", {"action": "reboot"}, 202)
         site.wait_for_console(vm, "(?s)boot number1.*boot number2")

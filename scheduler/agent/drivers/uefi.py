@@ -60,7 +60,8 @@ def variables_file(xml: str) -> Path | None:
 
 def unpack(metadata: str, folder: Path) -> None:
     """While the guest is off. It can be repeated."""
-    content = zlib.decompressobj().decompress(base64.b64decode(fromstring(metadata).text), _LARGEST_VARIABLES)
+    packed = base64.b64decode(fromstring(metadata).text or "")
+    content = zlib.decompressobj().decompress(packed, _LARGEST_VARIABLES)
     with (folder / VARIABLES).open("r+b") as file:
         file.write(content)
         file.flush()
