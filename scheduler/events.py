@@ -170,7 +170,7 @@ USER_ACCESS = _declare("user", "access", Identified, "What the user may see may 
 
 # `Write.announce` picks among these.
 for _noun in (
-    *("host", "provider", "pool", "aggregate", "flavor", "image"),
+    *("host", "provider", "pool", "aggregate", "flavor", "image", "pci-alias"),
     *("project", "group", "network", "user", "ssh-key"),
 ):
     for _verb in ("created", "updated", "deleted"):

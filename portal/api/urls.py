@@ -3,7 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from portal.api.accounting import audit, claims, events, overview, projects, reviews
 from portal.api.accounts import passwords, ssh_keys, tokens, users
-from portal.api.catalog import flavors, images
+from portal.api.catalog import flavors, images, pci_aliases
 from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, metadata_use, unknown_guests, zones
 from portal.api.imports import imports, ironic
 from portal.api.kit import openapi, problems
@@ -29,6 +29,7 @@ for prefix, routes in {
     "aggregates": aggregates.Aggregates,
     "flavors": flavors.Flavors,
     "images": images.Images,
+    "pci-aliases": pci_aliases.PciAliases,
     "projects": projects.Projects,
     "groups": groups.Groups,
     "networks": networks.Networks,

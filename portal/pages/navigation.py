@@ -40,6 +40,7 @@ ENTRIES = [
     Entry("Planning", "Losses and what if", "studies", "flask", fleet_viewers, "w"),
     Entry("Catalog", "Flavors", "flavors", "ruler-2", key="f"),
     Entry("Catalog", "Images", "images", "disc", key="i"),
+    Entry("Catalog", "PCI aliases", "pci-aliases", "cpu"),
     Entry("Access", "Projects and quota", "projects", "briefcase", key="p"),
     Entry("Access", "Users", "users", "users", account_viewers, "u"),
     Entry("Access", "Join tokens", "join-tokens", "plug-connected", admins),

@@ -1,7 +1,7 @@
 from portal.pages import api_docs, search
 from portal.pages.accounting import audit, claims, overview, projects, reviews
 from portal.pages.accounts import login, ssh_keys, tokens, users
-from portal.pages.catalog import flavors, images
+from portal.pages.catalog import flavors, images, pci_aliases
 from portal.pages.fleet import agents, aggregates, foreign_guests, hosts, machines, metadata_use, unknown_guests
 from portal.pages.imports import imports
 from portal.pages.leases import leases
@@ -40,6 +40,7 @@ urlpatterns = [
     *studies.routes,
     *flavors.routes,
     *images.routes,
+    *pci_aliases.routes,
     *projects.routes,
     *audit.routes,
     *api_docs.routes,

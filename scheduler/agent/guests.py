@@ -39,6 +39,7 @@ class Guests:
             merged.inventory |= report.inventory
             merged.traits = sorted({*merged.traits, *report.traits})
             merged.facts |= report.facts
+            merged.parts = list({part.key: part for part in (*merged.parts, *report.parts)}.values())
             merged.abilities |= report.abilities
             self._by_kind |= dict.fromkeys(report.abilities, driver)
         return HostReport(**dict(merged))
@@ -96,6 +97,7 @@ class Guests:
         record.adopted = assignment.adopted
         record.interfaces, record.ports = assignment.interfaces, assignment.ports
         record.root_pool_path = assignment.root_disk.pool.path if assignment.root_disk else ""
+        record.planned_hardware = assignment.hardware
         if leg:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
@@ -115,7 +117,7 @@ class Guests:
             self.pools.end_build(assignment, failed=True)
             raise error if isinstance(error, DriverError) else DriverError(str(error)) from None
         self.pools.end_build(assignment, failed=False)
-        self.note(assignment.id, phase="ready", resources=assignment.resources)
+        self.note(assignment.id, phase="ready", resources=assignment.resources, hardware=assignment.hardware)
 
     def resume_build(self, assignment: Assignment, seen: GuestState | None) -> bool:
         """Whether this attempt's guest is whole. One that was started just before a crash must not run again."""
@@ -124,7 +126,7 @@ class Guests:
             return False
         was_starting = record.phase == "building" and record.running_in
         if was_starting and (seen.running or self.driver(assignment.kind).exit_of(assignment.id)):
-            self.note(assignment.id, phase="ready", resources=assignment.resources)
+            self.note(assignment.id, phase="ready", resources=assignment.resources, hardware=assignment.hardware)
             return True
         return record.phase == "ready"
 
@@ -140,11 +142,12 @@ class Guests:
 
     def resize(self, assignment: Assignment, resources: Mapping[str, int]) -> None:
         record = self.records.get(assignment.id)
-        if record and record.resources != resources:
+        if record and (record.resources, record.hardware) != (resources, assignment.hardware):
             # A resize may shut the guest down, and if it is cut short there, that must not pass for an exit.
             self.note(assignment.id, running_in=record.running_in and _RESIZING)
-            self.driver(assignment.kind).resize(assignment.id, resources)
-            self.note(assignment.id, resources=dict(resources), running_in=record.running_in)
+            self.driver(assignment.kind).refit(assignment.id, resources, assignment.hardware)
+            changes = {"resources": dict(resources), "hardware": assignment.hardware}
+            self.note(assignment.id, **changes, running_in=record.running_in)
 
     def adopt(self, guest: UUID, kind: str) -> None:
         try:
@@ -187,8 +190,10 @@ def _holding(guest: UUID, record: Record, seen: GuestState | None, undecided: bo
     told = {"name": record.name or None, "project": record.project or None, "kind": record.kind, "state": state}
     told["root_pool_path"] = record.root_pool_path or None
     size = {name: amount for name, amount in (record.resources or record.planned_resources).items() if amount}
+    hardware = record.hardware if record.resources else record.planned_hardware
     return Holding.model_validate(
         told
         | {"interfaces": record.interfaces, "ports": record.ports}
         | {"id": guest, "attempt": record.attempt, "move": record.move, "resources": size, "adopted": record.adopted}
+        | {"hardware": hardware}
     )

@@ -121,7 +121,8 @@ class HostLoop:
     def _report_host(self) -> None:
         try:
             report = self.guests.describe()
-            if _without_suggestions(report) != _without_suggestions(self.reported):
+            # Parts are told each time, so that the server can drop one that has gone once it is not claimed.
+            if report.parts or _without_suggestions(report) != _without_suggestions(self.reported):
                 self.client.report_host(report)
                 self.reported = report
         except (DriverError, Refused) as error:

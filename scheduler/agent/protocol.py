@@ -7,6 +7,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, IPvAnyAddress, IPvAnyInterface, StringConstraints
 
+from scheduler.agent.hardware.messages import MAX_PARTS, Hardware, Part
 from scheduler.ports import Ports
 
 CONSOLE_CHARACTERS = 64 * 1024
@@ -73,6 +74,7 @@ class HostReport(BaseModel):
     facts: dict[Label, Label] = Field(default={}, max_length=200)
     abilities: dict[Kind, Ability] = {}
     reports_foreign_guests: bool = False
+    parts: list[Part] = Field(default=[], max_length=MAX_PARTS)
 
 
 class Enrolment(BaseModel):
@@ -159,6 +161,8 @@ class Leg(BaseModel):
     number: int
     role: Role
     handover: Handover | None = None
+    cold: bool = False
+    """The guest travels switched off, and is given the other end's hardware before it starts again."""
 
 
 class Pool(BaseModel):
@@ -260,6 +264,7 @@ class Assignment(BaseModel):
     attempt: int
     resources: dict[str, int]
     extra_specs: dict[str, str] = {}
+    hardware: Hardware | None = None
     image: Image | None = None
     uefi: bool = False
     ssh_keys: list[str] = []
@@ -331,6 +336,7 @@ class Holding(BaseModel):
     """An incomplete guest is half built, has not arrived, or has left. None when the driver cannot tell."""
     interfaces: Interfaces = []
     ports: Ports = []
+    hardware: Hardware | None = None
     adopted: bool = False
     foreign: Foreign | None = None
     root_pool_path: Label | None = None

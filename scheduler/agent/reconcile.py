@@ -11,6 +11,7 @@ from typing import TypeAlias
 from scheduler.agent.client import Client, Refused, shorten
 from scheduler.agent.drivers.base import BadGuest, DriverError, GuestState
 from scheduler.agent.guests import Guests
+from scheduler.agent.hardware.messages import claims_of
 from scheduler.agent.protocol import Assignment, GuestReport, Leg
 from scheduler.agent.rebuilds import rebuild_in_place
 from scheduler.agent.state import Record, boot_id
@@ -71,7 +72,7 @@ class GuestReconciler:
         noted = boot_id() if seen.running else ""
         if seen.running != (assignment.status == "RUNNING") or record.running_in != noted:
             return self.report_power
-        if record.resources != assignment.resources:
+        if (record.resources, claims_of(record.hardware)) != (assignment.resources, claims_of(assignment.hardware)):
             return self.match_size
         if (record.name, record.project) != (assignment.name, assignment.project):
             return partial(self.guests.note, assignment.id, name=assignment.name, project=assignment.project)
@@ -123,6 +124,10 @@ class GuestReconciler:
         record.adopted = assignment.adopted
         record.interfaces, record.ports = assignment.interfaces, assignment.ports
         record.root_pool_path = assignment.root_disk.pool.path if assignment.root_disk else ""
+        if self.record and self.record.phase == "expected" and assignment.hardware:
+            record.resources = {}  # It may have travelled without its hardware.
+        else:
+            record.hardware = assignment.hardware
         self.guests.records.put(assignment.id, record)
 
     def restart(self) -> None:
@@ -244,7 +249,10 @@ class GuestReconciler:
         assignment = self.assignment
         self.guests.note(assignment.id, sending=(leg.move, leg.number))
         try:
-            self.match_size()  # It must fit the claim at the other end.
+            if not leg.cold:
+                self.match_size()  # It must fit the claim at the other end.
+            elif self.seen and self.seen.running:
+                self.hold()
             self.guests.driver(assignment.kind).send(assignment.id, leg.handover or {})
         except DriverError as error:
             self._fail(leg, str(error))
@@ -254,9 +262,12 @@ class GuestReconciler:
     def welcome(self, leg: Leg) -> None:
         assignment, trouble = self.assignment, ""
         self.guests.driver(assignment.kind).settle(assignment.id)
-        self.guests.note(assignment.id, phase="ready", running_in=boot_id() if assignment.status == "RUNNING" else "")
+        running_in = "" if assignment.status != "RUNNING" else _HELD if leg.cold else boot_id()
+        self.guests.note(assignment.id, phase="ready", running_in=running_in)
         try:
             self.match_size()
+            if running_in == _HELD:
+                self.guests.start(assignment)
         except DriverError as error:
             trouble = str(error)
         self.client.report_leg(leg, "arrived", trouble)
@@ -270,7 +281,7 @@ class GuestReconciler:
         self._finish(leg, lambda: None if built else self.guests.build(self.assignment, start))
 
     def hold(self) -> None:
-        """It is being rebuilt elsewhere, and must not run twice. If that is reverted, it starts again."""
+        """It is being rebuilt elsewhere and must not run twice, or moves cold. If it stays here, it starts again."""
         self.guests.note(self.assignment.id, running_in=_HELD)
         self.guests.driver(self.assignment.kind).stop(self.assignment.id)
 

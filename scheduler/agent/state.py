@@ -13,6 +13,7 @@ from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ValidationError
 
+from scheduler.agent.hardware.messages import Hardware
 from scheduler.agent.protocol import CREDENTIAL_PREFIX, Exit, Interface
 
 log = logging.getLogger(__name__)
@@ -46,10 +47,12 @@ class Record(BaseModel):
     attempt: int
     phase: Literal["building", "expected", "ready"]
     resources: dict[str, int] = {}
-    # These three let the server tell what the guest is, should its ledger have lost the request.
+    hardware: Hardware | None = None
+    # These four let the server tell what the guest is, should its ledger have lost the request.
     name: str = ""
     project: str = ""
     planned_resources: dict[str, int] = {}
+    planned_hardware: Hardware | None = None
     move: UUID | None = None
     leg: int = 0
     handover: dict[str, str] | None = None

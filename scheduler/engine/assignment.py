@@ -18,6 +18,7 @@ from scheduler.engine.budget import Budget
 from scheduler.engine.counting import Copies, Tally
 from scheduler.engine.decide import fixed_verdict, hold, layout, verdict
 from scheduler.engine.demand import Demand
+from scheduler.engine.hardware import parts
 from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.records import BUSY, GUESTS, Group
 from scheduler.engine.rules import groups
@@ -104,6 +105,9 @@ class _Search:
         self.kinds, self.indexes = list(indexes), list(indexes.values())
         self.strict = strict_groups(snapshot, [kind.demand for kind in self.kinds])
         self.classes = sorted({name for kind in self.kinds for name in kind.demand.specs.query.totals()})
+        self.simple_hosts = np.logical_and.reduce(
+            [parts.on_host_alone(self.topology, each.demand) for each in self.kinds]
+        )
         widest = max(len(trees.cut(kind.demand.specs.query)) for kind in self.kinds)
         self.steps_per_kind = (1 + self.topology.size // PROVIDERS_PER_STEP) * (1 + widest // 8)
 
@@ -216,7 +220,7 @@ class _Search:
     ) -> Hashable:
         """Equal for two hosts that the rest of the search could swap, so that only one need be tried."""
         topology, host = self.topology, self.topology.at(slot)
-        if not columns.standalone(topology)[slot] or snapshot.calendar.booked_on(host.id):
+        if not self.simple_hosts[slot] or snapshot.calendar.booked_on(host.id):
             return slot
         return (
             *(snapshot.free(name).item(slot) for name in self.classes),

@@ -15,6 +15,7 @@ from scheduler.engine.calendar import NEVER
 from scheduler.engine.decide import decide, fixed_verdict, layout, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
+from scheduler.engine.hardware import parts
 from scheduler.engine.records import BUSY, GUESTS, Delta, Moment, Slot
 from scheduler.engine.rules import Check
 from scheduler.engine.snapshot import Snapshot
@@ -201,9 +202,11 @@ def _copies(window: Snapshot, demand: Demand) -> tuple[int, bool]:
     caps = columns.metadata_numbers(topology, keys.MAX_GUESTS, np.inf)
     copies = np.ceil(caps - window.promised(GUESTS))[passing]
     for name, amount in demand.specs.query.totals().items():
-        free = np.maximum(window.free(name), 0)
+        free, sources = np.maximum(window.free(name), 0), parts.sources(topology, demand, name)
+        free = free if sources is None else free * sources
         in_reach = columns.sum_over_trees(topology, free)
         for pool, served in columns.pools(topology).items():
             in_reach = in_reach + free[pool] * served
         copies = np.minimum(copies, in_reach[passing] // amount)
-    return int(copies.sum()), len(demand.specs.query.parts) == 1 and bool(columns.standalone(topology)[passing].all())
+    is_simple = parts.on_host_alone(topology, demand)[passing].all()
+    return int(copies.sum()), len(demand.specs.query.parts) == 1 and bool(is_simple)

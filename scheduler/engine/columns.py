@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
-from scheduler.engine.records import STORAGE, Inventory, Provider
+from scheduler.engine.records import NODE_CLASSES, PART_TYPE, STORAGE, Inventory, Provider
 from scheduler.engine.topology import Column, Counts, Mask, T, Topology
 
 
@@ -42,8 +42,12 @@ def _classes(topology: Topology, provider: Provider) -> frozenset[str]:
     return frozenset(provider.inventories)
 
 
+def _size_classes(topology: Topology, provider: Provider) -> frozenset[str]:
+    return frozenset(provider.inventories).difference(NODE_CLASSES if PART_TYPE in provider.facts else ())
+
+
 def _fact_keys(topology: Topology, provider: Provider) -> frozenset[str]:
-    return frozenset(provider.facts)
+    return frozenset(() if provider.parent else provider.facts)
 
 
 def _root_of_child(topology: Topology, provider: Provider) -> int | None:
@@ -97,21 +101,33 @@ def among(topology: Topology, provider_ids: frozenset[str]) -> Mask:
 
 @kept
 def resource_classes(topology: Topology) -> list[str]:
+    """Every class of which some provider has inventory, less those with which NUMA nodes count others again."""
+    return sorted(in_use(topology.column(_size_classes)))
+
+
+@kept
+def stocked_classes(topology: Topology) -> frozenset[str]:
     """Every class of which some provider has inventory."""
-    return sorted(_in_use(topology.column(_classes)))
+    return in_use(topology.column(_classes))
+
+
+def with_class(topology: Topology, resource_class: str) -> Mask:
+    if resource_class not in stocked_classes(topology):
+        return nowhere(topology)
+    return topology.memo(("class", resource_class), lambda: topology.where(lambda has: resource_class in has, _classes))
 
 
 @kept
 def traits(topology: Topology) -> frozenset[str]:
-    return _in_use(topology.column(attribute, "traits"))
+    return in_use(topology.column(attribute, "traits"))
 
 
 @kept
 def fact_keys(topology: Topology) -> frozenset[str]:
-    return _in_use(topology.column(_fact_keys))
+    return in_use(topology.column(_fact_keys))
 
 
-def _in_use(column: Column) -> frozenset[str]:
+def in_use(column: Column) -> frozenset[str]:
     codes = np.flatnonzero(np.bincount(column.codes)).tolist()
     return frozenset(name for code in codes for name in column.values[code] or ())
 
@@ -134,14 +150,14 @@ def zone_names(topology: Topology) -> list[str]:
 
 
 def capacity(topology: Topology, resource_class: str) -> Counts:
-    if resource_class not in resource_classes(topology):
+    if resource_class not in stocked_classes(topology):
         return zeros(topology)
     return topology.numbers(0, _capacity, resource_class)
 
 
 def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
     """The providers that have the class, with units that permit a claim of this size."""
-    if resource_class not in resource_classes(topology):
+    if resource_class not in stocked_classes(topology):
         return nowhere(topology)
     return topology.memo(
         ("allowing", resource_class, amount),

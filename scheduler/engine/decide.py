@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from scheduler.engine import columns, trees, weighers
+from scheduler.engine import columns, weighers
 from scheduler.engine import explanation as explain
 from scheduler.engine.budget import Budget, spend
 from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, Ranked, Step
+from scheduler.engine.hardware import layout as hardware_layout
+from scheduler.engine.hardware import parts as host_parts
 from scheduler.engine.records import DISK, GUESTS, Allocation, Delta
 from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check
 from scheduler.engine.rules.leases import obstacle, seen_by
@@ -71,11 +73,13 @@ def layout(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> All
 
 def _on_host(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> Allocation | None:
     topology, query = snapshot.topology, demand.specs.query
-    if len(query.parts) == 1 and columns.standalone(topology)[slot]:
+    if len(query.parts) == 1 and (
+        columns.standalone(topology)[slot] or host_parts.on_host_alone(topology, demand)[slot]
+    ):
         return {topology.at(slot).id: dict(query.parts[0].resources)}
     # Within a lease the emptiest devices go first, or the last instance could be left with two halves of one.
     pack = not demand.lease and bool(weighers.packing(topology)[slot])
-    return trees.first_allocation(seen_by(snapshot, demand), query, slot, budget, pack=pack)
+    return hardware_layout.first_allocation(seen_by(snapshot, demand), demand, slot, budget, pack=pack)
 
 
 def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Decision:

@@ -70,6 +70,8 @@ class Demand:
     candidate_hosts: frozenset[str] | None = None
     failed_hosts: frozenset[str] = frozenset()
     """Used only when no other host fits."""
+    present_providers: frozenset[str] = frozenset()
+    """The nodes and devices that it has, and keeps if it can when it is resized."""
     departure: Departure | None = None
     until: Moment | None = None
     """When it means to let go, so that it may use the gap before a lease."""

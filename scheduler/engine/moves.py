@@ -127,7 +127,7 @@ def _decide_in_place(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
     vacated.apply(delta)
     # Staying changes nothing for its group, and needs no image.
     demand = replace(move_spec.demand, candidate_hosts=frozenset([move_spec.host]), group=None, has_image=True)
-    decision = decide(vacated, demand)
+    decision = decide(vacated, replace(demand, present_providers=frozenset(move_spec.allocation)))
     steps = decision.explanation["rules"] = [step.copy() for step in decision.explanation["rules"]]
     for step in steps:
         if step["rule"] == "candidate_hosts" and move_spec.demand.candidate_hosts is None:

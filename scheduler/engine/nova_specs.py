@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from scheduler.engine import specs
+from scheduler.engine.hardware import cpu_lists, profiles
+from scheduler.engine.hardware.profiles import refusal as _refusal
 from scheduler.engine.specs import Specs
 from scheduler.errors import Invalid
 
-MAX_MIXED_CPUS = 4096
-_CPU_POLICY = "hw:cpu_policy"
+PCI_ALIAS, ALIAS_SUFFIX = "pci_passthrough:alias", "_pci"
+"""Each device that the spec asks for is a group of its own, with this suffix and a number."""
+_CPU_POLICY, _EMULATOR_POLICY = "hw:cpu_policy", "hw:emulator_threads_policy"
 # A spec that sets an amount of the first class stands in for the flavor's amount of the second.
 _REPLACES = {"VCPU": "VCPU", "PCPU": "VCPU", "MEMORY_MB": "MEMORY_MB", "DISK_GB": "DISK_GB"}
 _TRAITS = {
@@ -30,7 +33,6 @@ _ENCRYPTION_MODELS = {
     "intel-tdx": "HW_CPU_X86_INTEL_TDX",
 }
 _YES = ("1", "t", "true", "on", "y", "yes")
-_CPU_RANGE = re.compile(r"(\^?)\s*([0-9]+)(?:\s*-\s*([0-9]+))?")
 
 
 def parse(flavor: Mapping[str, int], own: Mapping[str, int], extra_specs: Mapping[str, str]) -> Specs:
@@ -38,10 +40,18 @@ def parse(flavor: Mapping[str, int], own: Mapping[str, int], extra_specs: Mappin
     effect, so that a stored flavor stays readable, and is named in `refusal`."""
     try:
         translation = _Translation(flavor, own, extra_specs)
+        totals = specs.parse(translation.amounts, translation.rest).query.totals()
+        profile = profiles.read(totals, translation.rest, translation.mask, translation.emulator)
     except Invalid as refusal:
         [field] = refusal.errors
-        return replace(specs.parse({**flavor, **own}, extra_specs), refusal=(field, refusal.message))
-    return specs.parse(translation.amounts, translation.rest)
+        return replace(parse_literally({**flavor, **own}, extra_specs), refusal=(field, refusal.message))
+    return replace(specs.parse(translation.amounts, translation.rest), profile=profile)
+
+
+def parse_literally(amounts: Mapping[str, int], extra_specs: Mapping[str, str]) -> Specs:
+    """No `hw:` spec counts. An amount of PCPU still means dedicated cores."""
+    parsed = specs.parse(amounts, extra_specs)
+    return replace(parsed, profile=profiles.read(parsed.query.totals(), {}))
 
 
 class _Translation:
@@ -51,6 +61,8 @@ class _Translation:
         self._set_by_specs = specs.parse({}, extra_specs).query.totals()
         replaced = {_REPLACES.get(specs.sized_class(key) or "") for key in extra_specs}
         self.amounts = Counter({name: amount for name, amount in flavor.items() if name not in replaced} | dict(own))
+        self.mask: list[int] = []
+        self.emulator = ""
         self._cpu_policy()
         self._devices()
         for (key, value), (trait, wish) in _TRAITS.items():
@@ -60,9 +72,9 @@ class _Translation:
 
     def _cpu_policy(self) -> None:
         policy = self.rest.get(_CPU_POLICY, "shared")
+        self._choose(_CPU_POLICY, dict.fromkeys(("shared", "dedicated", "mixed"), ""))
         if policy == "shared":
             return
-        self._choose(_CPU_POLICY, dict.fromkeys(("shared", "dedicated", "mixed"), ""))
         if "VCPU" in self._set_by_specs or (policy == "mixed" and "PCPU" in self._set_by_specs):
             raise _refusal(_CPU_POLICY, "Use either this or resources:VCPU and resources:PCPU, not both.")
         if not (cpus := self.amounts["VCPU"]):
@@ -70,27 +82,28 @@ class _Translation:
         pinned = cpus if policy == "dedicated" else self._pinned_by_mask(cpus)
         self.amounts["VCPU"] -= pinned
         self.amounts["PCPU"] += pinned
-        if self.rest.get("hw:emulator_threads_policy") == "isolate":
-            del self.rest["hw:emulator_threads_policy"]
-            self.amounts["PCPU"] += 1
+        if _EMULATOR_POLICY in self.rest:
+            self.emulator = self._choose(_EMULATOR_POLICY, {"share": "share", "isolate": "isolate"})
+            self.amounts["PCPU"] += self.emulator == "isolate"
+        if self.rest.get("hw:cpu_thread_policy") == "prefer":
+            del self.rest["hw:cpu_thread_policy"]
 
     def _pinned_by_mask(self, cpus: int) -> int:
         realtime = "hw:cpu_dedicated_mask" not in self.rest and self.rest.get("hw:cpu_realtime", "").lower() in _YES
         key = "hw:cpu_realtime_mask" if realtime else "hw:cpu_dedicated_mask"
-        if cpus > MAX_MIXED_CPUS:
-            raise _refusal(_CPU_POLICY, f"A mixed guest may have at most {MAX_MIXED_CPUS:,} CPUs.")
-        mask = self.rest.pop(key, "").strip()
-        chosen, excluded = set(range(cpus) if mask.startswith("^") else ()), set[int]()
-        for item in filter(None, map(str.strip, mask.split(","))):
-            found = _CPU_RANGE.fullmatch(item)
-            if not (found and int(found[2]) <= (last := int(found[3] or found[2])) < cpus):
-                raise _refusal(key, f"'{item}' is not a CPU or a range of CPUs from 0 to {cpus - 1}.")
-            (excluded if found[1] else chosen).update(range(int(found[2]), last + 1))
-        if not 0 < (pinned := len(chosen - excluded)) < cpus:
+        if cpus > cpu_lists.MAX_CPUS:
+            raise _refusal(_CPU_POLICY, f"A mixed guest may have at most {cpu_lists.MAX_CPUS:,} CPUs.")
+        try:
+            self.mask = sorted(cpu_lists.parse(self.rest.pop(key, ""), cpus))
+        except ValueError as error:
+            raise _refusal(key, str(error)) from None
+        if not 0 < (pinned := len(self.mask)) < cpus:
             raise _refusal(key, "With the mixed policy, this must name some of the CPUs but not all, as in 0-3,^2.")
         return pinned
 
     def _devices(self) -> None:
+        if any(key.startswith(f"resources{ALIAS_SUFFIX}") for key in self.rest):
+            self.rest.pop(PCI_ALIAS, None)
         if "hw:tpm_version" in self.rest:
             self._want_trait("hw:tpm_version", self._choose("hw:tpm_version", _TPM_VERSIONS))
             self._want_trait("hw:tpm_version", self._choose("hw:tpm_model", _TPM_MODELS))
@@ -111,7 +124,3 @@ class _Translation:
     def _want_trait(self, key: str, trait: str, wish: str = "required") -> None:
         if self.rest.setdefault(f"trait:{trait}", wish) != wish:
             raise _refusal(key, f"It means trait:{trait}={wish}, and the specs say the opposite.")
-
-
-def _refusal(key: str, message: str) -> Invalid:
-    return Invalid(f"{key}: {message}", field=key)

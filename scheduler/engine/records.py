@@ -10,6 +10,10 @@ DISK = "DISK_GB"
 STORAGE = "storage"
 """The kind of a shared pool that holds volumes and root disks."""
 MAX_AMOUNT = 2**31 - 1
+PART_TYPE = "part_type"
+"""The fact that marks a child provider as one that its host's agent reports."""
+NODE_THREADS, NODE_MEMORY = NODE_CLASSES = ("NUMA_THREAD", "NUMA_MEMORY_MB")
+"""On a NUMA node, these count the VCPU and MEMORY_MB of the guests that are tied to it."""
 
 # Counted per host beside the resource classes, whose names are upper case.
 GUESTS = "guests"

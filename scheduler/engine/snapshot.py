@@ -89,7 +89,7 @@ class Snapshot:
         if resource_class in self._free:
             return self._free[resource_class]
         free = columns.capacity(self.topology, resource_class) - self.promised(resource_class)
-        if resource_class in columns.resource_classes(self.topology):
+        if resource_class in columns.stocked_classes(self.topology):
             self._free[resource_class] = free
         return free
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from scheduler.engine import operators
+from scheduler.engine.hardware.profiles import Profile
 from scheduler.engine.metadata import SYMBOL
 from scheduler.engine.operators import Match
 from scheduler.engine.query import Part, Query
@@ -26,9 +27,10 @@ class Specs:
     metadata: tuple[tuple[str, Match], ...] = ()
     facts: tuple[tuple[str, Match], ...] = ()
     inert: tuple[str, ...] = ()
-    """Keys that are passed to the host and have no effect on placement."""
+    """Keys that are passed to the host, and have no effect on placement or on what Moorage's drivers make."""
     refusal: tuple[str, str] | None = None
     """A key and what is wrong with it, for specs that can be read but may not be saved."""
+    profile: Profile | None = None
 
     @property
     def required_traits(self) -> frozenset[str]:

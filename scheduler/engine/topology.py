@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import metadata as keys
 from scheduler.engine.caches import MEGABYTE, Memo, weight
-from scheduler.engine.records import Aggregate, Inventory, Provider
+from scheduler.engine.records import PART_TYPE, Aggregate, Inventory, Provider
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
@@ -80,6 +80,8 @@ class Topology:
         own = provider.inventories.get(resource_class)
         if own is None or resource_class not in keys.RATIOS or not self.provider(provider.root).is_host:
             return own
+        if provider.parent and PART_TYPE in provider.facts:
+            return own  # Huge pages cannot be overcommitted.
         ratio = keys.smallest(self.metadata(provider), keys.RATIOS[resource_class])
         return own if ratio is None else replace(own, allocation_ratio=ratio)
 

@@ -5,7 +5,7 @@ What pieces ask of each other (shared room, isolation, subtrees, traits between 
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -105,7 +105,16 @@ def allocation_of(pieces: Sequence[Piece], providers: Sequence[str]) -> Allocati
     return allocation
 
 
-def first_allocation(snapshot: Snapshot, query: Query, root: int, budget: Budget, *, pack: bool) -> Allocation | None:
+def first_allocation(
+    snapshot: Snapshot,
+    query: Query,
+    root: int,
+    budget: Budget,
+    *,
+    pack: bool,
+    allowed: Callable[[Piece, int], bool] | None = None,
+    preferred: frozenset[str] = frozenset(),
+) -> Allocation | None:
     """One way to grant the query on a host, preferring its fullest providers when packing and else its emptiest."""
     topology, search = snapshot.topology, Search(snapshot, query, budget)
     if not with_traits(topology, query.root_required, query.root_forbidden)[root]:
@@ -118,9 +127,13 @@ def first_allocation(snapshot: Snapshot, query: Query, root: int, budget: Budget
     def options(piece: Piece) -> list[int]:
         mask = suited(topology, piece.part)
         slots = [s for s in reach if mask[s] and all(search.grants(s, *amount) for amount in piece.amounts)]
+        if allowed:
+            slots = [slot for slot in slots if allowed(piece, slot)]
         if piece.amounts:
             free = snapshot.free(piece.amounts[0][0])
             slots.sort(key=lambda slot: free[slot] if pack else -free[slot])
+        if preferred:
+            slots.sort(key=lambda slot: topology.at(slot).id not in preferred)
         return slots
 
     choice = next(search.choices([options(piece) for piece in search.pieces]), None)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from scheduler.files.values import UNITS
 from scheduler.request_options import BY_NAME as OPTIONS
 
-KINDS = ("hosts", "aggregates", "flavors", "networks", "pools", "volumes", "requests")
+KINDS = ("hosts", "aggregates", "flavors", "networks", "pools", "volumes", "requests", "pci-aliases")
 TENANTS_KINDS = ("requests", "volumes")
 """Those that the members of a project may import."""
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
@@ -21,6 +21,7 @@ FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
     "flavors": ("name",),
+    "pci-aliases": ("name", "vendor_id", "product_id", "device_type", "resource_class", "traits", "numa_policy"),
     "networks": ("name", "project", "kind", "cidr", "gateway", "dns", "excluded", "mtu", "bridge", "aggregate"),
     "pools": ("name", "capacity_gb", "aggregate", "path"),
     "volumes": ("name", "project", "size_gb", "pool"),
@@ -36,6 +37,7 @@ GROUPS = {
     "networks": (),
     "pools": (),
     "volumes": (),
+    "pci-aliases": (),
     "requests": ("resources", "extra_specs"),
 }
 
@@ -137,6 +139,7 @@ _ALIASES = {
         **_spellings(READ_ONLY, "status", "request", "request_id", "reason", "device", "attached_to"),
         "size": Column("size_gb"),
     },
+    "pci-aliases": _spellings(READ_ONLY, "claimed_class", "required_traits", "flavors"),
     "requests": {
         **_SIZES,
         **_SPECS,

@@ -1,7 +1,7 @@
 """The tables. No model saves itself or checks a rule: actions write them, and queries read them."""
 
 from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, ListeningPeriod
-from scheduler.models.catalog import Flavor, Group, Image, Project
+from scheduler.models.catalog import Flavor, Group, Image, PciAlias, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.consoles import ConsoleSession
 from scheduler.models.etcd import EtcdKey
@@ -50,6 +50,7 @@ __all__ = [
     "MoveStatus",
     "Network",
     "Order",
+    "PciAlias",
     "Plan",
     "PlanStatus",
     "PlanStep",

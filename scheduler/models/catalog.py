@@ -1,5 +1,6 @@
 from django.db import models
 
+from scheduler.engine.hardware import parts
 from scheduler.models.base import Named
 
 
@@ -32,6 +33,25 @@ class Image(Named):
     url = models.CharField(max_length=2048, default="")
     sha256 = models.CharField(max_length=64, default="")
     properties = models.JSONField(default=dict)
+
+
+class PciAlias(Named):
+    vendor_id = models.CharField(max_length=4, default="")
+    product_id = models.CharField(max_length=4, default="")
+    device_type = models.CharField(max_length=16, default="")
+    resource_class = models.CharField(max_length=255, default="")
+    traits = models.JSONField(default=list)
+    numa_policy = models.CharField(max_length=16, default="legacy")
+
+    @property
+    def claimed_class(self) -> str:
+        return self.resource_class or parts.pci_name(self.vendor_id, self.product_id)
+
+    @property
+    def required_traits(self) -> list[str]:
+        model = parts.pci_name(self.vendor_id, self.product_id) if self.vendor_id and self.resource_class else None
+        function = {"type-PF": parts.PHYSICAL_FUNCTION, "type-VF": parts.VIRTUAL_FUNCTION}.get(self.device_type)
+        return sorted({*self.traits, *filter(None, (model, function))})
 
 
 class Group(Named):

@@ -25,6 +25,8 @@ class Sized(Named):
     extra_specs = models.JSONField(default=dict)
     resources = models.JSONField(default=dict)
     """The total per class from all of the above, which is what counts against quota."""
+    implied_specs = models.JSONField(default=dict)
+    """What its image's properties and its PCI aliases stood for when it was sized."""
     literal_specs = models.BooleanField(default=False)
     """It was sized without Nova's translations, such as of hw:cpu_policy into PCPU, and keeps that size."""
 

@@ -164,6 +164,7 @@ REST = {
     # The catalog
     **collection("flavors", "flavor", {"name": "new", "resources": {"VCPU": 1}}, listing=KNOWN, read=KNOWN),
     **collection("images", "image", {"name": "new"}, listing=KNOWN, read=KNOWN),
+    **collection("pci-aliases", "pci_alias", {"name": "new", "resource_class": "PGPU"}, listing=KNOWN, read=KNOWN),
     # Accounts
     **collection("projects", "project", {"name": "new"}, listing=KNOWN, read=PROJECT),
     **collection("users", "user", {"name": "new"}, listing=KNOWN, read=STAFF | OWNER),
@@ -270,6 +271,7 @@ PAGES = {
     # The catalog
     **pages("flavors", "flavor", listing=USERS, read=USERS),
     **pages("images", "image", listing=USERS, read=USERS),
+    **pages("pci-aliases", "pci_alias", listing=USERS, read=USERS),
     # Accounts
     **pages("projects", "project", listing=USERS, read=PROJECT),
     "/projects/{project}/members/new/": ADMIN,

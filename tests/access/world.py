@@ -93,6 +93,7 @@ def _add_fleet(admin, world):
     world.keep("pool", admin.post("pools/", pool))
     world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
     world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
+    world.keep("pci_alias", admin.post("pci-aliases/", {"name": "gpu", "resource_class": "PGPU"}))
     world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
 
 

@@ -6,7 +6,7 @@ from scheduler.models import Flavor, Request
 from tests.imports.test_import import counts, export, send
 
 pytestmark = pytest.mark.both_databases
-ALIAS = {"pci_passthrough:alias": "a100:1"}
+ALIAS = {"pci_passthrough:alias": "undefined:1"}
 
 
 @pytest.mark.parametrize("url", ["http://", "https:///a.qcow2", "http:a", "http://a:port/b", "file://", "file:a"])
@@ -14,8 +14,10 @@ def test_an_image_url_that_names_nothing_is_refused(admin, url):
     assert list(admin.post("images/", {"name": "debian", "url": url}, 400)["errors"]) == ["url"]
 
 
-@pytest.mark.parametrize("specs", [ALIAS, {"accel:device_profile": "fpga"}])
-def test_a_spec_for_a_device_is_refused_wherever_specs_are_saved(admin, specs):
+@pytest.mark.parametrize(
+    ("specs", "advice"), [(ALIAS, "define it"), ({"accel:device_profile": "a"}, "resources:PGPU=1")]
+)
+def test_a_spec_for_an_unknown_device_is_refused_wherever_specs_are_saved(admin, specs, advice):
     admin.host("a")
     admin.post("flavors/", {"name": "plain", "resources": {"VCPU": 1}})
     admin.request("waiting", 99)
@@ -28,7 +30,7 @@ def test_a_spec_for_a_device_is_refused_wherever_specs_are_saved(admin, specs):
         admin.post("leases/", sized | {"end": "2030-01-01T00:00:00Z"}, 400),
         *(send(admin, kind, f"name,vcpus,extra_specs:{key}\ngpu,1,{value}\n", 400) for kind in ("flavors", "requests")),
     ]
-    assert all(key in each["detail"] and "resources:PGPU=1" in each["detail"] for each in refusals)
+    assert all(key in each["detail"] and advice in each["detail"] for each in refusals)
 
 
 def test_rows_that_are_stored_with_such_a_spec_still_load(admin, schedule):
@@ -42,7 +44,7 @@ def test_rows_that_are_stored_with_such_a_spec_still_load(admin, schedule):
     assert admin.patch("requests/old/", {"name": "older"})["status"] == "WAITING"
     admin.get("requests/older/explanation/", 200)
     assert counts(send(admin, "flavors", export(admin, "flavors"))) == (0, 0, 1)
-    assert "resources:PGPU=1" in admin.post("requests/", {"flavor": "gpu"}, 400)["detail"]
+    assert "no PCI alias" in admin.post("requests/", {"flavor": "gpu"}, 400)["detail"]
     assert admin.patch("flavors/gpu/", {"extra_specs": {}})["extra_specs"] == {}
 
 

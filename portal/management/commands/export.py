@@ -12,7 +12,7 @@ from scheduler.queries.imports import exports
 
 
 class Command(MoorageCommand):
-    help = "Write hosts, aggregates, flavors or requests as a file that `moorage import` reads."
+    help = "Write hosts, aggregates, flavors, requests or PCI aliases as a file that `moorage import` reads."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kind", choices=KINDS)

@@ -27,6 +27,7 @@ from portal.pages.kit import (
 from scheduler.actions.catalog import flavors as actions
 from scheduler.engine import columns, specs
 from scheduler.engine.decide import verdict
+from scheduler.engine.hardware import profiles
 from scheduler.models import Flavor
 from scheduler.queries import filters
 from scheduler.queries.accounting import snapshots, usage
@@ -41,7 +42,12 @@ SPEC_HELP = {
     "trait:": "With a trait's name after the colon. Takes 'required' or 'forbidden'.",
     "resources:": "With a resource class after the colon: sets its amount. 0 removes it.",
     specs.GROUP_POLICY: "'isolate' puts each suffixed group of resources on its own provider. The default is 'none'.",
-    "hw:": "Passed to the host. A few also ask for what they do in Nova, as hw:cpu_policy=dedicated asks for PCPU.",
+    "hw:cpu_policy": "'dedicated' claims PCPU and pins each CPU to a core of its own. The default is 'shared'.",
+    "hw:numa_nodes": "The number of the guest's NUMA nodes. Each lies on another node of the host.",
+    "hw:mem_page_size": "'large', or a size such as 2MB or 1GB, backs its memory with huge pages.",
+    **{f"hw:cpu_{level}": f"The number of {level} in a VM's CPU topology." for level in profiles.LEVELS},
+    "hw:": "Nova's keys for CPUs and memory keep their meaning. Others are listed as having no effect.",
+    "pci_passthrough:alias": "Devices, by their PCI alias and count, as in a100:2,nic:1.",
 }
 OPERATORS = "A value must match exactly, or start with an operator and a space: >= 8, s!= old, <or> a <or> b."
 EMPTY_SIZE = dict.fromkeys(badges.COMMON_CLASSES, "")

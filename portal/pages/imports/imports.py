@@ -47,7 +47,7 @@ class UploadForm(PageForm):
     )
 
     def adapt(self, actor: Actor) -> None:
-        self.offer("kind", [(kind, kind.capitalize()) for kind in _kinds(actor)])
+        self.offer("kind", [(kind, kind.capitalize().replace("Pci-", "PCI ")) for kind in _kinds(actor)])
 
 
 @page(members)

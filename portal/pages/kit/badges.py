@@ -31,10 +31,11 @@ _TONES = {
 _TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
 _CLASS_LABELS = {"MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests", "volumes": "Volumes"}
+_CLASS_LABELS |= {"NUMA_MEMORY_MB": "Node memory", "NUMA_THREAD": "Node VCPU"}
 _CLASS_LABELS |= {"leases": "Leases", "leased_hosts": "Leased hosts", "lease_hours": "Hours per lease"}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d| UTC)")
 _ANY_ID = str(UUID(int=0))
-_MB_PER_UNIT = {"MEMORY_MB": 1, "DISK_GB": 1024}
+_MB_PER_UNIT = {"MEMORY_MB": 1, "NUMA_MEMORY_MB": 1, "DISK_GB": 1024}
 
 
 @dataclass(frozen=True)

@@ -46,21 +46,28 @@ class Editor:
     """Shown before an edit or a delete."""
     warning: Describe | None = None
     """The same, but only when it has something to say."""
+    label: str = ""
+    """The noun in a sentence, where that differs."""
+    plural: str = ""
+
+    @property
+    def nouns(self) -> str:
+        return self.plural or f"{self.noun}s"
 
     def routes(self, list_view: View, detail_view: View) -> list[URLPattern]:
         """Named "NOUNs", "NOUN", "NOUN-new", "NOUN-edit" and "NOUN-delete"."""
-        noun, guard = self.noun, page(self.who)
+        noun, nouns, guard = self.noun, self.nouns, page(self.who)
         return [
-            path(f"{noun}s/", list_view, name=f"{noun}s"),
-            path(f"{noun}s/new/", guard(self.add), name=f"{noun}-new"),
-            path(f"{noun}s/<uuid:id>/", detail_view, name=noun),
-            path(f"{noun}s/<uuid:id>/edit/", guard(self.edit), name=f"{noun}-edit"),
-            path(f"{noun}s/<uuid:id>/delete/", guard(self.delete), name=f"{noun}-delete"),
+            path(f"{nouns}/", list_view, name=nouns),
+            path(f"{nouns}/new/", guard(self.add), name=f"{noun}-new"),
+            path(f"{nouns}/<uuid:id>/", detail_view, name=noun),
+            path(f"{nouns}/<uuid:id>/edit/", guard(self.edit), name=f"{noun}-edit"),
+            path(f"{nouns}/<uuid:id>/delete/", guard(self.delete), name=f"{noun}-delete"),
         ]
 
     def buttons(self, actor: Actor, *, importable: bool = False) -> list[Button]:
-        add = Button(f"New {self.noun}", url(f"{self.noun}-new"), "plus", "btn-primary", key="n")
-        return [*(import_buttons(f"{self.noun}s") if importable else []), add] if self.who(actor) else []
+        add = Button(f"New {self.label or self.noun}", url(f"{self.noun}-new"), "plus", "btn-primary", key="n")
+        return [*(import_buttons(self.nouns) if importable else []), add] if self.who(actor) else []
 
     def bulk_delete(self) -> Bulk:
         def run(tx: Write, rows: list[Any], values: Values) -> None:
@@ -83,8 +90,10 @@ class Editor:
             row = self.actions.create(tx, parse(self.new, values))
             return Done(f"Created {row.name}.", url(self.noun, row.id))
 
-        back = url(f"{self.noun}s")
-        return form_view(request, self.form, title=f"New {self.noun}", submit="Create", save=save, back=back)
+        back = url(self.nouns)
+        return form_view(
+            request, self.form, title=f"New {self.label or self.noun}", submit="Create", save=save, back=back
+        )
 
     def edit(self, request: PageRequest, id: UUID) -> HttpResponse:
         _, view = described(self.source, request.actor, id)
@@ -109,9 +118,9 @@ class Editor:
 
         def save(tx: Write, values: Values) -> Done:
             self.actions.delete(tx, self.source.find(tx.actor, str(id)))
-            return Done(f"Deleted {name}.", url(f"{self.noun}s"))
+            return Done(f"Deleted {name}.", url(self.nouns))
 
-        title, back = f"Delete {self.noun} {name}?", url(self.noun, id)
+        title, back = f"Delete {self.label or self.noun} {name}?", url(self.noun, id)
         return form_view(
             request,
             title=title,

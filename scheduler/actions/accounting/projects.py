@@ -17,6 +17,7 @@ from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
 from scheduler.queries.accounting.projects import COUNTED_THINGS
+from scheduler.queries.accounting.quotas import cores_count_as_vcpu, total
 
 Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
 
@@ -49,6 +50,8 @@ def update(tx: Write, project: Project, data: ProjectChange) -> Project:
     if data.gives("quota"):
         project.quota = {name: limit for name, limit in sorted((data.quota or {}).items()) if limit is not None}
         resource_names.check_classes(project.quota.keys() - COUNTED_THINGS, "quota")
+        if before and cores_count_as_vcpu(before["quota"]) != cores_count_as_vcpu(project.quota):
+            project.used = total(project.use, Project(quota=project.quota, queue_over_quota=before["queue_over_quota"]))
         project.used_when_lowered = {
             name: used for name, used in project.used.items() if used > project.quota.get(name, used)
         }

@@ -12,7 +12,7 @@ from scheduler.inputs import Amounts, Input, Name, Pairs
 from scheduler.models import Flavor
 from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, implied_specs
 
 
 class FlavorChange(Input):
@@ -33,7 +33,7 @@ def update(tx: Write, flavor: Flavor, data: FlavorChange) -> Flavor:
     tx.actor.require_admin("change flavors")
     before = None if flavor._state.adding else _audited(flavor)
     data.copy_to(flavor, "name", "resources", "extra_specs")
-    parsed = demands.parse(flavor.resources, flavor.extra_specs)
+    parsed = demands.parse(flavor.resources, flavor.extra_specs | implied_specs.Aliases().specs(flavor.extra_specs))
     resource_names.check_specs(flavor.resources, parsed)
     if not parsed.query.totals():
         raise Invalid("A flavor needs an amount above 0 of some resource class.", field="resources")

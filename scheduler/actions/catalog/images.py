@@ -14,7 +14,7 @@ from scheduler.models import Image, Request, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
-from scheduler.queries.workloads import demands, firmware
+from scheduler.queries.workloads import demands, firmware, implied_specs
 
 SCHEMES = ("https", "http", "file")
 
@@ -60,6 +60,7 @@ def update(tx: Write, image: Image, data: ImageChange) -> Image:
         raise Invalid(f"{firmware.PROPERTY} must be bios or uefi.", field="properties")
     try:
         resource_names.check_specs((), demands.parse({}, demands.image_traits(image)))
+        implied_specs.check_image(image)
     except Invalid as refusal:
         raise Invalid(refusal.message, field="properties") from None
     lookup.require_free_name(Image.objects.all(), image, "image")

@@ -13,8 +13,8 @@ from scheduler.models import ResourceClass, Trait
 CUSTOM = "CUSTOM_"
 STANDARD_TRAITS = frozenset(os_traits.get_traits())
 STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
-# Nova turns these into claims. Parsing lets them pass, so that rows stored with one still load.
-_DEVICE_SPECS = frozenset(["pci_passthrough:alias", "accel:device_profile"])
+# Nova turns this into claims. Parsing lets it pass, so that rows stored with it still load.
+_DEVICE_SPECS = frozenset(["accel:device_profile"])
 
 
 def in_order(names: Collection[str]) -> list[str]:
@@ -46,8 +46,8 @@ def check_specs(resources: Collection[str], specs: Specs, field: str = "extra_sp
         raise Invalid(message, field=f"{field}.{key}")
     for key in sorted(_DEVICE_SPECS.intersection(specs.inert)):
         raise Invalid(
-            f"Moorage does not claim devices by {key}, so a guest could land on a host without one. Give the hosts "
-            "an inventory of a class such as PGPU, and replace this spec with one like resources:PGPU=1.",
+            f"Moorage does not claim devices by {key}, so a guest could land on a host without one. Replace this spec "
+            "with pci_passthrough:alias, or with one like resources:PGPU=1.",
             field=f"{field}.{key}",
         )
     check_classes(resources, "resources")

@@ -8,7 +8,7 @@ from scheduler import events, inputs
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
-from scheduler.actions.fleet import providers
+from scheduler.actions.fleet import host_parts, providers
 from scheduler.actions.fleet.hosts import HostChange
 from scheduler.actors import AGENT, Actor
 from scheduler.agent.protocol import Enrolment, HostReport
@@ -52,11 +52,13 @@ def _enrol(tx: Write, data: Enrolment, token: JoinToken | None) -> Provider:
     if host.kind != Provider.Kind.HYPERVISOR:
         raise Conflict(f"{host.name} is bare metal, which goes whole to one consumer and runs no agent.")
     agent = Agent.objects.filter(host_id=host.id).first() or Agent(host=host, inherited=_started_by_others(host))
+    parts_before = HostReport.model_validate(agent.report).parts
     agent.digest, agent.enrolled_at, agent.heard_at = digest(data.credential), tx.now, tx.now
     with providers.editing(tx, host) as edit:
         _take_report(edit, agent, data.report)
         if token:
             edit.set_aggregates({*edit.record.aggregates, *(str(each.id) for each in token.aggregates.all())})
+    host_parts.take_report(tx, host, parts_before, data.report.parts)
     agent.save()
     if token:
         token.uses += 1
@@ -95,12 +97,15 @@ def report_host(actor: Actor, report: HostReport) -> Provider:
     if not report.abilities:
         raise Invalid("An agent needs at least one driver.", field="abilities")
     agent = own(actor)
-    if agent.report == _stored(report) and agent.host.state == Provider.State.UP:
+    is_known = agent.report == _stored(report) and agent.host.state == Provider.State.UP
+    if is_known and not host_parts.has_leftovers(agent.host, report.parts):
         return agent.host
     with ledger.write(actor) as tx:
         agent = own(actor)
+        parts_before = HostReport.model_validate(agent.report).parts
         with providers.editing(tx, agent.host) as edit:
             _take_report(edit, agent, report)
+        host_parts.take_report(tx, agent.host, parts_before, report.parts)
         agent.heard_at = tx.now
         agent.save(update_fields=["report", "heard_at"])
     return agent.host

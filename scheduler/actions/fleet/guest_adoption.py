@@ -15,16 +15,18 @@ from scheduler.actions.scheduling import decisions
 from scheduler.actions.storage import request_disks
 from scheduler.actions.workloads import deadlines, rebuilds, requests, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.agent.hardware.messages import Hardware
 from scheduler.agent.protocol import Holding
-from scheduler.engine import specs, units
+from scheduler.engine import units
 from scheduler.engine.records import DISK
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amounts, Input, Name, Reference, parse
 from scheduler.models import Agent, Decision, Guest, MoveStatus, Order, Provider, Request, Status, UnknownGuest
 from scheduler.queries.accounting import projects
+from scheduler.queries.fleet import guest_hardware
 from scheduler.queries.fleet import unknown_guests as queries
 from scheduler.queries.moves import movability
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, implied_specs
 
 # Keeps the hold of the lock short.
 MOST_AT_ONCE = 100
@@ -144,15 +146,18 @@ def _leave_other_hosts(tx: Write, request: Request, host_id: UUID) -> None:
 def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, size: dict[str, int]) -> None:
     in_pool = request_disks.adopt(tx, request, row.host, holding.root_pool_path, size)
     on_host = {name: amount for name, amount in size.items() if not (in_pool and name == DISK)}
-    allocation, topology = unknown_guests.allocation(tx, row.host_id, on_host) | in_pool, tx.snapshot.topology
+    allocation = unknown_guests.allocation(tx, row.host_id, on_host, holding.hardware) | in_pool
+    topology = tx.snapshot.topology
     for name in size.keys() - {name for amounts in allocation.values() for name in amounts}:
         raise Conflict(f"{row.name} has {units.noun(name)}, and {row.host.name} has no inventory of that.")
     if request.rebuild and holding.attempt < request.attempt:
         rebuilds.take_old_image(request)
     request.adopted, request.delete_disks = row.foreign or holding.adopted or request.adopted, False
     interfaces.adopt(tx, request, row.host_id, holding)
-    if not size == request.resources == demands.specs_of(request).query.totals():
-        _take_size(request, size)
+    asked = demands.specs_of(request)
+    described = guest_hardware.HostParts.of(row.host_id).hardware(request.kind, asked, allocation)
+    if not size == request.resources == asked.query.totals() or (holding.resources and described != holding.hardware):
+        _take_size(request, size, holding.hardware)
     if request.zone not in topology.zones(topology.provider(str(row.host_id))):
         request.zone = None
     if request.status == Status.REQUESTED_DELETE:
@@ -180,10 +185,12 @@ def _draws_from_lease(tx: Write, request: Request) -> bool:
     return bool(booking and booking.active)
 
 
-def _take_size(request: Request, size: dict[str, int]) -> None:
-    """No flavor describes it any more. The specs that are not about amounts stay."""
-    kept = {key: value for key, value in demands.effective_specs(request).items() if not specs.sized_class(key)}
+def _take_size(request: Request, size: dict[str, int], hardware: Hardware | None) -> None:
+    """No flavor describes it any more. The specs that are not about amounts or hardware stay."""
+    given, (amounts, arranged) = demands.effective_specs(request), guest_hardware.size_like(size, hardware)
+    kept = {key: value for key, value in given.items() if not implied_specs.is_about_size(key)}
     request.flavor, request.flavor_name, request.flavor_resources, request.flavor_specs = None, None, {}, {}
-    request.own_resources, request.resources, request.extra_specs = dict(size), dict(size), kept
+    request.own_resources, request.resources, request.extra_specs = amounts, dict(size), kept | arranged
+    request.implied_specs, request.literal_specs = {}, request.literal_specs and not arranged
     for each in request.networks or ():
         each.pop("min_kbps", None)

@@ -1,5 +1,6 @@
 """Holds the room of the guests that hosts have and the ledger does not, until an admin adopts or removes them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from uuid import UUID
 
@@ -9,14 +10,17 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.networks import interfaces
+from scheduler.agent.hardware.messages import Hardware, claimed_amounts, claims_of
 from scheduler.db import rows
 from scheduler.db.chunks import chunked
 from scheduler.engine import columns
+from scheduler.engine.hardware import parts
+from scheduler.engine.moves import excess
 from scheduler.engine.records import Allocation
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input
 from scheduler.models import Agent, Consumer, Request, UnknownGuest
-from scheduler.queries.fleet import unknown_guests
+from scheduler.queries.fleet import guest_hardware, unknown_guests
 
 CONSUMER_TYPE = "UNKNOWN_GUEST"
 
@@ -38,9 +42,16 @@ def store(tx: Write, found: Sequence[UnknownGuest]) -> None:
         _announce(tx, row, events.UNKNOWN_GUEST_FOUND if row._state.adding else events.UNKNOWN_GUEST_UPDATED)
     rows.upsert(found, ["report", "held", "removal_revision", "foreign"])
     claims.replace(tx, release=[row.id for row in found])
-    wanted = [(row, allocation(tx, row.host_id, row.held)) for row in found]
+    wanted = [(row, _room_of(tx, row)) for row in found]
     hold_as_fact(tx, [claims.Holding(_consumer_for(tx, row), amounts) for row, amounts in wanted if amounts])
     interfaces.hold_reported(tx, found)
+
+
+def _room_of(tx: Write, row: UnknownGuest) -> Allocation:
+    """Less the parts that its request holds already."""
+    hardware = unknown_guests.holding_of(row).hardware
+    room = allocation(tx, row.host_id, row.held, hardware)
+    return excess(room, guest_hardware.claims_on_parts([row.guest_id]).get(row.guest_id, {})) if hardware else room
 
 
 def _consumer_for(tx: Write, row: UnknownGuest) -> Consumer:
@@ -49,13 +60,18 @@ def _consumer_for(tx: Write, row: UnknownGuest) -> Consumer:
     return Consumer.new(id=row.id, kind=Consumer.Kind.UNKNOWN, host_id=row.host_id, guest=True, plugs=plugs, **owner)
 
 
-def allocation(tx: Write, host_id: UUID, resources: Mapping[str, int]) -> Allocation:
-    """Each class from the roomiest of the host's own providers, or else of its pools. One that none has is left out."""
+def allocation(tx: Write, host_id: UUID, resources: Mapping[str, int], hardware: Hardware | None = None) -> Allocation:
+    """The very nodes and devices that the guest has. The rest of each class comes from the roomiest of the host's own
+    providers, or else of its pools. What none has is left out."""
     snapshot, root = tx.snapshot, str(host_id)
     topology, found = snapshot.topology, Allocation()
     reached = [topology.at(slot) for slot in columns.reach(topology, topology.slots[root])]
-    for name, amount in resources.items():
-        if having := [provider for provider in reached if name in provider.inventories]:
+    for provider in reached:
+        has = claims_of(hardware).get(provider.facts.get(parts.PART_KEY, ""), {}) if parts.type_of(provider) else {}
+        if amounts := {name: amount for name, amount in has.items() if name in provider.inventories}:
+            found[provider.id] = amounts
+    for name, amount in (Counter(resources) - claimed_amounts(hardware)).items():
+        if having := [provider for provider in reached if name in provider.inventories and not parts.type_of(provider)]:
             free = snapshot.unclaimed(name)
             best = max(having, key=lambda provider: (provider.root == root, free[topology.slots[provider.id]]))
             found.setdefault(best.id, {})[name] = amount

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from scheduler.actions.accounting import write_limits
-from scheduler.actions.catalog import flavors, resource_names
+from scheduler.actions.catalog import flavors, pci_aliases, resource_names
 from scheduler.actions.fleet import aggregates
 from scheduler.actions.imports.host_names import HostNames
 from scheduler.actions.imports.hosts import Hosts
@@ -24,7 +24,7 @@ from scheduler.files import Record, attachments
 from scheduler.files.table import check_limit, shorten
 from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
-from scheduler.models import Aggregate, Flavor, Provider, Request
+from scheduler.models import Aggregate, Flavor, PciAlias, Provider, Request
 from scheduler.queries import lookup
 from scheduler.queries.imports import exports
 
@@ -118,6 +118,21 @@ class Flavors(Importer):
         flavors.update(self.tx, step.stored or Flavor(), change)
 
 
+class PciAliases(Importer):
+    kind = "pci-aliases"
+
+    def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
+        for name in ("vendor_id", "product_id"):
+            if fields.get(name):
+                # A spreadsheet drops the zeros in front of an id that looks like a number.
+                fields[name] = fields[name].lower().removeprefix("0x").zfill(4)
+        return {name: value for name, value in fields.items() if value or name != "numa_policy"}
+
+    def write_one(self, step: Step) -> None:
+        change = {name: "" if value is None else value for name, value in step.changed.items()}
+        pci_aliases.update(self.tx, step.stored or PciAlias(), parse(pci_aliases.PciAliasChange, change))
+
+
 class Requests(Importer):
     kind = "requests"
 
@@ -179,4 +194,6 @@ def _as_input(fields: exports.Fields) -> exports.Fields:
     return fields | {"networks": attachments.as_input(fields["networks"])} if "networks" in fields else fields
 
 
-IMPORTERS = {importer.kind: importer for importer in (Hosts, Aggregates, Flavors, Networks, Pools, Volumes, Requests)}
+IMPORTERS = {
+    importer.kind: importer for importer in (Hosts, Aggregates, PciAliases, Flavors, Networks, Pools, Volumes, Requests)
+}

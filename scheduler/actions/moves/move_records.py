@@ -18,7 +18,7 @@ from scheduler.queries.storage import disks
 CONSUMER_TYPE = "MIGRATION"
 _SIZE_FIELDS = (
     *("flavor_name", "flavor_resources", "flavor_specs", "own_resources", "resources"),
-    *("literal_specs", "off_leased_hosts"),
+    *("literal_specs", "implied_specs", "off_leased_hosts"),
 )
 
 

@@ -112,7 +112,7 @@ class FixFinder:
         """Largest first. A flavor that lacks one of its classes, a GPU say, is another thing and not a smaller one."""
         wanted, smaller = self.request.resources, []
         for flavor in Flavor.objects.order_by("name"):
-            totals = demands.parse(flavor.resources, flavor.extra_specs).query.totals()
+            totals = demands.specs_of_flavor(flavor).query.totals()
             if totals != wanted and totals.keys() >= wanted.keys() and all(totals[n] <= wanted[n] for n in wanted):
                 smaller.append((sum(totals[name] / wanted[name] for name in wanted), flavor))
         for _, flavor in sorted(smaller, key=lambda pair: -pair[0])[:MAX_TRIED]:

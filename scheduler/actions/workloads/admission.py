@@ -26,7 +26,7 @@ from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
 from scheduler.queries.leases import leases
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, implied_specs
 
 
 class SizeInput(Input):
@@ -70,6 +70,7 @@ class Admission:
         self.needs_size = needs_size
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
+        self._aliases = implied_specs.Aliases()
         self.totals: dict[bytes, dict[str, int]] = searches.answer(_TOTALS) or {}
         """For each size that has passed, what it adds up to."""
 
@@ -102,15 +103,18 @@ class Admission:
             request.zone = data.zone and self._zone(data.zone)
         if data.gives("group"):
             request.group = self._row(request.project.groups, data.group, "group", request.project_id)
+        image_before = request.image_id
         self._image_and_boot(request, data)
+        new_image = request.image_id != image_before
         if data.gives("candidate_hosts"):
             request.candidate_hosts = data.candidate_hosts and self._host_ids(data.candidate_hosts)
         if inherits and data.extra_specs:
-            self._size(request, RequestChange(extra_specs=request.extra_specs | data.extra_specs))
+            self._size(request, RequestChange(extra_specs=request.extra_specs | data.extra_specs), new_image)
         elif inherits:
+            self._imply(request, new_size=False, new_image=new_image)
             self._total(request)
         elif request._state.adding or SIZE_FIELDS & data.model_fields_set:
-            self._size(request, data)
+            self._size(request, data, new_image)
         request_disks.admit(request, data)
         if (
             request.lease
@@ -174,7 +178,7 @@ class Admission:
         found = lookup.resolve_all(Provider.objects.filter(is_host=True), references, "host", "candidate_hosts")
         return sorted(str(host.id) for host in found)
 
-    def _size(self, request: Request, data: RequestChange) -> None:
+    def _size(self, request: Request, data: RequestChange, new_image: bool) -> None:
         before = _size_asked(request)
         if data.gives("flavor"):
             request.flavor = flavor = self._row(Flavor.objects, data.flavor, "flavor")
@@ -189,10 +193,21 @@ class Admission:
             request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
         if not request._state.adding and _size_asked(request) != before:
             request.literal_specs = False
+        self._imply(request, new_size=_size_asked(request) != before, new_image=new_image)
         if not self.actor.is_admin:
             _require_flavor_intact(request)
             _require_amounts_intact(request, self._totals_of(request))
         self._total(request)
+
+    def _imply(self, request: Request, *, new_size: bool, new_image: bool) -> None:
+        """Only then, so that no later edit of an image or an alias changes a guest that exists."""
+        if request.literal_specs or not (new_size or new_image):
+            return
+        given = demands.effective_specs(request)
+        implied = request.implied_specs | {implied_specs.IMAGE: implied_specs.of_image(request.image, given)}
+        if new_size:
+            implied[implied_specs.ALIASES] = self._aliases.specs(given)
+        request.implied_specs = {source: each for source, each in implied.items() if each}
 
     def _totals_of(self, request: Request) -> dict[str, int]:
         if (size := demands.size_key(request)) not in self.totals:
@@ -289,7 +304,7 @@ def _require_flavor_intact(request: Request) -> None:
 
 def _require_amounts_intact(request: Request, totals: dict[str, int]) -> None:
     """One class can stand in for another, as PCPU does for VCPU."""
-    flavor, flavor_specs = request.flavor_name, request.flavor_specs
+    flavor, flavor_specs = request.flavor_name, demands.granted_specs(request)
     granted = demands.parse(request.flavor_resources, flavor_specs, literal=request.literal_specs).query.totals()
     for name, _ in sorted(granted.items() - totals.items()):
         message = f"Flavor {flavor} sets the amount of {name}, and your specs or resources would change it."

@@ -51,8 +51,10 @@ def start(tx: Write, request: Request, data: NewRebuild) -> Request:
 
 def _require_suited(tx: Write, request: Request, rebuilt: Request) -> None:
     """Only what the image asks counts. A host that has since been disabled, for one, still rebuilds its guests."""
-    if rebuilt.resources != request.resources:
-        message = f"With this image {request.name} would claim other resources. Make a new request instead."
+    if rebuilt.resources != request.resources or demands.specs_of(rebuilt).profile != demands.specs_of(request).profile:
+        message = (
+            f"With this image {request.name} would need other resources, or other CPUs. Make a new request instead."
+        )
         raise Conflict(message, code="image_unsuited", field="image")
     imageless = copy.copy(request)
     imageless.image = None

@@ -13,6 +13,7 @@ from pathlib import Path
 from uuid import UUID
 
 from scheduler.agent.drivers.terminals import Terminal
+from scheduler.agent.hardware.messages import Hardware
 from scheduler.agent.protocol import Action, Assignment, Exit, Holding, HostReport
 
 CONTAINERS_CANNOT: dict[Action, str] = {
@@ -131,6 +132,10 @@ class Driver(ABC):
     def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
         """Leaves the guest on or off as it was, and at its old size on failure."""
         raise DriverError("This host cannot resize a guest.")
+
+    def refit(self, guest: UUID, resources: Mapping[str, int], hardware: Hardware | None) -> None:
+        """Resize it, and give it this hardware in place of what it has. A driver that reports parts overrides it."""
+        self.resize(guest, resources)
 
     def expect(self, assignment: Assignment) -> dict[str, str]:
         """Make room for a guest from another host, and return what that host's `send` needs to know."""

@@ -15,6 +15,7 @@ from scheduler.agent.drivers.base import CONTAINERS_CANNOT, BadGuest, DriverErro
 from scheduler.agent.drivers.simulated_storage import SimulatedStorage
 from scheduler.agent.drivers.simulated_terminal import SimulatedTerminal
 from scheduler.agent.drivers.terminals import Terminal
+from scheduler.agent.hardware.messages import CPU_TOPOLOGY, DEDICATED_CPUS, HUGE_PAGES, NUMA
 from scheduler.agent.protocol import ADOPT, REBUILD, Ability, Assignment, Exit, Foreign, Holding, HostReport
 from scheduler.agent.state import RecordStore
 from scheduler.network_names import BRIDGE_FEATURE, OVERLAY_FEATURE, PORTS_FEATURE
@@ -80,6 +81,7 @@ class SimulatedDriver(storage.StorageDriver):
         container = Ability(driver="simulated", actions=["start", "stop", "reboot"], cannot=CONTAINERS_CANNOT)
         for ability in (vm, container):
             ability.features += [REBUILD, ADOPT, BRIDGE_FEATURE, OVERLAY_FEATURE]
+            ability.features += [DEDICATED_CPUS, CPU_TOPOLOGY, *([NUMA, HUGE_PAGES] if self.report.parts else [])]
         container.no_disk_limit = "Its containers are simulated, and write nothing."
         vm.features += ["console", "uefi"]
         container.features += ["console", PORTS_FEATURE]

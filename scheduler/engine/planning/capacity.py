@@ -14,6 +14,8 @@ from scheduler.engine import columns, trees, weighers
 from scheduler.engine.budget import Budget
 from scheduler.engine.decide import decide, fixed_verdict, layout, take, verdict
 from scheduler.engine.demand import Demand
+from scheduler.engine.hardware import parts
+from scheduler.engine.hardware.layout import intricate
 from scheduler.engine.records import BUSY, GUESTS, Delta
 from scheduler.engine.rules import storage
 from scheduler.engine.snapshot import Snapshot
@@ -79,7 +81,7 @@ class _Filler:
     def __init__(self, snapshot: Snapshot, demand: Demand, usable: Mask, deploying: bool) -> None:
         self.snapshot, self.demand, self.usable, self.deploying = snapshot, demand, usable, deploying
         self.topology, self.query = snapshot.topology, demand.specs.query
-        self.pieces = trees.cut(self.query)
+        self.pieces, self.intricate = trees.cut(self.query), intricate(self.topology, demand) & usable
         self.room = [self._copies_on_each_provider(piece) for piece in self.pieces]
         self.pooled = [
             (index, pool, served)
@@ -95,8 +97,11 @@ class _Filler:
         for index, pool, served in self.pooled:
             in_reach[index] = in_reach[index] + served * self.room[index][pool]
         on_root = trees.with_traits(self.topology, self.query.root_required, self.query.root_forbidden)
-        copies = self._allowed_by_rules(np.minimum.reduce(in_reach) * (self.usable & on_root))
-        tangled = self._tangled() & (copies > 0)
+        most = np.minimum.reduce(in_reach)
+        if self.intricate.any():
+            most = np.where(self.intricate, np.minimum.reduce(list(self._copies_by_sums().values())), most)
+        copies = self._allowed_by_rules(most * (self.usable & on_root))
+        tangled = (self._tangled() | self.intricate) & (copies > 0)
         if self.pooled and (tangled.any() or self._order_decides(own, copies)):
             copies, full = self._one_by_one()
         else:
@@ -109,7 +114,20 @@ class _Filler:
         copies = trees.suited(self.topology, piece.part) * MAX_PER_PROVIDER
         for name, amount in piece.amounts:
             fitting = self.snapshot.free(name) // amount * self.snapshot.with_room(name, amount)
-            copies = np.minimum(copies, fitting)
+            sources = parts.sources(self.topology, self.demand, name)
+            copies = np.minimum(copies, fitting if sources is None else fitting * sources)
+        return copies
+
+    def _copies_by_sums(self) -> dict[str, Counts]:
+        """By class, for hosts where one amount may come from several providers."""
+        copies = {}
+        for name, amount in self.query.totals().items():
+            free, sources = np.maximum(self.snapshot.free(name), 0), parts.sources(self.topology, self.demand, name)
+            if len(self.query.parts) == 1 and parts.divisible_among(self.topology, self.demand, name) is None:
+                free = free // amount * amount
+            room = columns.sum_over_trees(self.topology, free if sources is None else free * sources)
+            pooled = (free[pool] * served for pool, served in columns.pools(self.topology).items())
+            copies[name] = sum(pooled, room) // amount
         return copies
 
     def _holding(self, copies: Counts) -> Snapshot:
@@ -165,11 +183,18 @@ class _Filler:
         topology, packs = self.topology, weighers.packing(self.topology)
         tied = (piece for piece in self.pieces if piece.contested or piece.isolated or piece.part.required)
         frees = {name: self.snapshot.free(name).tolist() for piece in tied for name, _ in piece.amounts}
+        if self.intricate.any():
+            frees = {name: self.snapshot.free(name).tolist() for name in columns.stocked_classes(topology)}
         trial, left, known = self.snapshot.fork(), MAX_LAYOUTS, dict[Hashable, int]()
 
         def look(slot: int) -> tuple:
             provider = topology.at(slot)
-            return provider.traits, *((free[slot], provider.inventories.get(name)) for name, free in frees.items())
+            place = topology.slots.get(provider.parent or "", slot) - slot, parts.type_of(provider)
+            return (
+                place,
+                provider.traits,
+                *((free[slot], provider.inventories.get(name)) for name, free in frees.items()),
+            )
 
         for slot in np.flatnonzero(tangled).tolist():
             most = copies.item(slot)
@@ -206,8 +231,12 @@ class _Filler:
         if not in_trees.any():
             return full
         children, roots = columns.children(topology)
+        for name, most in self._copies_by_sums().items() if self.intricate.any() else ():
+            spent = self.intricate & (most <= copies)
+            spent[children] = spent[roots]
+            full.add_used(name, np.maximum(full.free(name), 0) * spent)
         for piece, room in zip(self.pieces, self.room, strict=True):
-            spent = columns.sum_over_trees(topology, room) <= in_trees
+            spent = (columns.sum_over_trees(topology, room) <= in_trees) & ~self.intricate
             spent[children] = spent[roots]
             for pool, served in columns.pools(topology).items():
                 spent[pool] = in_trees[served].sum() >= room[pool]

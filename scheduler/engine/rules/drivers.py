@@ -1,8 +1,8 @@
 """Can the host's agent run this at all? A host with no agent is its automation's business, and takes anything."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from scheduler.engine.demand import Demand
+from scheduler.engine.demand import Demand, Need
 from scheduler.engine.records import Provider
 from scheduler.engine.rules.registry import Check, fixed_rule
 from scheduler.engine.topology import Topology
@@ -52,8 +52,13 @@ def driver(topology: Topology, demand: Demand) -> Iterator[Check]:
     if (real := topology.flags(_needs_image, demand.kind)).any():
         if not demand.has_image:
             yield Check("needs_image", ~real, f"unable to start it without {_IMAGES[demand.kind]}")
-        if not {"VCPU", "MEMORY_MB"} <= demand.specs.query.totals().keys():
+        totals = demand.specs.query.totals()
+        if "MEMORY_MB" not in totals or not totals.keys() & {"VCPU", "PCPU"}:
             yield Check("needs_size", ~real, "unable to start it without both VCPU and MEMORY_MB")
-    for need in sorted(demand.needs):
-        if (lacking := topology.flags(_lacks_feature, demand.kind, need.feature)).any():
+    yield from features(topology, demand.kind, demand.needs)
+
+
+def features(topology: Topology, kind: str, needs: Iterable[Need]) -> Iterator[Check]:
+    for need in sorted(needs):
+        if (lacking := topology.flags(_lacks_feature, kind, need.feature)).any():
             yield Check(f"feature:{need.feature}", ~lacking, f"unable to {need.words}")

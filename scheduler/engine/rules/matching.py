@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.engine import columns
 from scheduler.engine.demand import Demand
+from scheduler.engine.hardware import parts
 from scheduler.engine.operators import Match
 from scheduler.engine.records import Provider
 from scheduler.engine.rules.registry import Check, fixed_rule
@@ -70,5 +71,8 @@ def traits(topology: Topology, demand: Demand) -> Iterator[Check]:
         passes = columns.any_in_reach(topology, columns.with_trait(topology, trait))
         yield Check(f"trait:{trait}", passes, f"no trait {trait}")
     for trait in sorted(query.root_forbidden.union(*(part.forbidden for part in query.parts)) & known):
-        passes = ~(columns.with_trait(topology, trait) & columns.standalone(topology))
+        settled = parts.on_host_alone(topology, demand)
+        if any(trait in part.forbidden and not part.suffix for part in query.parts):
+            settled = settled | parts.hosts_with_parts(topology)
+        passes = ~(columns.with_trait(topology, trait) & settled)
         yield Check(f"trait:{trait}", passes, f"has the forbidden trait {trait}")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scheduler.engine import columns, machines, units
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
+from scheduler.engine.hardware import parts
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.rules.registry import Check, live_rule
 from scheduler.engine.snapshot import Snapshot
@@ -21,11 +22,11 @@ def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
         for resource_class, amount in part.resources:
             pieces.setdefault(resource_class, []).append(amount)
     for resource_class, amounts in pieces.items():
-        room = _room(snapshot, resource_class, amounts)
+        room = _room(snapshot, demand, resource_class, amounts)
         if not snapshot.has_leased(resource_class):
             yield room
             continue
-        unleased = _room(snapshot.view({}), resource_class, amounts)
+        unleased = _room(snapshot.view({}), demand, resource_class, amounts)
         yield unleased
         wanted = f"{units.amount(resource_class, sum(amounts))} wanted"
         summary = f"{units.noun(resource_class)} is reserved by leases, {wanted}"
@@ -48,18 +49,23 @@ def _held(snapshot: Snapshot, resource_class: str, passes: Mask, wanted: str, ro
     return Check(f"held:{resource_class}", passes, summary, detail, room.closeness)
 
 
-def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:
+def _room(snapshot: Snapshot, demand: Demand, resource_class: str, pieces: list[int]) -> Check:
     topology, wanted = snapshot.topology, sum(pieces)
+    sources = parts.sources(topology, demand, resource_class)
+
+    def open_to_it() -> Counts:
+        free = np.maximum(snapshot.free(resource_class), 0)
+        return free if sources is None else free * sources
 
     def free_in_reach() -> Counts:
-        free = np.maximum(snapshot.free(resource_class), 0)
+        free = open_to_it()
         total = columns.sum_over_trees(topology, free)
         for pool, served in columns.pools(topology).items():
             total = total + free[pool] * served
         return total
 
     def detail(slot: int) -> str:
-        each = [max(int(snapshot.free(resource_class)[source]), 0) for source in columns.reach(topology, slot)]
+        each = open_to_it()[columns.reach(topology, slot)].tolist()
         said = f"{units.amount(resource_class, sum(each))} free"
         if sum(each) < wanted:
             return said
@@ -70,10 +76,15 @@ def _room(snapshot: Snapshot, resource_class: str, pieces: list[int]) -> Check:
     def closeness() -> "NDArray[np.float64]":
         return np.minimum(free_in_reach() / wanted, 1.0)
 
-    passes = columns.any_in_reach(topology, snapshot.with_room(resource_class, max(pieces)))
+    roomy = snapshot.with_room(resource_class, max(pieces))
+    passes = columns.any_in_reach(topology, roomy if sources is None else roomy & sources)
     if len(pieces) > 1:
         passes = passes & (free_in_reach() >= wanted)
-    summary = f"too little {units.noun(resource_class)}, {units.amount(resource_class, wanted)} wanted"
+    if (sharers := parts.divisible_among(topology, demand, resource_class)) is not None:
+        passes = passes | (columns.sum_over_trees(topology, open_to_it() * sharers) >= wanted)
+    is_huge = resource_class == "MEMORY_MB" and sources is not None and (each := demand.specs.profile) and each.page_kib
+    noun = "memory in huge pages" if is_huge else units.noun(resource_class)
+    summary = f"too little {noun}, {units.amount(resource_class, wanted)} wanted"
     return Check(f"resources:{resource_class}", passes, summary, detail, closeness)
 
 

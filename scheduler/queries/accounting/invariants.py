@@ -8,7 +8,7 @@ from django.db.models import Exists, F, OuterRef, Q, Sum
 
 from scheduler.db.reads import consistent_read
 from scheduler.engine import metadata as keys
-from scheduler.engine.records import BUSY, GUESTS
+from scheduler.engine.records import BUSY, GUESTS, NODE_CLASSES, PART_TYPE
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import (
     Claim,
@@ -27,6 +27,7 @@ from scheduler.models import (
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import quotas, snapshots
+from scheduler.queries.fleet import hardware_invariants
 from scheduler.queries.leases import lease_invariants
 from scheduler.queries.moves import movability, moves
 from scheduler.queries.networks import network_invariants
@@ -34,6 +35,7 @@ from scheduler.queries.storage import storage_invariants
 
 Check = Callable[[Snapshot], Iterator[str]]
 CHECKS: list[Check] = []
+_TOPICS = (lease_invariants, network_invariants, storage_invariants, hardware_invariants)
 
 
 def check(function: Check) -> Check:
@@ -46,7 +48,8 @@ def breaches() -> list[str]:
         snapshot = snapshots.load()
         return [
             breach
-            for each in [*CHECKS, *lease_invariants.CHECKS, *network_invariants.CHECKS, *storage_invariants.CHECKS]
+            for checks in (CHECKS, *(topic.CHECKS for topic in _TOPICS))
+            for each in checks
             for breach in each(snapshot)
         ]
 
@@ -107,7 +110,9 @@ def claims_follow_their_owners(snapshot: Snapshot) -> Iterator[str]:
 @check
 def requests_hold_what_they_asked_for(snapshot: Snapshot) -> Iterator[str]:
     held: dict[UUID, dict[str, int]] = defaultdict(dict)
-    ours = Claim.objects.filter(consumer__kind=Consumer.Kind.REQUEST).values_list("consumer_id", "resource_class")
+    counted_again = Q(resource_class__in=NODE_CLASSES, provider__facts__has_key=PART_TYPE)
+    claims = Claim.objects.filter(consumer__kind=Consumer.Kind.REQUEST).exclude(counted_again)
+    ours = claims.values_list("consumer_id", "resource_class")
     for consumer_id, name, amount in ours.annotate(Sum("amount")).iterator():
         held[consumer_id][name] = amount
     for id, name, wanted in Request.objects.exclude(host=None).values_list("id", "name", "resources").iterator():

@@ -95,15 +95,22 @@ def added(use: Use, more: Use, times: int = 1) -> Use:
 
 
 def total(use: Use, project: Project | None = None) -> dict[str, int]:
-    """With no project, what is queued counts."""
+    """With no project, what is queued counts. Dedicated cores count as VCPU too, where only that has a limit."""
     own, reserved, drawn = (use.get(part, {}) for part in (OWN, BOOKED, DRAWN))
     if STORED in use:
         own = Counter(own) + Counter(use[STORED])
     queued = {} if project and project.queue_over_quota else use.get(QUEUED, {})
-    return {
+    sums = {
         name: own.get(name, 0) + queued.get(name, 0) + max(reserved.get(name, 0), drawn.get(name, 0))
         for name in sorted({*own, *queued, *reserved, *drawn})
     }
+    if project and "PCPU" in sums and cores_count_as_vcpu(project.quota):
+        sums["VCPU"] = sums.get("VCPU", 0) + sums["PCPU"]
+    return sums
+
+
+def cores_count_as_vcpu(quota: Mapping[str, int]) -> bool:
+    return "VCPU" in quota and "PCPU" not in quota
 
 
 def held(use: Use) -> dict[str, int]:

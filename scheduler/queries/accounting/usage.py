@@ -79,7 +79,7 @@ def hosts_by_zone(topology: Topology) -> dict[str, Slots]:
 
 def over_capacity(snapshot: Snapshot) -> Mask:
     over = np.zeros(snapshot.topology.size, np.bool_)
-    for name in columns.resource_classes(snapshot.topology):
+    for name in columns.stocked_classes(snapshot.topology):
         over |= snapshot.unclaimed(name) < 0
     return columns.any_in_tree(snapshot.topology, over) & columns.hosts(snapshot.topology)
 

@@ -9,7 +9,7 @@ from scheduler.actors import Actor
 from scheduler.models import Flavor
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, implied_specs
 
 
 class FlavorView(TypedDict):
@@ -18,7 +18,7 @@ class FlavorView(TypedDict):
     resources: dict[str, int]
     extra_specs: dict[str, str]
     specs_without_effect: list[str]
-    """Passed to the host, with no effect on placement."""
+    """Passed to the host. Neither placement nor Moorage's drivers heed them."""
     created_at: datetime
 
 
@@ -34,13 +34,14 @@ def find(actor: Actor, reference: str) -> Flavor:
 
 
 def describe(actor: Actor, flavors: Sequence[Flavor]) -> list[FlavorView]:
+    aliases = implied_specs.Aliases()
     return [
         FlavorView(
             id=flavor.id,
             name=flavor.name,
             resources=flavor.resources,
             extra_specs=flavor.extra_specs,
-            specs_without_effect=list(demands.parse(flavor.resources, flavor.extra_specs).inert),
+            specs_without_effect=list(demands.specs_of_flavor(flavor, aliases).inert),
             created_at=flavor.created_at,
         )
         for flavor in flavors

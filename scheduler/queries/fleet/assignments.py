@@ -11,6 +11,7 @@ from scheduler.models import Agent, Ledger, Move, Order, Request, Status, Unknow
 from scheduler.models.requests import STARTING
 from scheduler.queries.accounting import reviews
 from scheduler.queries.fleet import comparison, unknown_guests
+from scheduler.queries.fleet.assigned_hardware import AssignedHardware
 from scheduler.queries.fleet.comparison import Comparison
 from scheduler.queries.moves import legs
 from scheduler.queries.networks import interfaces
@@ -38,11 +39,14 @@ def work(ledger: Ledger, agent: Agent, holdings: Holdings, compared: Comparison)
     doubts, foreign = _doubts(ledger, rows, compared), {each.id: each for each in holdings.foreign}
     requests = list(rows.select_related("image", "guest", "project"))
     given = interfaces.for_agent(requests)
+    hardware = AssignedHardware(agent, requests)
     for request in requests:
         leg, size = moving.get(request.id, (None, request.resources))
         if leg or request.id in held or agent.inherited.get(str(request.id)) != request.attempt:
             assignment = _assignment(request).model_copy(update={"leg": leg, "resources": size})
             assignment.interfaces = given.get(request.id, [])
+            if not hardware.add_to(assignment, request):
+                continue
             holding = held.get(request.id) or (foreign.get(request.id) if request.adopted else None)
             if safe := _as_far_as_safe(assignment, request, holding, doubts):
                 assignments.append(safe)

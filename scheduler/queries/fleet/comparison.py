@@ -10,7 +10,7 @@ from scheduler.agent.protocol import Holding, Holdings, Milestone
 from scheduler.engine.records import DISK
 from scheduler.models import Agent, Event, Ledger, Move, Request, Status, UnknownGuest
 from scheduler.models.requests import STARTING
-from scheduler.queries.fleet import foreign_guests
+from scheduler.queries.fleet import foreign_guests, guest_hardware
 from scheduler.queries.moves import legs
 
 _READ = ("name", "kind", "status", "attempt", "host_id", "move_id", "resources", "rebuild")
@@ -74,7 +74,9 @@ def compare(ledger: Ledger, agent: Agent, holdings: Holdings) -> Comparison:
         doubtful = found.is_first and not (holding.id in fresh_moves.values() or holding.move in fresh_moves)
         if row is None and request and holding.attempt <= request.attempt:
             if request.host_id == host_id:
-                if not (doubtful and _has_changed(request, holding)):
+                if not (
+                    doubtful and _has_changed(request, holding, bool(agent.report.get("parts") or holding.hardware))
+                ):
                     continue
             elif not doubtful and holding.id in moving:
                 continue
@@ -94,9 +96,12 @@ def _fresh_moves(ledger: Ledger, host_id: UUID) -> dict[UUID | None, UUID | None
     return {id: request_id if source_id == host_id else None for id, request_id, source_id in rows}
 
 
-def _has_changed(request: Request, holding: Holding) -> bool:
-    """Whether following the ledger would resize the guest, or build it anew."""
-    resized = holding.state in ("running", "stopped") and holding.resources not in ({}, request.resources)
+def _has_changed(request: Request, holding: Holding, has_parts: bool) -> bool:
+    """Whether following the ledger would resize the guest, change its devices, or build it anew."""
+    resized = holding.state in ("running", "stopped") and (
+        holding.resources not in ({}, request.resources)
+        or (has_parts and guest_hardware.differs(request, holding.hardware))
+    )
     return resized or (request.status in STARTING and holding.move is not None and not request.rebuild)
 
 
@@ -122,6 +127,8 @@ def _note_unknown(found: Comparison, row: UnknownGuest, request: Request | None,
         report["adopted"] = True
     if not row._state.adding:
         report = {key: value for key, value in row.report.items() if key != "foreign"} | report
+        if holding.resources and not holding.hardware:
+            report.pop("hardware", None)
         if row.report.get("state") == "incomplete" != report["state"]:
             row.removal_revision = 0  # The admin meant a part, and the whole guest has arrived since.
     covered = request.resources if request and request.host_id == row.host_id else {}

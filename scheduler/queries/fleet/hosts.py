@@ -131,6 +131,8 @@ def _view(snapshot: Snapshot, host: Provider) -> HostView:
             used[name] += int(snapshot.used(name)[slot])
             leased[name] += int(snapshot.leased(name)[slot])
             over |= bool(snapshot.unclaimed(name)[slot] < 0)
+    for name in set(records.NODE_CLASSES).difference(columns.resource_classes(topology)):
+        del capacity[name], used[name], leased[name]
     in_force, sources = topology.memo(("metadata_view", record.aggregates), lambda: _metadata(topology, record))
     return HostView(
         id=host.id,

@@ -15,9 +15,9 @@ from scheduler.errors import TooLarge
 from scheduler.files import attachments, write_table
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
 from scheduler.files.records import check_kind
-from scheduler.models import Aggregate, Flavor, Network, Provider, Request, Volume, VolumeStatus
+from scheduler.models import Aggregate, Flavor, Network, PciAlias, Provider, Request, Volume, VolumeStatus
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.catalog import flavors
+from scheduler.queries.catalog import flavors, pci_aliases
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.networks import interfaces, networks
 from scheduler.queries.storage import disks, pools, volumes
@@ -99,6 +99,12 @@ def of_volumes(actor: Actor, rows: Iterable[Volume]) -> list[Fields]:
     return [{name: view[name] for name in FIELDS["volumes"]} for view in views]
 
 
+def of_pci_aliases(actor: Actor, rows: Iterable[PciAlias]) -> list[Fields]:
+    return [
+        {name: None if value == "" else value for name, value in pci_aliases.fields_of(row).items()} for row in rows
+    ]
+
+
 def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
     asked = interfaces.asked(rows := list(rows))
     root_pools, attached = disks.root_pool_names(rows), disks.volume_names(rows)
@@ -134,6 +140,7 @@ FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
     "pools": of_pools,
     "volumes": of_volumes,
     "requests": of_requests,
+    "pci-aliases": of_pci_aliases,
 }
 
 
@@ -143,9 +150,8 @@ def visible(actor: Actor, kind: str) -> QuerySet:
         return requests.live(requests.visible(actor))
     if kind == "volumes":
         return volumes.visible(actor).exclude(project=None).exclude(status=VolumeStatus.DELETING)
-    queries: Any = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks, "pools": pools}[
-        kind
-    ]
+    sources = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks, "pools": pools}
+    queries: Any = (sources | {"pci-aliases": pci_aliases})[kind]
     return queries.visible(actor)
 
 

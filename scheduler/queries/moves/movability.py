@@ -11,11 +11,12 @@ from scheduler.engine.records import Allocation
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Provider, Request, Status
 from scheduler.models.requests import STARTING
-from scheduler.queries.fleet import abilities, unknown_guests
+from scheduler.queries.fleet import abilities, guest_hardware, unknown_guests
 from scheduler.queries.storage import disks
 from scheduler.queries.workloads import demands
 
 STILL_UP = "The host is up, so an evacuated guest would run twice. Migrate instead, or turn the host off."
+HAS_DEVICE = "It has a device, which cannot move while the guest runs. Stop the guest, and it can move."
 
 
 def allocations(consumer_ids: Collection[UUID]) -> dict[UUID, Allocation]:
@@ -73,7 +74,10 @@ def why_not(request: Request, kind: str = "migrate") -> str | None:
         return f"{request.name} is {request.status}. Only a running or stopped guest can {kind}."
     if abilities.is_inherited(request):
         return "The guest was started before its host had an agent, and an agent touches only its own."
-    return abilities.why_not(host, request.kind, kind)
+    if reason := abilities.why_not(host, request.kind, kind):
+        return reason
+    is_bound = kind == "migrate" and request.status != Status.STOPPED and guest_hardware.has_device(request)
+    return HAS_DEVICE if is_bound else None
 
 
 def leaves_leased_hosts(snapshot: Snapshot, request: Request, destination: str) -> bool:

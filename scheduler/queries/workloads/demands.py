@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from scheduler import request_options
 from scheduler.agent.protocol import ADOPT
-from scheduler.engine import caches, nova_specs, specs
+from scheduler.engine import caches, nova_specs
 from scheduler.engine.demand import Demand, Need
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
@@ -20,6 +20,7 @@ from scheduler.queries.accounting import records
 from scheduler.queries.networks import wiring
 from scheduler.queries.storage import disks
 from scheduler.queries.workloads import firmware
+from scheduler.queries.workloads.implied_specs import ALIASES, IMAGE, Aliases
 
 _ADOPTED = frozenset([Need(ADOPT, "take an adopted guest")])
 RELATED = ("project", "flavor", "image")
@@ -40,7 +41,9 @@ _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if e
 @caches.cached(16 * caches.MEGABYTE)
 def _parsed(encoded: bytes) -> Specs:
     resources, own, extra_specs, literal = orjson.loads(encoded)
-    return specs.parse(resources | own, extra_specs) if literal else nova_specs.parse(resources, own, extra_specs)
+    if literal:
+        return nova_specs.parse_literally(resources | own, extra_specs)
+    return nova_specs.parse(resources, own, extra_specs)
 
 
 def parse(
@@ -65,12 +68,25 @@ def effective_specs(request: Request) -> dict[str, str]:
 
 def specs_of(request: Request) -> Specs:
     extra_specs = {**image_traits(request.image), **effective_specs(request)}
+    for implied in request.implied_specs.values():
+        extra_specs |= implied
     return parse(request.flavor_resources, extra_specs, wiring.own_resources(request), literal=request.literal_specs)
+
+
+def specs_of_flavor(flavor: Flavor, aliases: Aliases | None = None) -> Specs:
+    return parse(flavor.resources, flavor.extra_specs | (aliases or Aliases()).specs_if_known(flavor.extra_specs))
+
+
+def granted_specs(request: Request) -> dict[str, str]:
+    """Those that an admin chose: the flavor's, with what they and the image's properties imply."""
+    implied, own_alias = request.implied_specs, nova_specs.PCI_ALIAS not in request.flavor_specs
+    return request.flavor_specs | implied.get(IMAGE, {}) | ({} if own_alias else implied.get(ALIASES, {}))
 
 
 def size_key(request: Request) -> bytes:
     """Equal for requests for which `specs_of` gives the same."""
     parts = [request.flavor_resources, wiring.own_resources(request), request.flavor_specs, request.extra_specs]
+    parts.append(request.implied_specs)
     return hashlib.blake2b(orjson.dumps([*parts, image_traits(request.image), request.literal_specs])).digest()
 
 
@@ -90,7 +106,7 @@ def end_if_placed(request: Request, now: datetime | None = None) -> datetime | N
 def demand(request: Request, now: datetime | None = None) -> Demand:
     """`now` is when a pending request would be placed."""
     project, image, parsed = request.project, request.image, specs_of(request)
-    granted = image_traits(image) | request.flavor_specs
+    granted = image_traits(image) | granted_specs(request)
     entitled = parsed if request.by_admin else parse(request.flavor_resources, granted, literal=request.literal_specs)
     flavor_name = request.flavor.name if request.flavor else request.flavor_name
     named_hosts = request.candidate_hosts if request.scheduled_at is None else None
@@ -119,7 +135,7 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
 
 def of_flavor(flavor: Flavor, *, zone: str | None = None, project: Project | None = None) -> Demand:
     """A plain VM of the flavor; by default from a project that no host is kept for."""
-    parsed = parse(flavor.resources, flavor.extra_specs)
+    parsed = specs_of_flavor(flavor)
     names = frozenset([str(flavor.id), flavor.name])
     plain = Demand(parsed, zone=zone, flavor=names, entitled_traits=parsed.required_traits)
     return replace(plain, project=_names(project), confined=project.confined) if project else plain

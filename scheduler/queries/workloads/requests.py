@@ -10,6 +10,8 @@ from typing_extensions import TypedDict
 from scheduler import redaction, request_options
 from scheduler.actors import Actor
 from scheduler.engine.explanation import Explanation
+from scheduler.engine.hardware import profiles
+from scheduler.engine.rules import drivers
 from scheduler.errors import NotFound
 from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
 from scheduler.queries import lookup
@@ -21,6 +23,7 @@ from scheduler.queries.filters import (
     WholeNumberFilter,
     referring,
 )
+from scheduler.queries.fleet.guest_hardware import DeviceView, device_view
 from scheduler.queries.networks import interfaces, wiring
 from scheduler.queries.networks.interfaces import AskedNetwork, InterfaceView
 from scheduler.queries.scheduling import outlook
@@ -50,6 +53,8 @@ class RequestView(OptionsView):
     extra_specs: dict[str, str]
     effective_specs: dict[str, str]
     """The flavor's specs with the request's laid over them."""
+    specs_without_effect: list[str]
+    """Those that neither placement nor its driver heeds."""
     zone: str | None
     group: str | None
     image: str | None
@@ -83,6 +88,8 @@ class RequestView(OptionsView):
     attempt: int
     claims: list[HeldAmount]
     """During a move, those at both ends."""
+    devices: list[DeviceView]
+    """Those that its host hands to the guest. During a move, those where the guest is."""
     move: UUID | None
     """Its open move."""
     reason: Private[str]
@@ -162,22 +169,36 @@ def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted
         raise
 
 
-def _claims(requests: Sequence[Request]) -> dict[UUID, list[HeldAmount]]:
+def _claims(requests: Sequence[Request]) -> tuple[dict[UUID, list[HeldAmount]], dict[UUID, list[DeviceView]]]:
     owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
     amounts: Counter[tuple[UUID, str, str]] = Counter()
-    columns = ("consumer_id", "provider__name", "resource_class", "amount")
+    columns = ("consumer_id", "provider__name", "provider__facts", "resource_class", "amount")
+    devices = defaultdict(list)
     held = Claim.objects.filter(consumer_id__in=owners).order_by("id").values_list(*columns) if owners else []
-    for consumer_id, provider, name, amount in held:
+    for consumer_id, provider, facts, name, amount in held:
+        if device := device_view(provider, facts, name, amount):
+            devices[consumer_id].append(device)
         amounts[owners[consumer_id], provider, name] += amount
     claims = defaultdict(list)
     for (owner, provider, name), amount in amounts.items():
         claims[owner].append(HeldAmount(provider=provider, resource_class=name, amount=amount))
-    return claims
+    return claims, devices
+
+
+def specs_without_effect(request: Request) -> list[str]:
+    if not (given := demands.effective_specs(request)):
+        return []
+    unheeded = set(demands.specs_of(request).inert)
+    if request.kind != Request.Kind.VM:
+        unheeded |= profiles.TOPOLOGY_KEYS
+    if request.host and request.host.facts.get(drivers.driver_fact(request.kind)) == "simulated":
+        unheeded -= {"simulated:exit_after", "simulated:exit_code"}
+    return sorted(unheeded.intersection(given))
 
 
 @redacted
 def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
-    claims, places = _claims(requests), outlook.describe(requests)
+    (claims, devices), places = _claims(requests), outlook.describe(requests)
     named = {host_id for request in requests for host_id in request.candidate_hosts or ()}
     names = {str(id): host.name for id, host in Provider.objects.only("name").in_bulk(named).items()} if named else {}
     asked, given = interfaces.asked(requests), interfaces.describe(requests)
@@ -196,6 +217,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             resources=request.resources,
             extra_specs=request.extra_specs,
             effective_specs=demands.effective_specs(request),
+            specs_without_effect=specs_without_effect(request),
             zone=request.zone,
             group=request.group.name if request.group else None,
             image=request.image.name if request.image else request.boot.get("image"),
@@ -220,6 +242,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             notice=doubts.get(request.id) or guests.notice(request),
             attempt=request.attempt,
             claims=claims[request.id],
+            devices=devices[request.id],
             move=request.move_id,
             reason=redaction.reason(request.reason, request.tenant_reason),
             queue=places.get(request.id),

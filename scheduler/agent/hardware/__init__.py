@@ -1,0 +1,1 @@
+"""Cores, NUMA nodes, huge pages and devices, on the side of the host: finding them, and giving each to one guest."""
