@@ -7,6 +7,7 @@ from uuid import uuid4
 from django.conf import settings
 
 from portal import data_folder
+from portal.demo import fleet
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import join_tokens
 from scheduler.actors import SCHEDULER
@@ -14,6 +15,7 @@ from scheduler.agent.drivers.simulated import FOREIGN_FOLDER, SimulatedGuest, Si
 from scheduler.agent.protocol import HostReport
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
 from scheduler.agent.state import RecordStore
+from scheduler.engine.records import PART_TYPE
 from scheduler.models import Provider
 
 # Long enough to watch a request pass through each status.
@@ -44,7 +46,9 @@ def simulated(url: str) -> BackgroundAgents:
     # Otherwise each of them warns that the server has gone, as it shuts down.
     logging.getLogger("scheduler.agent").setLevel(logging.ERROR)
     secret, *names = _roster().read_text().split("\n")
-    hosts = dict.fromkeys(names, HostReport())
+    # A demo that an older version made has its GPUs as plain inventory, and no child providers.
+    parts = fleet.parts_by_host() if Provider.objects.filter(facts__has_key=PART_TYPE).exists() else {}
+    hosts = {name: HostReport(parts=parts.get(name, [])) for name in names}
     plans = simulated_hosts(hosts, settings.DATA_DIR / "agents", Simulation(delay=STEP_SECONDS))
     return BackgroundAgents(url, secret, plans)
 

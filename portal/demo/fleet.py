@@ -3,9 +3,11 @@
 from collections import defaultdict
 from typing import Any
 
+from portal.demo import hardware
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import flavors, images
-from scheduler.actions.fleet import aggregates, hosts, providers
+from scheduler.actions.fleet import aggregates, host_parts, hosts, providers
+from scheduler.agent.hardware.messages import Part
 from scheduler.inputs import parse
 
 GB = 1024
@@ -16,11 +18,10 @@ MODELS: dict[str, dict[str, Any]] = {
     "mem": {"size": (64, 1024 * GB, 7200), "traits": [AVX2, AVX512, "STORAGE_DISK_SSD"], "in": ["high-memory", "nvme"]},
     "a100": {
         "size": (64, 512 * GB, 7200),
-        "gpus": 4,
         "traits": [AVX2, AVX512, "CUSTOM_GPU"],
         "in": ["gpu-a100", "nvme"],
     },
-    "l4": {"size": (32, 256 * GB, 3600), "gpus": 4, "traits": [AVX2, "CUSTOM_GPU"], "in": ["gpu-l4", "nvme"]},
+    "l4": {"size": (32, 256 * GB, 3600), "traits": [AVX2, "CUSTOM_GPU"], "in": ["gpu-l4", "nvme"]},
 }
 RACKS = {
     "north": ["std std std std std mem mem", "std std std std std mem a100", "std std std std a100 a100 l4"],
@@ -50,7 +51,8 @@ FLAVORS = {
     "mem.large": (8, 128, 200, 0, {"tier": "memory"}),
     "mem.xlarge": (16, 256, 400, 0, {"tier": "memory"}),
     "gpu.l4": (6, 48, 400, 1, {"gpu_model": "L4", **NEEDS_GPU}),
-    "gpu.a100x2": (24, 192, 1600, 2, {"gpu_model": "A100", **NEEDS_GPU}),
+    "gpu.a100x2": (24, 192, 1600, 0, {"pci_passthrough:alias": "a100:2", **NEEDS_GPU}),
+    "pinned": (8, 32, 160, 0, {"hw:cpu_policy": "dedicated", "hw:numa_nodes": "2", "hw:watchdog_action": "reset"}),
 }
 IMAGES = {"debian-12": "debian", "ubuntu-24.04": "ubuntu", "rocky-9": "rocky"}
 
@@ -69,6 +71,10 @@ def create(tx: Write) -> None:
                 for aggregate in (f"zone-{zone}", f"rack-{rack}", *MODELS[model]["in"]):
                     members[aggregate].append(name)
     hosts.update_all(tx, new_hosts)
+    parts = parts_by_host()
+    for host, _ in new_hosts:
+        host_parts.take_report(tx, host, [], parts[host.name])
+    hardware.create_aliases(tx)
     for name, pairs in metadata.items():
         aggregates.create(tx, parse(aggregates.NewAggregate, {"name": name, "metadata": pairs, "hosts": members[name]}))
     for name, (cpus, memory, disk, gpus, specs) in FLAVORS.items():
@@ -79,13 +85,21 @@ def create(tx: Write) -> None:
         images.create(tx, images.NewImage(name=name, url=url, properties={"os_distro": distribution}))
 
 
+def parts_by_host() -> dict[str, list[Part]]:
+    return {
+        f"{zone}-r{number}-{position:02}": hardware.parts_of(model, *MODELS[model]["size"][:2])
+        for zone, racks in RACKS.items()
+        for number, models in enumerate(racks, 1)
+        for position, model in enumerate(models.split(), 1)
+    }
+
+
 def _host(name: str, model: dict[str, Any]) -> hosts.HostChange:
     cpus, memory, disk = model["size"]
     inventory = {
         "VCPU": cpus,
         "MEMORY_MB": {"total": memory, "reserved": 4 * GB},
         "DISK_GB": disk,
-        "PGPU": model.get("gpus", 0),
     }
     host = {"inventory": inventory, "traits": model["traits"], "facts": {"hypervisor_type": "simulated"}}
     if name == "south-r3-07":

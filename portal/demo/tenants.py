@@ -43,6 +43,7 @@ WORKLOADS: list[tuple[str, str, str, int, dict[str, str]]] = [
     ("research", "notebook", "large", 14, {"zone": "north"}),
     ("billing", "ledger", "db.fast", 3, {"group": "ledger-db"}),
     ("billing", "worker", "large", 9, {}),
+    ("storefront", "checkout", "pinned", 4, {}),
 ]
 CONTAINERS: list[tuple[str, str, str, int, dict[str, Any]]] = [
     ("storefront", "edge", "small", 6, {"image": "docker.io/library/nginx:1.27", "environment": {"TZ": "UTC"}}),

@@ -19,6 +19,8 @@ import platformdirs
 from scheduler.agent.client import Server
 from scheduler.agent.drivers.base import Driver
 from scheduler.agent.drivers.simulated import Simulation
+from scheduler.agent.hardware import offer
+from scheduler.agent.hardware.allotments import HostHardware
 from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport, Supply
 from scheduler.agent.runner import Agents, HostPlan
@@ -69,6 +71,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--state-dir", type=Path, default=_state_dir(), help="identity, images and disks (default: %(default)s)")
     add("--ca-file", type=_file, help="certificates to trust for --url, instead of the system's")
     add("--stop-seconds", type=_seconds, default=60, help="time a guest gets to shut down (default: 60)")
+    add("--hardware", type=_offer, metavar="FILE", help="YAML: the dedicated CPUs, huge pages and devices for guests")
     add("--verbose", action="store_true", help="log every retry")
 
     add = parser.add_argument_group("guests that Moorage did not make").add_argument
@@ -102,6 +105,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     options.state_dir = options.state_dir.resolve()
     if "simulated" in options.driver and len(options.driver) > 1:
         parser.error("the simulated driver cannot be combined with a real one")
+    if "simulated" in options.driver and options.hardware:
+        parser.error("--hardware is for a real driver")
     if not 0 < len(options.name) <= 200:
         parser.error("--name needs 1 to 200 characters")
     return options
@@ -109,14 +114,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _real(options: argparse.Namespace) -> HostPlan:
     makers = {"libvirt": _libvirt, "podman": _podman}
+    hardware = HostHardware(options.state_dir, options.hardware)
     return HostPlan(
         options.name,
         options.state_dir,
-        lambda owner, folder: [makers[name](owner, folder, options) for name in options.driver],
+        lambda owner, folder: [makers[name](owner, folder, options, hardware) for name in options.driver],
     )
 
 
-def _libvirt(owner: UUID, folder: Path, options: argparse.Namespace) -> Driver:
+def _libvirt(owner: UUID, folder: Path, options: argparse.Namespace, hardware: HostHardware) -> Driver:
     try:
         from scheduler.agent.drivers.libvirt import LibvirtDriver, LibvirtOptions
     except ImportError as error:
@@ -131,13 +137,14 @@ def _libvirt(owner: UUID, folder: Path, options: argparse.Namespace) -> Driver:
         migration_address=options.migration_address,
         stop_seconds=options.stop_seconds,
     )
-    return LibvirtDriver(owner, folder, chosen)
+    return LibvirtDriver(owner, folder, chosen, hardware)
 
 
-def _podman(owner: UUID, folder: Path, options: argparse.Namespace) -> Driver:
+def _podman(owner: UUID, folder: Path, options: argparse.Namespace, hardware: HostHardware) -> Driver:
     from scheduler.agent.drivers.podman import PodmanDriver, PodmanOptions
 
-    return PodmanDriver(owner, folder, PodmanOptions((options.podman,), options.podman_network, options.stop_seconds))
+    chosen = PodmanOptions((options.podman,), options.podman_network, options.stop_seconds)
+    return PodmanDriver(owner, folder, chosen, hardware)
 
 
 def _simulated(options: argparse.Namespace) -> list[HostPlan]:
@@ -166,6 +173,13 @@ def _file(text: str) -> str:
     if not Path(text).is_file():
         raise argparse.ArgumentTypeError(f"{text} is not a file")
     return text
+
+
+def _offer(text: str) -> offer.Offer:
+    try:
+        return offer.read(Path(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _number(text: str, least: float, most: float, whole: bool = False) -> float:

@@ -142,11 +142,16 @@ class Guests:
 
     def resize(self, assignment: Assignment, resources: Mapping[str, int]) -> None:
         record = self.records.get(assignment.id)
-        if record and (record.resources, record.hardware) != (resources, assignment.hardware):
+        is_refit = record and (record.refitting or record.hardware != assignment.hardware)
+        if record and (is_refit or record.resources != resources):
             # A resize may shut the guest down, and if it is cut short there, that must not pass for an exit.
-            self.note(assignment.id, running_in=record.running_in and _RESIZING)
-            self.driver(assignment.kind).refit(assignment.id, resources, assignment.hardware)
-            changes = {"resources": dict(resources), "hardware": assignment.hardware}
+            self.note(assignment.id, running_in=record.running_in and _RESIZING, refitting=is_refit)
+            try:
+                self.driver(assignment.kind).refit(assignment.id, resources, assignment.hardware)
+            except DriverError:
+                self.note(assignment.id, refitting=record.refitting)
+                raise
+            changes = {"resources": dict(resources), "hardware": assignment.hardware, "refitting": False}
             self.note(assignment.id, **changes, running_in=record.running_in)
 
     def adopt(self, guest: UUID, kind: str) -> None:

@@ -72,7 +72,8 @@ class GuestReconciler:
         noted = boot_id() if seen.running else ""
         if seen.running != (assignment.status == "RUNNING") or record.running_in != noted:
             return self.report_power
-        if (record.resources, claims_of(record.hardware)) != (assignment.resources, claims_of(assignment.hardware)):
+        has_its_parts = claims_of(record.hardware) == claims_of(assignment.hardware) and not record.refitting
+        if record.resources != assignment.resources or not has_its_parts:
             return self.match_size
         if (record.name, record.project) != (assignment.name, assignment.project):
             return partial(self.guests.note, assignment.id, name=assignment.name, project=assignment.project)

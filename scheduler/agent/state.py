@@ -48,6 +48,8 @@ class Record(BaseModel):
     phase: Literal["building", "expected", "ready"]
     resources: dict[str, int] = {}
     hardware: Hardware | None = None
+    # Set while its hardware is being changed, and so may be neither the old nor the new.
+    refitting: bool = False
     # These four let the server tell what the guest is, should its ledger have lost the request.
     name: str = ""
     project: str = ""

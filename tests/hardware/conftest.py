@@ -1,10 +1,21 @@
 import pytest
 
 from scheduler.agent.hardware.simulated import simulated_parts
-from tests.agent.conftest import fleet, images, libvirt_uri, other_libvirt_uri, podman
+from tests.agent.conftest import driver, fleet, images, libvirt_uri, make_driver, other, other_libvirt_uri, podman
 from tests.reviews.conftest import backup, past
 
-__all__ = ["backup", "fleet", "images", "libvirt_uri", "other_libvirt_uri", "past", "podman"]
+__all__ = [
+    "backup",
+    "driver",
+    "fleet",
+    "images",
+    "libvirt_uri",
+    "make_driver",
+    "other",
+    "other_libvirt_uri",
+    "past",
+    "podman",
+]
 SIZE = {"VCPU": 8, "MEMORY_MB": 16384}
 
 

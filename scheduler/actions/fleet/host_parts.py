@@ -30,7 +30,7 @@ def take_report(tx: Write, host: Provider, before: Sequence[Part], reported: Seq
     rows: dict[str, Provider] = {}
     for part in ordered:
         id, parent = guest_hardware.part_id(host.id, part.key), rows[part.node] if part.node else host
-        rows[part.key] = stored.pop(id, None) or providers.new(names[part.key], id=id, parent=parent)
+        rows[part.key] = stored.pop(id) if id in stored else providers.new(names[part.key], id=id, parent=parent)
         rows[part.key].parent = parent
     with providers.editing_all(tx, list(rows.values())) as edits:
         for edit, part in zip(edits, ordered, strict=True):
@@ -104,9 +104,9 @@ def _withdraw(tx: Write, host: Provider, gone: list[Provider]) -> None:
     if not gone:
         return
     kept = set(Claim.objects.filter(provider__root_id=host.id).values_list("provider_id", flat=True))
-    parents = dict(host.tree.values_list("id", "parent_id"))
+    parents = {id: parent or id for id, parent in host.tree.values_list("id", "parent_id")}
     kept |= parents.keys() - {row.id for row in gone}
-    kept |= {parents[each] for each in kept} | {parents.get(parents[each]) for each in kept}
+    kept |= {parents[each] for each in kept} | {parents[parents[each]] for each in kept}
     with providers.editing_all(tx, [row for row in gone if row.id in kept]) as edits:
         for edit in edits:
             edit.set_inventories({name: replace(i, reserved=i.total) for name, i in edit.record.inventories.items()})

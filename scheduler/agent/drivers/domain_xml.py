@@ -11,6 +11,7 @@ from defusedxml.ElementTree import fromstring
 
 from scheduler.agent.drivers import pool_files, serial_port, uefi
 from scheduler.agent.drivers.base import BadGuest, DriverError
+from scheduler.agent.hardware.messages import guest_size
 from scheduler.agent.protocol import Assignment, Volume, volume_serial
 
 NAMESPACE = "urn:moorage:guest:1"
@@ -41,7 +42,7 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     SubElement(domain, "uuid").text = str(assignment.id)
     SubElement(domain, "title").text = "".join(filter(str.isprintable, assignment.name))
     SubElement(SubElement(domain, "metadata"), _MARK, owner=site.owner)
-    _set_size(domain, assignment.resources)
+    _set_size(domain, guest_size(assignment.resources, assignment.hardware))
     SubElement(SubElement(domain, "os"), "type", arch="x86_64", machine="pc").text = "hvm"
     root = assignment.root_disk
     if assignment.uefi:
@@ -124,10 +125,11 @@ def relocated(xml: str, site: HostSetup) -> str:
 def _set_size(domain: Element, resources: Mapping[str, int]) -> None:
     if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
         raise BadGuest("A VM needs both VCPU and MEMORY_MB.")
-    for old in [element for element in domain if element.tag in ("memory", "currentMemory", "vcpu")]:
+    for old in [element for element in domain if element.tag in ("memory", "currentMemory")]:
         domain.remove(old)
     SubElement(domain, "memory", unit="MiB").text = str(resources["MEMORY_MB"])
-    SubElement(domain, "vcpu").text = str(resources["VCPU"])
+    vcpu = domain.find("vcpu")
+    (SubElement(domain, "vcpu") if vcpu is None else vcpu).text = str(resources["VCPU"])
 
 
 def _add_disk(devices: Element, path: Path, disk_format: str, device: str) -> Element:

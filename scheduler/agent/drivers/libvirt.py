@@ -14,7 +14,17 @@ from uuid import UUID
 import libvirt
 from defusedxml.ElementTree import fromstring
 
-from scheduler.agent.drivers import adopted_domains, adopted_xml, domain_xml, pool_files, serial_port, storage, uefi
+from scheduler.agent.drivers import (
+    adopted_domains,
+    adopted_xml,
+    domain_hardware,
+    domain_xml,
+    hardware_xml,
+    pool_files,
+    serial_port,
+    storage,
+    uefi,
+)
 from scheduler.agent.drivers.base import (
     BadGuest,
     DriverError,
@@ -26,11 +36,14 @@ from scheduler.agent.drivers.base import (
     tail,
 )
 from scheduler.agent.drivers.cloud_init import write_seed
+from scheduler.agent.drivers.domain_hardware import DomainHardware
 from scheduler.agent.drivers.domain_xml import BASE, CONSOLE, DISK, ROOT_DEVICE, SEED, HostSetup
 from scheduler.agent.drivers.images import Disk, ImageCache
 from scheduler.agent.drivers.libvirt_storage import LibvirtStorage
 from scheduler.agent.drivers.machine import GIB, describe_machine
 from scheduler.agent.drivers.terminals import Terminal
+from scheduler.agent.hardware.allotments import HostHardware, Use
+from scheduler.agent.hardware.messages import CPU_TOPOLOGY, DEDICATED_CPUS, HUGE_PAGES, NUMA, Hardware, guest_size
 from scheduler.agent.protocol import ADOPT, CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, Holding, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
@@ -64,8 +77,12 @@ class LibvirtOptions:
 class LibvirtDriver(storage.StorageDriver):
     storage: LibvirtStorage
 
-    def __init__(self, owner: UUID, folder: Path, options: LibvirtOptions) -> None:
+    def __init__(
+        self, owner: UUID, folder: Path, options: LibvirtOptions, hardware: HostHardware | None = None
+    ) -> None:
         super().__init__(owner, folder)
+        self.hardware = hardware or HostHardware(folder)
+        self.hardware.uses = self._uses
         self.options = options
         self.images = ImageCache(folder / "images")
         self.storage = LibvirtStorage(self._domain)
@@ -94,8 +111,17 @@ class LibvirtDriver(storage.StorageDriver):
         else:
             ability.cannot["migrate"] = "The host's agent was started without --migration-uri."
         ability.features += ["console", "uefi"] if self._offers_uefi() else ["console"]
+        self.hardware.add_to(report, "vm")
+        ability.features += [CPU_TOPOLOGY, *([DEDICATED_CPUS, NUMA, HUGE_PAGES] if report.parts else [])]
+        with self._libvirt() as connection:
+            running = connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE)
+            domain_hardware.keep_all_off(self.hardware, running, self._is_ours)
         report.abilities["vm"] = ability
         return report
+
+    def _uses(self) -> dict[UUID, Use]:
+        with self._libvirt() as connection:
+            return domain_hardware.uses(connection, self._is_ours)
 
     def observe(self) -> dict[UUID, GuestState]:
         found = {}
@@ -124,7 +150,8 @@ class LibvirtDriver(storage.StorageDriver):
             with _unless(libvirt.VIR_ERR_NO_DOMAIN):
                 connection.lookupByUUIDString(str(assignment.id))
                 raise DriverError("The host already has a domain with this id.")
-            connection.defineXML(domain_xml.describe_domain(assignment, self._site(home), virt_type, cpu_model))
+            xml = domain_xml.describe_domain(assignment, self._site(home), virt_type, cpu_model)
+            connection.defineXML(hardware_xml.fitted(xml, self.hardware.allot(assignment.id, assignment.hardware)))
 
     def fetch(self, assignment: Assignment) -> None:
         with TemporaryDirectory(dir=self.folder, prefix="fetch-") as folder:
@@ -158,7 +185,7 @@ class LibvirtDriver(storage.StorageDriver):
                 xml = domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE)
                 if serial_port.is_only_logged(xml):
                     domain.connect().defineXML(serial_port.reconnected(xml, str(self._home(guest))))
-                domain.create()
+                DomainHardware(self.hardware, domain).start()
 
     def stop(self, guest: UUID) -> None:
         with self._domain(guest) as domain:
@@ -184,6 +211,7 @@ class LibvirtDriver(storage.StorageDriver):
                     | libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
                     | adopted_domains.flag_to_keep_tpm(domain)
                 )
+        self.hardware.release(guest)
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
 
@@ -196,6 +224,7 @@ class LibvirtDriver(storage.StorageDriver):
             domain = connection.lookupByUUIDString(str(guest))
             if not self._is_ours(domain):
                 adopted_domains.take_over(domain, self.owner, self._make_folder(guest))
+            DomainHardware(self.hardware, domain).keep_off()
 
     def delete_adopted_disks(self, guest: UUID) -> None:
         with self._libvirt() as connection, _unless(libvirt.VIR_ERR_NO_DOMAIN):
@@ -216,6 +245,15 @@ class LibvirtDriver(storage.StorageDriver):
         with self._domain(guest) as domain:
             powered_off = tuple(domain.state()) == (libvirt.VIR_DOMAIN_SHUTOFF, libvirt.VIR_DOMAIN_SHUTOFF_SHUTDOWN)
         return Exit() if powered_off else None
+
+    def refit(self, guest: UUID, resources: Mapping[str, int], hardware: Hardware | None) -> None:
+        with self._domain(guest) as domain:
+            fitter, size = DomainHardware(self.hardware, domain), guest_size(resources, hardware)
+            if fitter.needs_refit(hardware):
+                fitter.refit(size, hardware, lambda: self.stop(guest), lambda: self.resize(guest, size))
+            else:
+                self.resize(guest, size)
+            fitter.keep_off()
 
     def resize(self, guest: UUID, resources: Mapping[str, int]) -> None:
         with self._domain(guest) as domain:
@@ -242,6 +280,11 @@ class LibvirtDriver(storage.StorageDriver):
     def expect(self, assignment: Assignment) -> dict[str, str]:
         if not self.options.migration_uri:
             return super().expect(assignment)
+        is_cold = bool(assignment.leg and assignment.leg.cold)
+        seating = self.hardware.allot(assignment.id, assignment.hardware, is_settled=not is_cold).seating
+        return self._make_room(assignment) | seating.handover()
+
+    def _make_room(self, assignment: Assignment) -> dict[str, str]:
         home = self._make_home(assignment)
         if assignment.adopted:
             with self._libvirt() as connection:
@@ -268,13 +311,13 @@ class LibvirtDriver(storage.StorageDriver):
             domain = self._connect().lookupByUUIDString(str(guest))
             if domain.isActive() and domain.jobInfo()[0] != libvirt.VIR_DOMAIN_JOB_NONE:
                 raise Undecided("An earlier migration of this guest is still under way.")
-            was_stopped = not domain.isActive()
+            was_stopped, fitter = not domain.isActive(), DomainHardware(self.hardware, domain)
             try:
                 adopted_domains.require_movable(domain)
                 # libvirt moves only live guests, so a stopped one travels paused and runs no instruction.
                 if was_stopped:
-                    domain.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
-                self._migrate(domain, site, handover)
+                    fitter.start_paused()
+                self._migrate(domain, site, handover, fitter)
             except (libvirt.libvirtError, DriverError) as error:
                 if was_stopped:
                     _cut_power(domain)
@@ -293,12 +336,15 @@ class LibvirtDriver(storage.StorageDriver):
                 if reason == libvirt.VIR_DOMAIN_PAUSED_MIGRATION:
                     raise Undecided("The guest is still arriving.")
                 _cut_power(domain)
+            DomainHardware(self.hardware, domain).keep_off()
             with _unless(libvirt.VIR_ERR_NO_DOMAIN_METADATA):
                 element, stored = libvirt.VIR_DOMAIN_METADATA_ELEMENT, libvirt.VIR_DOMAIN_AFFECT_CONFIG
                 uefi.unpack(domain.metadata(element, uefi.NAMESPACE, stored), self._home(guest))
                 domain.setMetadata(element, None, None, uefi.NAMESPACE, stored)
 
-    def _migrate(self, domain: libvirt.virDomain, site: HostSetup, handover: Mapping[str, str]) -> None:
+    def _migrate(
+        self, domain: libvirt.virDomain, site: HostSetup, handover: Mapping[str, str], fitter: DomainHardware
+    ) -> None:
         is_adopted = adopted_domains.is_adopted(domain)
 
         def for_receiver(flags: int, variables: Path | None = None) -> str:
@@ -306,7 +352,7 @@ class LibvirtDriver(storage.StorageDriver):
             xml = (adopted_xml.relocated if is_adopted else domain_xml.relocated)(xml, site)
             # An agent without a console would not know to point the port's log at the next host's folder.
             xml = serial_port.reconnected(xml, site.folder, interactive="console" in handover)
-            return uefi.relocated(xml, handover, variables)
+            return uefi.relocated(fitter.for_receiver(xml, handover), handover, variables)
 
         uri, address = handover["uri"], handover["address"]
         paused = domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED

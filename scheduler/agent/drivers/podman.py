@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
 
-from scheduler.agent.drivers import adopted_containers, container_disks
+from scheduler.agent.drivers import adopted_containers, container_disks, container_hardware
 from scheduler.agent.drivers.base import (
     CONTAINERS_CANNOT,
     BadGuest,
@@ -24,6 +24,8 @@ from scheduler.agent.drivers.base import (
 from scheduler.agent.drivers.container_shell import ContainerShell
 from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.drivers.terminals import Terminal
+from scheduler.agent.hardware.allotments import HostHardware
+from scheduler.agent.hardware.messages import DEDICATED_CPUS, NUMA, guest_size
 from scheduler.agent.protocol import (
     ADOPT,
     CONSOLE_CHARACTERS,
@@ -54,8 +56,9 @@ class PodmanOptions:
 
 
 class PodmanDriver(Driver):
-    def __init__(self, owner: UUID, folder: Path, options: PodmanOptions) -> None:
+    def __init__(self, owner: UUID, folder: Path, options: PodmanOptions, hardware: HostHardware | None = None) -> None:
         super().__init__(owner, folder)
+        self.hardware = hardware or HostHardware(folder)
         self.options = options
         self._addresses: dict[tuple[str, int], str | None] = {}
         self._adopted = adopted_containers.AdoptedContainers(options.command, owner)
@@ -74,6 +77,12 @@ class PodmanDriver(Driver):
         ability = report.abilities["container"]
         ability.no_disk_limit = self._disk_limits.why_not
         ability.features += [REBUILD, ADOPT, "console", *([] if ability.no_disk_limit else [DISK_LIMIT])]
+        self.hardware.add_to(report, "container")
+        if "cpuset" in info["host"]["cgroupControllers"]:
+            ability.features += [DEDICATED_CPUS, NUMA] if report.parts else []
+            self._keep_all_off_dedicated_cores()
+        elif self.hardware.offer.dedicated_cpus:
+            raise DriverError("Podman cannot keep this user's containers off dedicated_cpus. Run the agent as root.")
         return report
 
     def observe(self) -> dict[UUID, GuestState]:
@@ -90,7 +99,7 @@ class PodmanDriver(Driver):
         return found
 
     def fetch(self, assignment: Assignment) -> None:
-        container, resources = assignment.container, assignment.resources
+        container, resources = assignment.container, guest_size(assignment.resources, assignment.hardware)
         if container is None:
             raise BadGuest("A container needs an image reference.")
         if not (resources.get("VCPU") and resources.get("MEMORY_MB")):
@@ -104,7 +113,7 @@ class PodmanDriver(Driver):
 
     def create(self, assignment: Assignment) -> None:
         self.fetch(assignment)
-        container, resources = assignment.container, assignment.resources
+        container, resources = assignment.container, guest_size(assignment.resources, assignment.hardware)
         assert container
         home = self._home(assignment.id)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -123,6 +132,7 @@ class PodmanDriver(Driver):
             f"--memory-swap={resources['MEMORY_MB']}m",
             f"--pids-limit={_MOST_PROCESSES}",
             *self._disk_limits.create_options(resources.get("DISK_GB", 0)),
+            *container_hardware.create_options(self.hardware.allot(assignment.id, assignment.hardware)),
             "--security-opt=no-new-privileges",
             # By default Podman copies the host's proxy settings, passwords and all, into the container.
             "--http-proxy=false",
@@ -138,12 +148,32 @@ class PodmanDriver(Driver):
         self._disk_limits.apply(f"moorage-{assignment.id}", resources.get("DISK_GB", 0))
 
     def start(self, guest: UUID) -> None:
+        listed = self._listed(guest)
+        fitting = None if listed["State"] in adopted_containers.RUNNING else self.hardware.renew(guest)
+        if fitting and container_hardware.devices(fitting) != container_hardware.devices_of(listed):
+            raise DriverError("The path of the container's device now leads to another one. Rebuild the container.")
         try:
-            self._podman("start", self._id(guest))
+            self._podman("start", listed["Id"])
         except DriverError as error:
             if complaint := _BAD_COMMAND.search(str(error)):
                 raise BadGuest(f"The container's command cannot be run: {complaint[0]}") from error
             raise
+        self._move_to_its_cpus(listed)
+
+    def _keep_all_off_dedicated_cores(self) -> None:
+        for listed in self._ours() if self.hardware.shared_cpus() else ():
+            if listed["State"] in adopted_containers.RUNNING:
+                self._move_to_its_cpus(listed)
+
+    def _move_to_its_cpus(self, listed: dict) -> None:
+        """If the dedicated cores have changed since it was made. Podman forgets an update when the container stops."""
+        try:
+            wanted = container_hardware.cpus(self.hardware.seating_of(_guest_id(listed)))
+            if wanted and wanted != container_hardware.cpus_of(listed):
+                self._podman("update", f"--cpuset-cpus={wanted}", listed["Id"])
+        except DriverError as error:
+            # It may have ended meanwhile.
+            log.warning("%s could not be moved off the dedicated cores: %s", listed["Names"][0], error)
 
     def stop(self, guest: UUID) -> None:
         seconds = self.options.stop_seconds
@@ -152,6 +182,7 @@ class PodmanDriver(Driver):
     def delete(self, guest: UUID) -> None:
         for listed in self._ours(guest):
             self._podman("rm", "--force", "--time=0", *(["--volumes"] if _maker(listed) else []), listed["Id"])
+        self.hardware.release(guest)
         with suppress(FileNotFoundError):
             shutil.rmtree(self._home(guest))
 
@@ -161,7 +192,8 @@ class PodmanDriver(Driver):
     def adopt(self, guest: UUID) -> None:
         for listed in self._all():
             if not _maker(listed) and _guest_id(listed) == guest:
-                return self._adopted.take_over(listed)
+                self._adopted.take_over(listed)
+                return self._keep_all_off_dedicated_cores()
         raise DriverError("The container no longer exists.")
 
     def delete_adopted_disks(self, guest: UUID) -> None:
@@ -228,8 +260,11 @@ class PodmanDriver(Driver):
         return [*filter(_maker, wanted), *self._adopted.owned([found for found in wanted if not _maker(found)])]
 
     def _id(self, guest: UUID) -> str:
+        return self._listed(guest)["Id"]
+
+    def _listed(self, guest: UUID) -> dict:
         for listed in self._ours(guest):
-            return listed["Id"]
+            return listed
         raise DriverError("The container no longer exists.")
 
     def _address(self, container_id: str) -> str | None:

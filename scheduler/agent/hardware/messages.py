@@ -1,6 +1,7 @@
 """What an agent and the server tell each other about a host's parts, and about a guest's share of them."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
@@ -9,7 +10,8 @@ from scheduler.engine.hardware.cpu_lists import MAX_CPUS
 from scheduler.engine.hardware.profiles import MAX_CELLS
 
 MAX_PARTS = 1000
-FEATURES = DEDICATED_CPUS, NUMA, HUGE_PAGES, CPU_TOPOLOGY = ("dedicated_cpus", "numa", "huge_pages", "cpu_topology")
+NODE_TRAIT = "HW_NUMA_ROOT"
+DEDICATED_CPUS, NUMA, HUGE_PAGES, CPU_TOPOLOGY = ("dedicated_cpus", "numa", "huge_pages", "cpu_topology")
 
 Key = Annotated[str, StringConstraints(pattern=r"^[!-~]{1,120}$")]
 """Names a part within its host, as numa0 and 0000:3b:00.0 do."""
@@ -64,5 +66,6 @@ def claimed_amounts(hardware: Hardware | None) -> Counter[str]:
     return sum(map(Counter, claims_of(hardware).values()), Counter[str]())
 
 
-def cpu_count(resources: dict[str, int], hardware: Hardware | None) -> int:
-    return hardware.cpus if hardware else resources.get("VCPU", 0)
+def guest_size(resources: Mapping[str, int], hardware: Hardware | None) -> dict[str, int]:
+    """With VCPU as the number of CPUs that the guest sees, dedicated ones among them."""
+    return {**resources, "VCPU": hardware.cpus} if hardware else dict(resources)

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from scheduler.agent.hardware.messages import Part
+from scheduler.agent.hardware.messages import NODE_TRAIT, Part
 from scheduler.engine.records import NODE_MEMORY, NODE_THREADS
-
-NODE_TRAIT = "HW_NUMA_ROOT"
 
 
 def simulated_parts(

@@ -78,7 +78,7 @@ def read(
     asks_for_cells = bool(shares)
     if not shares and memory and (pinned or page_kib):
         shares = [(tuple(range(cpus)), memory)]
-    cells = []
+    cells: list[Cell] = []
     for own, amount in shares:
         if page_kib and amount * 1024 % (_USUAL_HUGE_PAGE_KIB if page_kib == LARGE else page_kib):
             raise refusal(PAGE_SIZE, f"{amount:,} MB of memory is not a whole number of such pages.")
