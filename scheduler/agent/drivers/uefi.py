@@ -43,7 +43,7 @@ def relocated(xml: str, handover: Mapping[str, str], carried_from: Path | None =
         return xml
     if not handover.get("uefi"):
         raise DriverError("The guest boots by UEFI, and the other host cannot.")
-    if pool_files.is_pooled(nvram.text):
+    if nvram.text and pool_files.is_pooled(nvram.text):
         return xml
     if carried_from:
         packed = base64.b64encode(zlib.compress(carried_from.read_bytes())).decode()
