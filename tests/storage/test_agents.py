@@ -103,6 +103,23 @@ def test_disks_stay_through_a_migration_an_evacuation_its_revert_and_a_rebuild(a
     assert (plugged(a), state(admin), removed, used_gb(admin)) == ({"vm": 1}, ("ATTACHED", "vm"), [], 100)
 
 
+def test_a_root_disk_that_an_evacuation_rebuilt_is_not_replaced_again_by_its_revert(admin, fleet, agents, clock):
+    a, b = agents
+    admin.post("images/", {"name": "new"})
+    vm = fleet.run("vm", on="a", **pooled())
+    admin.post("requests/vm/rebuild/", {"image": "new"}, 202)
+    clock.run(90, heard=[b])
+    move = admin.post("requests/vm/move/", {"evacuate": True})
+    assert b.client.sync(b.guests.holdings()).assignments[0].root_disk.replace
+    fleet.settle(b)
+    clock.run(10, heard=agents)
+    admin.post(f"moves/{move['id']}/revert/", {}, 200)
+    fleet.settle(b)
+    assert fleet.read(vm, "host", "rebuilding", "image") == ("a", False, "new")
+    fleet.settle()
+    assert (fleet.read(vm, "status"), a.has(), b.has()) == ("RUNNING", {"vm": True}, {})
+
+
 def test_the_root_disk_of_a_forced_delete_keeps_its_room_until_another_host_removes_it(admin, fleet, agents, removed):
     vm = fleet.run("vm", on="a", **pooled(volumes=[volume(admin)["id"]]))
     admin.delete("requests/vm/?force=true", 202)

@@ -106,7 +106,8 @@ def _begin(tx: Write, request: Request, data: NewMove, proposal: _Proposal) -> M
         created_at=tx.now,
         status_at=tx.now,
     )
-    if request.rebuild:
+    # A disk in a pool is replaced by the evacuation itself, and a revert must not replace it again.
+    if request.rebuild and not request.root_pool_id:
         move.before["rebuild"] = request.rebuild
     move_steps.change(tx, move, MoveStatus.MOVING)
     quotas.check(tx)
