@@ -58,7 +58,7 @@ def test_a_running_container_is_adopted_and_deleted_without_its_volumes(fleet, a
 def test_containers_with_no_limits_or_that_others_manage(fleet, admin, podman, tmp_path):
     by_hand(podman, "create", "unlimited", "--volume=own:/own", "--volume=shared:/shared")
     by_hand(podman, "create", "passing", "--rm", "--volume=shared:/shared")
-    by_hand(podman, "create", "service", "--label=PODMAN_SYSTEMD_UNIT=web.service")
+    by_hand(podman, "create", "service", "--label=PODMAN_SYSTEMD_UNIT=web.service", f"--volume={tmp_path}:/host")
     call(podman, "pod", "create", "--infra=false", "--name=pod")
     by_hand(podman, "create", "sidecar", "--pod=pod")
     agent = fleet.add("a").use(make_driver(podman, tmp_path))
@@ -68,6 +68,7 @@ def test_containers_with_no_limits_or_that_others_manage(fleet, admin, podman, t
     assert (found["unlimited"]["estimated"], fleet.used("a")) == (["VCPU", "MEMORY_MB"], 0)
     assert "--rm" in admin.post(f"{passing}adopt/", {}, 409)["detail"]
     admin.delete(passing, 409)
+    assert [name for name, guest in found.items() if "folders or namespaces" in str(guest["notes"])] == ["service"]
     assert "systemd" in found["service"]["obstacle"] and "pod" in found["sidecar"]["obstacle"]
 
     made = admin.post(f"{unlimited}adopt/", {"resources": {"MEMORY_MB": 100}})

@@ -199,6 +199,7 @@ def test_the_pages_adopt_leave_and_delete(fleet, admin, tenant, agent):
     fleet.settle()
     visitor, host = Visitor("admin"), f"/hosts/{agent.welcome.host}/"
     assert "/foreign-guests/" in visitor.get("/").html and "&lt;b&gt;wiki" in visitor.get("/foreign-guests/").html
+    assert '<td class="name">mail</td>' in visitor.get(host).html.partition('id="claims"')[2]
     assert "left alone" in visitor.get(f"{host}unknown-guests/{guests[3]['id']}/leave/").submit().text
     visitor.get(f"{host}unknown-guests/{guests[0]['id']}/adopt/").submit(project="shop", name="wiki")
     assert "Adopted 2 guests" in visitor.get(f"{host}unknown-guests/adopt/").submit(project="shop").text

@@ -23,7 +23,7 @@ MOST_SHOWN = 500
 
 
 class SeveralForm(PageForm):
-    project = forms.ChoiceField(help_text="They count against its quota, and its members can read their consoles.")
+    project = forms.ChoiceField(help_text="They count against its quota, and its members can use their consoles.")
     guests = forms.MultipleChoiceField(
         widget=forms.CheckboxSelectMultiple({"class": "choices"}), help_text="Each keeps its name."
     )

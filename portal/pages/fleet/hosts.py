@@ -37,7 +37,7 @@ from scheduler.actions.fleet import aggregates as aggregate_actions
 from scheduler.actions.fleet import hosts as actions
 from scheduler.actors import Actor
 from scheduler.inputs import parse
-from scheduler.models import Aggregate, Provider
+from scheduler.models import Aggregate, Consumer, Provider
 from scheduler.queries import lookup
 from scheduler.queries.accounting import claims, snapshots, usage
 from scheduler.queries.fleet import aggregates, hosts, provider_trees
@@ -175,12 +175,14 @@ def _consumers(actor: Actor, host: Provider) -> dict[str, Any]:
     held = defaultdict(list)
     for claim in claims.describe(actor, list(claims.visible(actor).filter(consumer__in=ids[:CONSUMERS_SHOWN]))):
         held[claim["consumer"]].append(claim)
+    unknown = [id for id, own in held.items() if own[0]["consumer_kind"] == Consumer.Kind.UNKNOWN]
+    names = {row.id: row.name for row in host.unknown_guests.filter(id__in=unknown)}
     consumers = []
     for own in filter(None, (held[each] for each in ids[:CONSUMERS_SHOWN])):
         amounts: dict[str, dict[str, int]] = defaultdict(dict)
         for claim in own:
             amounts[claim["provider"]][claim["resource_class"]] = claim["amount"]
-        consumers.append({**own[0], "amounts": list(amounts.items())})
+        consumers.append({**own[0], "guest": names.get(own[0]["consumer"]), "amounts": list(amounts.items())})
     return {"consumers": consumers, "consumer_count": len(ids)}
 
 

@@ -137,6 +137,9 @@ def _holding(row: dict, found: _Inspected) -> Holding:
     policy = (limits.get("RestartPolicy") or {}).get("Name")
     notes = {
         f"Podman's restart policy, {policy}, still applies once it is adopted.": policy not in (None, "", "no"),
+        "It has privileges, folders or namespaces of the host. Its project's members get those through its console.": (
+            _reaches_host(details)
+        ),
         "It keeps no log.": limits["LogConfig"]["Type"] in ("none", "passthrough"),
     }
     return Holding(
@@ -153,6 +156,13 @@ def _holding(row: dict, found: _Inspected) -> Holding:
             obstacle=_obstacle(details),
         ),
     )
+
+
+def _reaches_host(details: dict) -> bool:
+    config = details["HostConfig"]
+    shares_namespace = "host" in (config.get(mode) for mode in ("NetworkMode", "PidMode", "IpcMode"))
+    has_folder = any(mount["Type"] == "bind" for mount in details["Mounts"])
+    return bool(shares_namespace or has_folder or any(map(config.get, ("Privileged", "CapAdd", "Devices"))))
 
 
 def _obstacle(details: dict) -> str:
