@@ -115,6 +115,7 @@ def _let_through(tx: Write, kind: Order, found: list[Any]) -> None:
 
 
 def _drop_rebuild(tx: Write, request: Request) -> None:
+    assert request.host_id
     if held_orders.unheard_hosts(tx.ledger).filter(id=request.host_id).exists():
         raise Conflict(f"{request.host} has not said yet whether it has rebuilt the guest.", code="hosts_unheard")
     rebuilds.call_off(tx, request, "An admin called off its rebuild after a restore.")

@@ -96,7 +96,7 @@ def resized(xml: str, cpus: int, memory_mb: int) -> str:
         _drop(domain, "memory", "currentMemory")
         SubElement(domain, "memory", unit="MiB").text = str(memory_mb)
     if cpus != before["VCPU"]:
-        vcpu = domain.find("vcpu")
+        [vcpu] = domain.findall("vcpu")
         vcpu.text = str(cpus)
         vcpu.attrib.pop("current", None)
         # These describe the old number, and libvirt refuses them with any other.
@@ -109,7 +109,8 @@ def resized(xml: str, cpus: int, memory_mb: int) -> str:
 def relocated(xml: str, site: HostSetup) -> str:
     """Its own disks and its logs become files in the other host's folder. The rest must exist there."""
     domain, folder = fromstring(xml), Path(site.folder)
-    domain.find(f"metadata/{_MARK}").set("owner", site.owner)
+    [own_mark] = domain.findall(f"metadata/{_MARK}")
+    own_mark.set("owner", site.owner)
     for element in domain.findall("devices/disk"):
         if (disk := _disk(element)) and disk.is_own:
             disk_format = "raw" if disk.format == "raw" else "qcow2"
@@ -120,10 +121,10 @@ def relocated(xml: str, site: HostSetup) -> str:
                 driver.set("type", disk_format)
     renamed: dict[str, str] = {}
     for port in _ports(domain):
-        for element, attribute in ((port.find("log"), "file"), (_file_source(port), "path")):
-            if element is not None and (path := element.get(attribute)):
+        for output, attribute in ((port.find("log"), "file"), (_file_source(port), "path")):
+            if output is not None and (path := output.get(attribute)):
                 name = renamed.setdefault(path, f"serial-{len(renamed)}.log" if renamed else CONSOLE)
-                element.set(attribute, str(folder / name))
+                output.set(attribute, str(folder / name))
     return text(domain)
 
 

@@ -356,7 +356,7 @@ class LibvirtDriver(storage.StorageDriver):
 
         uri, address = handover["uri"], handover["address"]
         paused = domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED
-        parameters = {
+        parameters: dict[str, str | list[str]] = {
             libvirt.VIR_MIGRATE_PARAM_DEST_XML: for_receiver(0),
             libvirt.VIR_MIGRATE_PARAM_PERSIST_XML: for_receiver(
                 libvirt.VIR_DOMAIN_XML_INACTIVE, uefi.variables_file(domain.XMLDesc()) if paused else None
