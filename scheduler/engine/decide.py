@@ -13,7 +13,7 @@ from scheduler.engine.explanation import Explanation, Ranked, Step
 from scheduler.engine.hardware import layout as hardware_layout
 from scheduler.engine.hardware import parts as host_parts
 from scheduler.engine.records import DISK, GUESTS, Allocation, Delta
-from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check
+from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check, networks
 from scheduler.engine.rules.leases import obstacle, seen_by
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
@@ -48,6 +48,15 @@ def fixed_verdict(topology: Topology, demand: Demand) -> Verdict:
         return Verdict(checks, steps, passing)
 
     return topology.memo(replace(demand, until=None) if demand.until else demand, compute)
+
+
+def lasting_verdict(snapshot: Snapshot, demand: Demand) -> Verdict:
+    """The fixed verdict, less the hosts that its networks do not reach. Networks are no part of the topology."""
+    fixed = fixed_verdict(snapshot.topology, demand)
+    if not (checks := list(networks.reach(snapshot, demand))):
+        return fixed
+    passing, steps = explain.narrow(fixed.passing, checks)
+    return Verdict(fixed.checks + checks, fixed.steps + steps, passing)
 
 
 def verdict(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Verdict:

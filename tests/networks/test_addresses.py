@@ -5,6 +5,7 @@ import pytest
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import commits, passes
 from scheduler.actors import SCHEDULER
+from scheduler.engine.queue import preemption
 from scheduler.models import Consumer, Interface
 from scheduler.queries.accounting import invariants
 from tests.moves import calls as moves
@@ -192,6 +193,44 @@ def test_a_higher_priority_preempts_for_an_address_or_a_port(clock, admin, netwo
     tick(9.1)
     statuses = {each["name"]: each["status"] for each in admin.all("requests/") if each["id"] != victim["id"]}
     assert statuses == {"bystander": "SCHEDULED_DEPLOY", "urgent": "SCHEDULED_DEPLOY", "victim": "WAITING"}
+
+
+@pytest.mark.parametrize("cidr, reach", [("10.0.0.0/24", "far"), ("10.0.0.1/32", None)])
+def test_preemption_looks_past_many_hosts_that_cannot_help(clock, admin, network, place, monkeypatch, cidr, reach):
+    monkeypatch.setattr(preemption, "HOSTS_SEARCHED", 2)
+    for name in ("a", "b", "c", "far"):
+        admin.host(name, 1)
+    admin.aggregate("far", ["far"], {})
+    network(cidr=cidr, aggregate=reach)
+    place("victim", preemptible=True, networks=["lan"], candidate_hosts=["far"])
+    for name in "abc":
+        place(name, preemptible=True, priority=-5)
+    place("urgent", priority=5, networks=["lan"])
+    assert [each["name"] for each in admin.all("requests/") if each["preempt_at"]] == ["victim"]
+
+
+def test_capacity_counts_the_hosts_and_the_addresses_of_a_network(admin, network, place):
+    admin.host("near", 4), admin.host("far", 64)
+    admin.aggregate("rack", ["near"], {}), admin.aggregate("empty", [], {})
+    admin.post("flavors/", {"name": "one", "resources": {"VCPU": 1}})
+    network("wide", aggregate="rack"), network("tight", "10.0.0.0/30"), network("nowhere", aggregate="empty")
+    answers = {name: admin.get(f"capacity/?flavor=one&network={name}") for name in ("wide", "tight", "nowhere")}
+    assert {name: (each["fits"], each["hosts"], each["reason"]) for name, each in answers.items()} == {
+        "wide": (4, 1, "1 host: too little VCPU, 1 wanted."),
+        "tight": (2, 2, "Network tight runs out of addresses."),
+        "nowhere": (0, 0, "2 hosts: not on network nowhere."),
+    }
+
+
+def test_a_group_is_kept_apart_among_the_hosts_of_its_network(admin, network, place):
+    for name in "abc":
+        admin.host(name)
+    admin.aggregate("rack", ["a", "b"], {})
+    admin.post("groups/", {"name": "apart", "policy": "anti-affinity"})
+    network(aggregate="rack")
+    first, second, third = (place(name, group="apart", networks=["lan"]) for name in ("first", "second", "third"))
+    assert ({first["host"], second["host"]}, third["interfaces"]) == ({"a", "b"}, [])
+    assert "1 host: not on network lan" in third["reason"] and "apart" in third["reason"]
 
 
 def test_no_room_is_held_for_a_request_that_lacks_an_address(admin, network, place, settings):

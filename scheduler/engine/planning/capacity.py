@@ -12,7 +12,7 @@ import numpy as np
 
 from scheduler.engine import columns, trees, weighers
 from scheduler.engine.budget import Budget
-from scheduler.engine.decide import decide, fixed_verdict, layout, take, verdict
+from scheduler.engine.decide import decide, lasting_verdict, layout, take, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.hardware import parts
 from scheduler.engine.hardware.layout import intricate
@@ -53,7 +53,7 @@ def fill(snapshot: Snapshot, demand: Demand, within: Mask | None = None, *, depl
     if not deploying:
         snapshot = snapshot.fork()
         snapshot.add_used(BUSY, -snapshot.used(BUSY))
-    usable = fixed_verdict(snapshot.topology, demand).passing
+    usable = lasting_verdict(snapshot, demand).passing
     return _Filler(snapshot, demand, usable if within is None else usable & within, deploying).fill()
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import columns, moves
 from scheduler.engine.budget import Budget
-from scheduler.engine.decide import fixed_verdict, layout, verdict
+from scheduler.engine.decide import lasting_verdict, layout, verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import relocation
 from scheduler.engine.planning.relocation import Guest, MovableOn, Step
@@ -160,7 +160,7 @@ def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: Movab
 
 def ways_to_make_room(snapshot: Snapshot, demand: Demand, movable_on: MovableOn) -> list[list[Step]]:
     """For each of the hosts that lack least, the moves off it after which the demand fits there. Shortest first."""
-    allowed = fixed_verdict(snapshot.topology, demand).passing
+    allowed = lasting_verdict(snapshot, demand).passing
     for name, amount in demand.specs.query.totals().items():
         largest = columns.sum_over_trees(snapshot.topology, columns.capacity(snapshot.topology, name))
         allowed = allowed & columns.any_in_reach(snapshot.topology, largest >= amount)

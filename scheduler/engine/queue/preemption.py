@@ -9,12 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from scheduler.engine import columns
-from scheduler.engine.decide import Decision, decide, fixed_verdict, take
+from scheduler.engine.decide import Decision, decide, lasting_verdict, take
 from scheduler.engine.demand import Demand, Wiring
 from scheduler.engine.queue.holds import only
 from scheduler.engine.queue.units import Unit
-from scheduler.engine.records import GUESTS, Allocation, Delta, Moment
+from scheduler.engine.records import ANY_ADDRESS, GUESTS, Allocation, Delta, Moment
 from scheduler.engine.rules.leases import seen_by
+from scheduler.engine.rules.networks import address_shortage
 from scheduler.engine.snapshot import Snapshot
 
 HOSTS_SEARCHED = 20
@@ -107,7 +108,10 @@ class _Search:
 
     def for_one(self, demand: Demand, candidates: Sequence[Candidate]) -> list[Candidate]:
         topology, by_host = self.snapshot.topology, defaultdict(list)
-        allowed = fixed_verdict(topology, demand).passing
+        allowed = lasting_verdict(self.snapshot, demand).passing
+        if demand.wiring and address_shortage(self.snapshot, wanted := demand.wiring.addresses):
+            freeing = frozenset(each.host for each in candidates if each.wiring and _frees_one(each.wiring, wanted))
+            allowed = allowed & columns.among(topology, freeing)
         for candidate in sorted(candidates, key=lambda each: cost([each])):
             if candidate.host in topology.slots and allowed[topology.slots[candidate.host]]:
                 by_host[candidate.host].append(candidate)
@@ -171,6 +175,10 @@ class _Search:
                     return []
             take(trial.snapshot, demand, decision)
         return list(victims.values())
+
+
+def _frees_one(held: Wiring, wanted: Sequence[tuple[str, str]]) -> bool:
+    return any((network, address) in wanted or (network, ANY_ADDRESS) in wanted for network, address in held.addresses)
 
 
 def _cover(victims: Sequence[Candidate], lacking: dict[str, int]) -> bool:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from scheduler.actors import Actor
 from scheduler.engine import columns, units
 from scheduler.engine import metadata as keys
-from scheduler.engine.decide import fixed_verdict
+from scheduler.engine.decide import fixed_verdict, lasting_verdict
 from scheduler.engine.demand import Demand
 from scheduler.engine.planning import capacity
 from scheduler.engine.records import DISK
@@ -230,7 +230,7 @@ def _no_limit(demand: Demand, found: capacity.Fill) -> str:
 
 def _exclusions(snapshot: Snapshot, demand: Demand, within: np.ndarray) -> list[Limit]:
     """When no host is open to the flavor: the rules that shut them out, the last obstacle first."""
-    fixed, remaining, limits = fixed_verdict(snapshot.topology, demand), within & columns.hosts(snapshot.topology), []
+    fixed, remaining, limits = lasting_verdict(snapshot, demand), within & columns.hosts(snapshot.topology), []
     for check in () if (fixed.passing & within).any() else fixed.checks:
         if removed := int(np.count_nonzero(remaining & ~check.passes)):
             limits.append(Limit(rule=check.rule, summary=check.summary, hosts=removed))
