@@ -9,7 +9,9 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -22,6 +24,8 @@ from scheduler.agent.drivers.simulated import Simulation
 from scheduler.agent.hardware import offer
 from scheduler.agent.hardware.allotments import HostHardware
 from scheduler.agent.host import Intervals
+from scheduler.agent.networks.host_networks import HostNetworks
+from scheduler.agent.networks.links import Address
 from scheduler.agent.protocol import HostReport, Supply
 from scheduler.agent.runner import Agents, HostPlan
 from scheduler.agent.simulation import SIMULATED_PACE, simulated_hosts
@@ -72,6 +76,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--ca-file", type=_file, help="certificates to trust for --url, instead of the system's")
     add("--stop-seconds", type=_seconds, default=60, help="time a guest gets to shut down (default: 60)")
     add("--hardware", type=_offer, metavar="FILE", help="YAML: the dedicated CPUs, huge pages and devices for guests")
+    add("--overlay-address", type=_address, metavar="IP", help="where other hosts send this one's overlay traffic")
     add("--verbose", action="store_true", help="log every retry")
 
     add = parser.add_argument_group("guests that Moorage did not make").add_argument
@@ -119,6 +124,7 @@ def _real(options: argparse.Namespace) -> HostPlan:
         options.name,
         options.state_dir,
         lambda owner, folder: [makers[name](owner, folder, options, hardware) for name in options.driver],
+        networks=lambda guests: HostNetworks(guests.records, guests.drivers, options.overlay_address),
     )
 
 
@@ -167,6 +173,13 @@ def _url(text: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or parts.query or parts.username:
         raise argparse.ArgumentTypeError(f"{text} is not a URL such as https://moorage.example.org")
     return parts.geturl()
+
+
+def _address(text: str) -> Address:
+    with suppress(ValueError):
+        if not ((address := ip_address(text)).is_loopback or address.is_link_local or address.is_unspecified):
+            return address
+    raise argparse.ArgumentTypeError(f"{text} is not an IP address at which other hosts could reach this one")
 
 
 def _file(text: str) -> str:

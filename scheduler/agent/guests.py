@@ -10,6 +10,7 @@ from uuid import UUID
 
 from scheduler.agent.drivers.base import Driver, DriverError, GuestState, Undecided
 from scheduler.agent.foreign_guests import ForeignGuests
+from scheduler.agent.networks.host_networks import HostNetworks
 from scheduler.agent.pools import Pools
 from scheduler.agent.protocol import CONSOLE_CHARACTERS, Assignment, Holding, Holdings, HostReport, Milestone, Work
 from scheduler.agent.state import Record, RecordStore, boot_id, save
@@ -26,6 +27,8 @@ class Guests:
         self.drivers = drivers
         self.foreign = ForeignGuests(drivers, ignored)
         self.pools = Pools(drivers, self.records)
+        self.networks: HostNetworks | None = None
+        """None on a simulated host."""
         self._by_kind: dict[str, Driver] = {}
         self._milestone_file, self._milestone = folder / "milestone.json", None
         with suppress(FileNotFoundError, ValueError):
@@ -42,6 +45,8 @@ class Guests:
             merged.parts = list({part.key: part for part in (*merged.parts, *report.parts)}.values())
             merged.abilities |= report.abilities
             self._by_kind |= dict.fromkeys(report.abilities, driver)
+        if self.networks:
+            self.networks.describe(merged)
         return HostReport(**dict(merged))
 
     def driver(self, kind: str) -> Driver:
@@ -102,6 +107,8 @@ class Guests:
             record.move, record.leg = leg.move, leg.number
         self.records.put(assignment.id, record)
         driver.delete(assignment.id)
+        if self.networks:
+            self.networks.prepare(assignment.id)
         return driver
 
     def build(self, assignment: Assignment, start: bool = True) -> None:
@@ -182,7 +189,7 @@ class Guests:
         elif kind is None:
             for driver in self.drivers:
                 driver.delete(guest)
-        self.records.remove(guest)
+        (self.networks.forget if self.networks else self.records.remove)(guest)
 
     def console(self, assignment: Assignment) -> str:
         text = self.driver(assignment.kind).console(assignment.id).decode(errors="replace")

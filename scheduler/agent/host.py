@@ -88,6 +88,8 @@ class HostLoop:
         try:
             while True:
                 await self._wait(self._seconds_to_next_look())
+                if self.guests.networks and self.guests.networks.has_news:
+                    next_sync = 0
                 try:
                     if time.monotonic() > next_sync:
                         await asyncio.to_thread(self._report_host)
@@ -180,6 +182,8 @@ class HostLoop:
         self._foreign = self.guests.foreign.listed
         work = self.client.sync(holdings)
         self.guests.remember(work)
+        if self.guests.networks:
+            self.guests.networks.follow(work)
         strangers = {held.id for held in holdings.guests} - {item.id for item in work.assignments} - set(work.stale)
         for guest in strangers - self._strangers:
             log.warning("%s: the server is in doubt about guest %s. Leaving it as it is.", self.name, guest)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +16,7 @@ from scheduler.agent.guests import Guests
 from scheduler.agent.host import HostLoop, Intervals
 from scheduler.agent.lanes import Lanes
 from scheduler.agent.link import stay_in_touch
+from scheduler.agent.networks.host_networks import HostNetworks
 from scheduler.agent.protocol import Enrolment, HostReport, Welcome
 from scheduler.agent.state import CannotRun, Identity, load_identity, new_credential, save
 
@@ -36,6 +38,7 @@ class HostPlan:
     reports_foreign_guests: bool = False
     """Even if its identity says otherwise."""
     ignored_guests: Sequence[str] = ()
+    networks: Callable[[Guests], HostNetworks] | None = None
 
 
 @dataclass
@@ -58,7 +61,8 @@ class Agents:
     async def _run_or_explain(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> str:
         reason = "The agent stopped."
         try:
-            await self._run_host(plan, lanes, greeting)
+            with ExitStack() as at_end:
+                await self._run_host(plan, lanes, greeting, at_end)
         except Refused as error:
             reason = f"The server refused: {error}"
         except (CannotRun, DriverError, OSError) as error:
@@ -66,11 +70,14 @@ class Agents:
         log.error("%s: %s", plan.name, reason)
         return reason
 
-    async def _run_host(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore) -> None:
+    async def _run_host(self, plan: HostPlan, lanes: Lanes, greeting: asyncio.Semaphore, at_end: ExitStack) -> None:
         async with greeting:
             identity = load_identity(plan.folder, plan.durable)
             ignored = plan.ignored_guests if plan.reports_foreign_guests or identity.reports_foreign_guests else [EVERY]
             guests = Guests(plan.folder, plan.drivers(identity.owner, plan.folder), plan.durable, ignored)
+            if plan.networks:
+                guests.networks = plan.networks(guests)
+                at_end.callback(asyncio.create_task(guests.networks.watch()).cancel)
             report = await asyncio.to_thread(guests.describe)
             welcome = await self._patiently(lambda: self.greet(plan, identity, report))
         log.info("%s: connected to %s as host %s.", welcome.name, self.server.url, welcome.host)

@@ -78,8 +78,8 @@ def _daemon(command, environment, socket, log):
 
 
 @contextmanager
-def libvirt_daemon():
-    """The URI of a session daemon of our own, which shares nothing with the machine's."""
+def libvirt_daemon(prefix=()):
+    """The URI of a session daemon of our own, which shares nothing with the machine's. `prefix` runs it."""
     if not find_spec("libvirt"):
         missing("libvirt-python")
     import libvirt
@@ -100,7 +100,7 @@ def libvirt_daemon():
         unprivileged = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
         log = stack.enter_context((folder / "daemons.log").open("w"))
         for name, socket in (("virtlogd", "virtlogd-sock"), ("libvirtd", "libvirt-sock")):
-            stack.enter_context(_daemon([*unprivileged, program(name)], environment, folder / socket, log))
+            stack.enter_context(_daemon([*prefix, *unprivileged, program(name)], environment, folder / socket, log))
         uri = f"qemu+unix:///session?socket={folder}/libvirt-sock"
         connection = libvirt.open(uri)
         try:
@@ -134,7 +134,8 @@ def podman_with_busybox(storage="vfs", root=None):
     podman, busybox = program("podman"), program("busybox")
     if os.geteuid() != 0:
         missing("Root, for Podman to set limits,")
-    with tempfile.TemporaryDirectory(prefix="pm", dir="/tmp") as name:
+    # Podman may still be clearing up after a container that has just ended.
+    with tempfile.TemporaryDirectory(prefix="pm", dir="/tmp", ignore_cleanup_errors=True) as name:
         home = Path(name)
         # Podman's default limits on files and processes can be more than the tests' own machine allows.
         (home / "containers.conf").write_text(

@@ -133,6 +133,7 @@ def test_the_agent_loads_no_django():
         (["--hosts=0"], "whole number from 1"),
         (["--failure-rate=nan"], "from 0 to 1"),
         (["--inventory=VCPU"], "CLASS=N"),
+        (["--overlay-address=127.0.0.1"], "at which other hosts could reach"),
     ],
 )
 def test_bad_options_are_explained(capsys, arguments, complaint):

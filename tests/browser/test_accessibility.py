@@ -18,6 +18,7 @@ def object_pages(site):
         ("images", api.post("images/", {"name": "debian"})),
         ("projects", api.patch("projects/shop/", {"quota": {"VCPU": 12}})),
         ("groups", api.post("groups/", {"name": "web", "project": "shop", "policy": "affinity"})),
+        ("networks", api.post("networks/", {"name": "lan", "kind": "overlay", "cidr": "10.0.0.0/24"})),
         *(("requests", api.request(name, project="shop", flavor="small", group="web")) for name in ("placed", "waits")),
     ]
     api.request("failed", 99, project="admin", wait=False)

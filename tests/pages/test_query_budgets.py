@@ -15,13 +15,15 @@ BUDGETS = {
     "/hosts/": 9,
     "/hosts/?sort=-memory": 10,
     "/aggregates/": 9,
-    "/requests/": 12,
+    "/requests/": 14,
     "/claims/": 10,
     "/metadata/": 6,
     "/flavors/": 7,
     "/images/": 7,
     "/pci-aliases/": 8,
     "/groups/": 9,
+    "/networks/": 9,
+    "/networks/{networks}/": 14,
     "/projects/": 7,
     "/audit/": 10,
     "/users/": 9,
@@ -30,8 +32,8 @@ BUDGETS = {
     "/hosts/{hosts}/": 17,
     "/aggregates/{aggregates}/": 13,
     "/flavors/{flavors}/": 14,
-    "/projects/{projects}/": 13,
-    "/groups/{groups}/": 13,
+    "/projects/{projects}/": 15,
+    "/groups/{groups}/": 15,
     "/requests/{requests}/": 15,
     "/leases/": 10,
     "/leases/timeline/": 12,
@@ -61,6 +63,7 @@ def add_one_of_each(admin, place, number):
         "images": admin.post("images/", {"name": name}),
         "projects": admin.post("projects/", {"name": name}),
         "groups": admin.post("groups/", {"name": name, "project": name, "policy": "affinity"}),
+        "networks": admin.post("networks/", {"name": name, "project": name, "kind": "overlay", "cidr": "10.0.0.0/24"}),
         "requests": place(name, **dict.fromkeys(first, name)),
     }
     end = (timezone.now() + timedelta(hours=1)).isoformat()
@@ -71,7 +74,7 @@ def add_one_of_each(admin, place, number):
     admin.post("tokens/", {"user": name})
     admin.post("ssh-keys/", {"user": name, "public_key": PUBLIC_KEY})
     admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
-    place(f"beside-{name}", **first)
+    place(f"beside-{name}", **first, networks=["n0"])
     made["moves"] = admin.post(f"requests/beside-{name}/move/", {"resources": {"MEMORY_MB": 1}})
     admin.post("plans/", {"hosts": [name]})
     admin.post("studies/losses/", {"key": "rack"}, 202)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 from uuid import UUID
 
 from scheduler.agent.drivers.terminals import Terminal
@@ -59,12 +60,21 @@ class GuestState:
     """Why it is not running, if no one stopped it."""
 
 
+class Connector(Protocol):
+    """Gives a container its interfaces and published ports, which last only as long as its process."""
+
+    def is_wired(self, guest: UUID) -> bool: ...
+
+    def connect(self, guest: UUID, process: int) -> None: ...
+
+
 class Driver(ABC):
     """A driver marks the guests that it creates or adopts with `owner`, and changes no other."""
 
     def __init__(self, owner: UUID, folder: Path) -> None:
         self.owner = owner
         self.folder = folder
+        self.connector: Connector | None = None
 
     @abstractmethod
     def describe(self) -> HostReport:
@@ -97,6 +107,10 @@ class Driver(ABC):
     def open_terminal(self, guest: UUID) -> Terminal:
         """For a driver with the feature `console`. It may be called while the guest is being changed."""
         raise DriverError("This host has no interactive console.")
+
+    def process_of(self, guest: UUID) -> int | None:
+        """The first process of a container that runs."""
+        return None
 
     def exit_of(self, guest: UUID) -> Exit | None:
         """How a guest that is off came to its end. None without evidence that it ran and shut itself down."""

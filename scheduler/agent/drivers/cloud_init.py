@@ -1,4 +1,4 @@
-"""The seed disk from which cloud-init's NoCloud source reads a guest's hostname, keys and user data."""
+"""The seed disk from which cloud-init's NoCloud source reads a guest's hostname, keys, addresses and user data."""
 
 import io
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pycdlib
 import yaml
 
+from scheduler.agent.networks import guest_settings
 from scheduler.agent.protocol import Assignment
 
 
@@ -20,6 +21,8 @@ def write_seed(assignment: Assignment, path: Path) -> None:
         "meta-data": yaml.safe_dump(meta_data, width=2**20),
         "user-data": assignment.user_data or "#cloud-config\n{}\n",
     }
+    if assignment.interfaces:
+        files["network-config"] = guest_settings.network_config(assignment.interfaces)
     iso = pycdlib.PyCdlib()
     iso.new(interchange_level=3, joliet=3, rock_ridge="1.09", vol_ident="cidata")
     for name, text in files.items():

@@ -12,6 +12,7 @@ from defusedxml.ElementTree import fromstring
 from scheduler.agent.drivers import pool_files, serial_port, uefi
 from scheduler.agent.drivers.base import BadGuest, DriverError
 from scheduler.agent.hardware.messages import guest_size
+from scheduler.agent.networks import guest_settings
 from scheduler.agent.protocol import Assignment, Volume, volume_serial
 
 NAMESPACE = "urn:moorage:guest:1"
@@ -60,7 +61,8 @@ def describe_domain(assignment: Assignment, site: HostSetup, virt_type: str, cpu
     _add_disk(devices, Path(site.folder, SEED), "raw", "vdb").append(Element("readonly"))
     for volume in assignment.volumes_at_start:
         devices.append(volume_disk(volume, free_device(domain)))
-    if site.network_type != "none":
+    devices.extend(guest_settings.domain_interface(assignment.id, each) for each in assignment.interfaces)
+    if site.network_type != "none" and not assignment.interfaces:
         interface = SubElement(devices, "interface", type=site.network_type)
         SubElement(interface, "source", {site.network_type: site.network})
         # Derived from the id, so that an evacuated guest keeps its DHCP lease.
@@ -113,7 +115,7 @@ def relocated(xml: str, site: HostSetup) -> str:
         for source in domain.findall(f"devices/{tag}/source[@{attribute}]"):
             if not pool_files.is_pooled(source.attrib[attribute]):
                 source.set(attribute, str(Path(site.folder, Path(source.attrib[attribute]).name)))
-    for interface in domain.findall("devices/interface"):
+    for interface in domain.findall("devices/interface[@type!='ethernet']"):
         if site.network_type == "none":
             raise DriverError("The guest has a network interface, and the other host has no network for guests.")
         interface.set("type", site.network_type)

@@ -26,6 +26,7 @@ from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.hardware.allotments import HostHardware
 from scheduler.agent.hardware.messages import DEDICATED_CPUS, NUMA, guest_size
+from scheduler.agent.networks import guest_settings
 from scheduler.agent.protocol import (
     ADOPT,
     CONSOLE_CHARACTERS,
@@ -139,7 +140,7 @@ class PodmanDriver(Driver):
             "--log-driver=k8s-file",
             f"--log-opt=path={home / _LOG_FILE}",
             f"--log-opt=max-size={_LOG_LIMIT}",
-            *([f"--network={self.options.network}"] if self.options.network else []),
+            *self._network_options(assignment),
             *(f"--env={name}={value}" for name, value in container.environment.items()),
             "--",
             container.image,
@@ -147,12 +148,23 @@ class PodmanDriver(Driver):
         )
         self._disk_limits.apply(f"moorage-{assignment.id}", resources.get("DISK_GB", 0))
 
+    def _network_options(self, assignment: Assignment) -> list[str]:
+        if not assignment.interfaces:
+            return [f"--network={self.options.network}"] if self.options.network else []
+        # Podman takes no --dns for a container whose network it does not make.
+        resolver = self._home(assignment.id) / "resolv.conf"
+        resolver.write_text(guest_settings.resolv_conf(assignment.interfaces))
+        resolver.chmod(0o644)
+        return ["--network=none", f"--mount=type=bind,source={resolver},target=/etc/resolv.conf,ro,relabel=private"]
+
     def start(self, guest: UUID) -> None:
         listed = self._listed(guest)
         fitting = None if listed["State"] in adopted_containers.RUNNING else self.hardware.renew(guest)
         if fitting and container_hardware.devices(fitting) != container_hardware.devices_of(listed):
             raise DriverError("The path of the container's device now leads to another one. Rebuild the container.")
         try:
+            if self.connector and self.connector.is_wired(guest) and listed["State"] not in adopted_containers.RUNNING:
+                self.connector.connect(guest, self._process_held_at_start(listed["Id"]))
             self._podman("start", listed["Id"])
         except DriverError as error:
             if complaint := _BAD_COMMAND.search(str(error)):
@@ -174,6 +186,19 @@ class PodmanDriver(Driver):
         except DriverError as error:
             # It may have ended meanwhile.
             log.warning("%s could not be moved off the dedicated cores: %s", listed["Names"][0], error)
+
+    def _process_held_at_start(self, container: str) -> int:
+        """It has its namespaces, and has not run its command, which so finds the network ready."""
+        if self._state(container)["Pid"]:  # From a start that was cut short.
+            self._podman("stop", "--time=0", container)
+        self._podman("init", container)
+        return int(self._state(container)["Pid"])
+
+    def process_of(self, guest: UUID) -> int | None:
+        return next((each["Pid"] for each in self._ours(guest) if each["State"] in adopted_containers.RUNNING), None)
+
+    def _state(self, container_id: str) -> dict:
+        return json.loads(self._podman("container", "inspect", container_id))[0]["State"]
 
     def stop(self, guest: UUID) -> None:
         seconds = self.options.stop_seconds
@@ -216,7 +241,7 @@ class PodmanDriver(Driver):
 
     def exit_of(self, guest: UUID) -> Exit | None:
         require_host_staying_up()
-        state = json.loads(self._podman("container", "inspect", self._id(guest)))[0]["State"]
+        state = self._state(self._id(guest))
         # The code is negative if Podman lost track of the process. Only newer versions tell of a `podman stop`.
         if state["Status"] not in ("exited", "stopped") or state["ExitCode"] < 0 or state.get("StoppedByUser"):
             return None
