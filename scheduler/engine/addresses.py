@@ -51,7 +51,7 @@ class AddressPool:
         return parsed.version == self.block.version and any(int(parsed) in run for run in self.runs)
 
     def overlaps(self, other: "AddressPool") -> bool:
-        alike = self.block.version == other.block.version and self.block.overlaps(other.block)  # type: ignore[arg-type]
+        alike = self.block.version == other.block.version and self.block.overlaps(other.block)
         return alike and any(a.start < b.stop and b.start < a.stop for a in self.runs for b in other.runs)
 
     def others_than(self, taken: Container[str], skip: int = 0) -> Iterator[str]:

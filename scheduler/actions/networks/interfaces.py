@@ -49,8 +49,8 @@ def _awaited() -> dict[str, set[str]]:
     """By network, the addresses that requests in the queue have named."""
     naming = Request.objects.filter(status__in=PENDING, networks__isnull=False, networks__icontains='"address"')
     awaited = defaultdict(set)
-    for each in chain.from_iterable(naming.order_by("sequence").values_list("networks", flat=True)[:1000]):
-        if "address" in each:
+    for asked in naming.order_by("sequence").values_list("networks", flat=True)[:1000]:
+        for each in (each for each in asked or () if "address" in each):
             awaited[each["network"]].add(each["address"])
     return awaited
 
@@ -154,7 +154,7 @@ def adopt(tx: Write, request: Request, host_id: UUID, holding: Holding) -> None:
             raise Conflict(f"{has}, which is excluded or has been given to another guest.", code="address_taken")
         _store(tx, [row])
     others = Consumer.objects.filter(host_id=host_id, plugs__isnull=False).values_list("plugs", flat=True)
-    for port in set(ports.claims(holding.ports)).intersection(chain.from_iterable(others if holding.ports else ())):
+    for port in (port for port in ports.claims(holding.ports) if any(port in (plugs or ()) for plugs in others)):
         raise Conflict(f"{request.name} publishes port {port}, which another guest has claimed.", code="port_taken")
     asked = request.networks or []
     same = len(asked) == len(had) and all(

@@ -142,7 +142,7 @@ def _keep_what_is_given(network: Network, changed: list[str]) -> None:
         raise Conflict(message, code="network_in_use", field=fixed[0])
     for field in [name for name in changed if name in ("cidr", "excluded", "gateway", "dns")][:1]:
         pool, asking = networks.pool(network), _asking(network).filter(host=None).values_list("networks", flat=True)
-        named = (each.get("address") for asked in asking for each in asked if each["network"] == str(network.id))
+        named = (each.get("address") for some in asking for each in some or () if each["network"] == str(network.id))
         for address in (*network.interfaces.values_list("address", flat=True), *filter(None, named)):
             if address not in pool:
                 message = f"A request has or asks for {address}, which network {network.name} could no longer give."

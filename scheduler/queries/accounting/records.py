@@ -122,7 +122,7 @@ def everything() -> Delta:
     delta.networks = {str(row.id): networks.record(row) for row in models.Network.objects.all()}
     delta.add_addresses((str(id), at) for id, at in models.Interface.objects.values_list("network_id", "address"))
     for host_id, plugs in models.Consumer.objects.filter(plugs__isnull=False).values_list("host_id", "plugs"):
-        delta.add_plugs(str(host_id), plugs)
+        delta.add_plugs(str(host_id), plugs or ())
     dated = models.Consumer.objects.exclude(ends_at=None, lease=None)
     for host_id, ends_at, lease_id in dated.filter(guest=True).values_list("host_id", "ends_at", "lease_id"):
         delta.add_terms({str(host_id): {GUESTS: 1}}, *terms(ends_at, lease_id))

@@ -44,7 +44,7 @@ def unknown_guests_share_no_address(snapshot: Snapshot) -> Iterator[str]:
 
 def hosts_hold_what_their_guests_plug_into(snapshot: Snapshot) -> Iterator[str]:
     ours = Consumer.objects.filter(kind__in=[Consumer.Kind.REQUEST, Consumer.Kind.MOVE], plugs__isnull=False)
-    held = {id: (str(host_id), plugs) for id, host_id, plugs in ours.values_list("id", "host_id", "plugs")}
+    held = {id: (str(host_id), plugs or []) for id, host_id, plugs in ours.values_list("id", "host_id", "plugs")}
     in_place = Move.objects.filter(status__in=OPEN, source=F("destination"))
     staying = set(in_place.values_list("id", flat=True))
     wired = Request.objects.exclude(host=None).filter(wiring.IS_WIRED)
