@@ -21,6 +21,10 @@ HOST = "machine"
 EPOCH_SECONDS = 10**9
 
 
+def moment(seconds: float) -> int:
+    return EPOCH_SECONDS * SECOND + round(seconds * SECOND)
+
+
 class NobodyPreemptible:
     def below(self, priority):
         return []
@@ -28,7 +32,7 @@ class NobodyPreemptible:
 
 @dataclass
 class Result:
-    starts: dict[int, int] = field(default_factory=dict)
+    starts: dict[int, float] = field(default_factory=dict)
     expected: dict[int, float | None] = field(default_factory=dict)
     """For a sample of the jobs that had to wait, what they were told when they were submitted."""
 
@@ -46,7 +50,7 @@ class Replay:
 
     @property
     def now(self):
-        return (EPOCH_SECONDS + self.time) * SECOND
+        return moment(self.time)
 
     def run(self) -> Result:
         jobs, submitted = self.log.jobs, 0
@@ -73,7 +77,7 @@ class Replay:
         queue = Queue(Shares({user: self._account(user) for user in users}, self.capacity), self.policy, self.now)
         for index, job in self.waiting.items():
             hold = self.snapshot.calendar.holds.get(str(index))
-            since, runtime = (EPOCH_SECONDS + job.submit) * SECOND, job.limit and job.limit * SECOND
+            since, runtime = moment(job.submit), job.limit and job.limit * SECOND
             queue.push(Entry(index, job.user, since, runtime=runtime, held_since=hold and hold.hold.since), job)
         return queue
 

@@ -10,8 +10,8 @@ SHORTEST_COUNTED_SECONDS = 10
 @dataclass(frozen=True)
 class Job:
     number: int
-    submit: int
-    run: int
+    submit: float
+    run: float
     """Only the simulated host reads this."""
     nodes: int
     limit: int | None

@@ -162,3 +162,12 @@ def test_a_lease_that_was_there_first_keeps_its_room(admin, place, book, go_to):
     admin.request("guest", 4, lease="l")
     go_to(9)
     assert (admin.get("leases/l/")["degraded"], admin.get("requests/guest/")["host"]) == (False, "h")
+
+
+def test_rising_priorities_do_not_get_a_project_more_holds(admin, place):
+    for name in "abc":
+        admin.host(name, 8)
+        place(f"on-{name}", 1, candidate_hosts=[name])
+    for priority in range(3):
+        place(f"whole-{priority}", 8, priority=priority)
+        assert held_on().keys() == {f"whole-{priority}"}

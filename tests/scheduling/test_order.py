@@ -4,6 +4,8 @@ from collections import Counter
 
 import pytest
 
+from scheduler.engine.queue.order import Policy
+from scheduler.queries.scheduling import standing
 from tests.leases.clock import at
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -134,3 +136,7 @@ def test_a_change_of_position_does_not_make_an_edit_stale(admin, place, finish):
     tag = admin.call("GET", "requests/second/")["ETag"]
     finish("first")
     assert admin.patch("requests/second/", {"name": "new"}, headers={"If-Match": tag})["queue"]["position"] == 1
+
+
+def test_the_replay_of_a_log_has_the_default_settings():
+    assert standing.policy() == Policy()

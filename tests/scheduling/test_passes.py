@@ -87,3 +87,38 @@ def test_a_stalled_scheduler_shows_in_the_metrics_and_on_the_overview(admin, sch
     assert shown() == (True, True)
     schedule()
     assert shown() == (False, False)
+
+
+def test_holders_that_use_up_the_time_do_not_keep_the_worker_from_resting(
+    admin, team, place, holds_at_once, slow_decisions, monkeypatch
+):
+    admin.host("h", 8)
+    place("running", 8)
+    for number in range(4):
+        member = team(f"p{number}")
+        for name in ("holder", "behind"):
+            place(name, 8, by=member)
+    monkeypatch.setattr(passes, "CPU_SECONDS", passes.CPU_SECONDS / 100)
+    monkeypatch.setattr(passes.time, "thread_time", lambda: len(slow_decisions))
+    admin.host("too-small", 1)
+    sweep = Sweep()
+    for _ in range(10):
+        done = passes.decide_pass(250, sweep)
+        with ledger.write(SCHEDULER) as tx:
+            commits.commit(tx, done)
+        sweep.note(done.tried_shapes, done.head.opened_revision, finished=done.tried_all_waiting)
+    assert not done.cut_short
+
+
+def test_a_freed_slot_is_stored_before_the_rest_of_a_long_queue_is_tried(admin, place, schedule, placed):
+    admin.host("h", 100)
+    running = place("running", 100)
+    for size in range(51, 81):
+        admin.request(f"r{size}", size)
+    admin.request("last", 49)
+    schedule()
+    admin.delete(f"requests/{running['id']}/?force=true", 202)
+    hasty = passes.decide_pass(250, hasty=True)
+    assert ([each.unit[0].name for each in hasty.outcomes], hasty.cut_short) == (["r51"], True)
+    schedule()
+    assert placed() == {"r51", "last"}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from math import inf
 
 from django.conf import settings
 from django.utils import timezone
@@ -34,7 +35,8 @@ def note_pass(state: SchedulerState) -> None:
 
 def take_review(state: SchedulerState) -> bool:
     """Whether it is time to try the waiting requests because time has passed. If so, that is noted."""
-    every = timedelta(seconds=min(settings.HOLD_AFTER_SECONDS or REVIEW_SECONDS, REVIEW_SECONDS))
+    # So a hold comes at most a tenth late.
+    every = timedelta(seconds=min((settings.HOLD_AFTER_SECONDS or inf) / 10, REVIEW_SECONDS))
     if due := not liveness.is_within(every, state.reviewed_at):
         state.reviewed_at = timezone.now()
         _store(state, "reviewed_at")

@@ -24,6 +24,9 @@ from scheduler.queries.scheduling.queue import Brief
 
 CPU_SECONDS = 0.25
 """Past this, or past its limit of requests, a pass goes on only with projects that have had less than an even part."""
+MISSES_BEFORE_COMMIT = 8
+"""A hasty pass that has placed something ends once so many waiting requests in a row do not fit."""
+FIRST_PROJECTS_READ = 12
 
 
 @dataclass
@@ -46,8 +49,11 @@ class Pass:
         return bool(self.outcomes or self.new_reasons or self.hold_changes or self.tried_all_waiting)
 
 
-def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False) -> Pass:
-    """A `review` tries the waiting requests although no room has opened, since time alone can earn a hold."""
+def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False, hasty: bool = False) -> Pass:
+    """A `review` tries the waiting requests although no room has opened, since time alone can earn a hold.
+
+    A `hasty` pass does not keep a freed slot empty while it tries the rest of a long queue. A full one must follow it.
+    """
     # The head is read first, so that whatever happens during the pass counts as not yet seen.
     result = Pass(snapshots.head())
     opened = result.head.opened_revision > result.head.retried_revision
@@ -58,7 +64,7 @@ def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False)
         result.snapshot = snapshots.current()
         fork = recent_sizes.fork_with_recent_sizes(result.snapshot)
         run = Run(result, fork, new, due, rows, replanning_rows=REPLANNING_ROWS * (25 if review else 1))
-        finished(run.through(limit, CPU_SECONDS))
+        finished(run.through(limit, CPU_SECONDS, MISSES_BEFORE_COMMIT if hasty and opened else inf))
     result.tried_all_waiting = opened and all_due and not result.cut_short
     result.cut_short |= not all_due
     return result
@@ -101,22 +107,32 @@ class Run:
         self.rows, self.seen, self.queued = {row.id: row for row in rows}, set(left_out), set[UUID]()
         self.batches: dict[UUID, queue.Unit] = {}
         """Those that are not stored, by their first request."""
-        self.retrying = bool(shapes)
+        self.due_shapes = {brief.shape for brief in shapes}
+        self.owed: set[UUID] = set()
+        """Each settles whether its shape is blocked. Were it passed over, the next pass would get no further."""
         self.behind: dict[UUID, Iterator[Request] | None] = dict.fromkeys(brief.id for brief in shapes)
         """For the request that stands for its shape just now, the rest of that shape."""
         briefs = [*self.holders.values(), *new, *shapes]
         self.projects = standing.projects({each.project_id for each in briefs}, (row.project for row in rows))
         self.order = standing.empty_queue(fork, self.projects.values(), result.now)
-        self.page_sizes: dict[str, int] = defaultdict(lambda: queue.FIRST_PAGE)
+        self.page_sizes: dict[str, int] = {}
         for brief in briefs:
             self._push(brief)
 
-    def through(self, limit: int, seconds: float) -> Resumable[None]:
+    def through(self, limit: int, seconds: float, most_misses: float = inf) -> Resumable[None]:
         whole, by_project, parts = _Spent(), defaultdict[str, _Spent](_Spent), len(self.projects)
+        misses = 0
         for entry, place, brief in self.order:
+            if misses >= most_misses:
+                self._end_early()
+                break
+            if brief.id in self.holders and brief.shape not in self.due_shapes:
+                self._pass_over(brief)
+                continue
             spent = by_project[entry.project]
             too_many = whole.decided >= limit and spent.decided >= limit / parts
-            if too_many or (whole.seconds >= seconds and spent.seconds >= seconds / parts):
+            too_long = whole.seconds >= seconds and spent.seconds >= seconds / parts
+            if too_many or (too_long and brief.id not in self.owed):
                 self.result.cut_short = True
                 self._pass_over(brief)
                 continue
@@ -125,8 +141,16 @@ class Run:
             took = time.thread_time() - began
             for tally in (spent, whole):
                 tally.decided, tally.seconds = tally.decided + decided, tally.seconds + took
+            misses = misses + 1 if whole.decided and not decided else 0
             yield min(whole.decided / limit, 1)
         self.result.hold_changes = self.placements.dispatcher.hold_changes()
+
+    def _end_early(self) -> None:
+        """The next pass starts from the front again, so that nothing overtakes the shapes that this one tried."""
+        self.result.cut_short, self.result.tried_shapes = True, set()
+        for brief in self.holders.values():
+            if brief.id not in self.seen:
+                self.placements.dispatcher.keep(str(brief.id))
 
     def _push(self, brief: Brief) -> bool:
         if is_new := brief.id not in self.queued and brief.project_id in self.projects:
@@ -142,20 +166,19 @@ class Run:
                 self.placements.quotas.add(queue.unit_of(request))
 
     def _row(self, brief: Brief) -> Request | None:
-        """Reads it with the next few of its project, and more each time."""
+        """Reads it with the next few of its project and of the projects that follow, and more each time."""
         if brief.id not in self.rows:
-            project = str(brief.project_id)
-            size = self.page_sizes[project]
-            self.page_sizes[project] = min(4 * size, queue.LARGEST_PAGE)
-            wanted = {brief.id, *(each.id for each in self.order.next_in(project, size))} - self.rows.keys()
-            self.rows |= {row.id: row for row in queue.pending_rows(wanted)}
+            wanted, own = {brief.id}, str(brief.project_id)
+            following = self.order.first_projects(max(FIRST_PROJECTS_READ, 8 * len(self.page_sizes)))
+            for project in {own, *following}.difference(self.page_sizes.keys() - {own}):
+                size = self.page_sizes.get(project, queue.FIRST_PAGE)
+                self.page_sizes[project] = min(4 * size, queue.LARGEST_PAGE)
+                wanted.update(each.id for each in self.order.next_in(project, size))
+            self.rows |= {row.id: row for row in queue.pending_rows(wanted - self.rows.keys(), self.projects)}
         return self.rows.get(brief.id)
 
     def _take(self, entry: Entry, place: Rank, brief: Brief) -> int:
         """Returns how many requests the pass must store for it."""
-        if brief.id in self.holders and not self.retrying:
-            self._pass_over(brief)
-            return 0
         request = self._row(brief)
         if request is None:
             self.result.cut_short = True  # It left the queue just now, so another stands for its shape.
@@ -194,6 +217,8 @@ class Run:
         for following in rest:
             if self._push(Brief.of(following)):
                 self.rows[following.id], self.behind[following.id] = following, rest
+                if decided and not (decided.placed or decided.failure or decided.victims):
+                    self.owed.add(following.id)
                 return
         self.result.tried_shapes.add(request.shape)
 

@@ -27,7 +27,7 @@ def schedule_pending(seconds: float = inf) -> bool:
     deadline = time.monotonic() + seconds
     # A worker that finds the backlog taken drops its wake-up, so whoever had it looks once more after letting go.
     while not backlog.is_taken(state := liveness.state()):
-        done = _run_pass(settings.SCHEDULER_BATCH_SIZE, state)
+        done = _run_pass(settings.SCHEDULER_BATCH_SIZE, state, hasty=True)
         if done.cut_short:
             with backlog.turn() as turn:
                 # A whole bulk call is then decided while the next one holds the lock.
@@ -44,14 +44,14 @@ def _has_work(done: passes.Pass) -> bool:
     return bool(done.outcomes or done.cut_short)
 
 
-def _run_pass(limit: int, state: SchedulerState) -> passes.Pass:
+def _run_pass(limit: int, state: SchedulerState, *, hasty: bool = False) -> passes.Pass:
     try:
         lease_clock.advance()
     except OUTAGES:
         raise
     except Exception:
         logger.exception("Leases could not be brought up to date. Requests are placed all the same")
-    done = passes.decide_pass(limit, _sweep, review=backlog.take_review(state))
+    done = passes.decide_pass(limit, _sweep, review=backlog.take_review(state), hasty=hasty)
     if done.changes_anything:
         _commit(done)
     _sweep.note(done.tried_shapes, done.head.opened_revision, finished=done.tried_all_waiting)

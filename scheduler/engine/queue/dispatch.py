@@ -72,9 +72,12 @@ class Dispatcher:
         return granted
 
     def keep(self, unit_id: str) -> None:
-        """For a unit that the pass has no time for."""
-        if old := self.holds_before.get(unit_id):
-            self._hold(old)
+        """For a unit that the pass does not decide. It loses its hold only if one ahead of it has taken its place."""
+        old = self.holds_before.get(unit_id)
+        if old and old.hold:
+            imminent = old.hold.start_is_known and old.start <= self.now + self.policy.grace
+            if old.hold.preempting or imminent or self._has_a_hold_left(old.hold.project):
+                self._hold(old)
 
     def lift(self, unit_id: str) -> None:
         if unit_id in self.snapshot.calendar.holds:
@@ -130,7 +133,10 @@ class Dispatcher:
         entry, after = unit.entry, self.policy.hold_after
         if after is None or self.now - entry.since < after or unit.id in self.snapshot.calendar.holds:
             return False
-        return entry.project not in self._holding_projects and len(self._holding_projects) < MAX_HOLDS
+        return self._has_a_hold_left(entry.project)
+
+    def _has_a_hold_left(self, project: str) -> bool:
+        return project not in self._holding_projects and len(self._holding_projects) < MAX_HOLDS
 
     def _planned(self, unit: Unit, place: Rank, old: Booking | None) -> Booking | None:
         calendar = self.snapshot.calendar

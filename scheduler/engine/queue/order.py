@@ -143,8 +143,11 @@ class Queue(Generic[Item]):
             self._placed = 0
             self._fronts[:] = sorted((self.rank(lane[0][1]), name) for name, lane in self._lanes.items() if lane)
 
+    def first_projects(self, count: int) -> list[str]:
+        return [project for _, project in heapq.nsmallest(count, self._fronts)]
+
     def next_in(self, project: str, count: int) -> list[Item]:
-        return [item for *_, item in heapq.nsmallest(count, self._lanes[project])]
+        return [item for *_, item in heapq.nsmallest(count, self._lanes.get(project, ()))]
 
     def _within_project(self, entry: Entry) -> tuple:
         """A rank without what all of a project's entries share."""

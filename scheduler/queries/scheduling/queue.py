@@ -1,6 +1,6 @@
 """The pending requests, read as lazily as a pass takes them. `engine.queue.order` says in which order that is."""
 
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared, with_id
 from scheduler.db.queue import first_of_each_waiting_shape
-from scheduler.models import Event, Request, Status
+from scheduler.models import Event, Project, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.workloads import demands
 
@@ -54,13 +54,19 @@ def pending_count() -> int:
     return Request.objects.filter(status__in=PENDING).count()
 
 
-def _with_related(requests: list[Request]) -> list[Request]:
+def _with_related(requests: list[Request], projects: Mapping[UUID, Project] | None = None) -> list[Request]:
     """Read each project, flavor and image once, where a join would build one for every row."""
     for name in demands.RELATED:
         field: Any = Request._meta.get_field(name)
         ids = [getattr(request, field.attname) for request in requests]
         wanted, model = set(filter(None, ids)), field.related_model
-        found = model.objects.in_bulk(wanted) if len(wanted) > 1 else {each: with_id(model, each) for each in wanted}
+        found: Mapping[UUID, Any]
+        if projects and model is Project and wanted <= projects.keys():
+            found = projects
+        elif len(wanted) > 1:
+            found = model.objects.in_bulk(wanted)
+        else:
+            found = {each: with_id(model, each) for each in wanted}
         for request, related_id in zip(requests, ids, strict=True):
             field.set_cached_value(request, found.get(related_id))
     return requests
@@ -101,9 +107,10 @@ def holders(ids: Collection[str]) -> list[Brief]:
     return briefs(Request.objects.filter(id__in=ids, status__in=PENDING)) if ids else []
 
 
-def pending_rows(ids: Iterable[UUID]) -> list[Request]:
+def pending_rows(ids: Iterable[UUID], projects: Mapping[UUID, Project] | None = None) -> list[Request]:
     # The status is not in the query, where SQLite would prefer its index to that of the ids.
-    return _with_related([row for row in Request.objects.filter(id__in=ids) if row.status in PENDING])
+    stored = (row for some in chunked(ids) for row in Request.objects.filter(id__in=some))
+    return _with_related([row for row in stored if row.status in PENDING], projects)
 
 
 def waiting_behind(request: Request) -> Iterator[Request]:

@@ -60,6 +60,9 @@ def only_a_shrunk_host_or_a_degraded_lease_is_past_capacity(run):
 def no_write_raises_a_project_past_its_quota(run):
     shop = Project.objects.get(name="shop")
     before = run.changed("charged", shop.used)
+    # What is queued counts again once the project stops queueing over its quota.
+    if run.changed("queued over quota", shop.queue_over_quota) > shop.queue_over_quota:
+        before = shop.used
     for name, limit in shop.quota.items():
         assert shop.used.get(name, 0) <= max(limit, before.get(name, 0)), (shop.quota, before, shop.used)
     outside_leases = Request.objects.filter(project=shop, lease=None).exclude(host=None)

@@ -1,7 +1,7 @@
 """Plans that move guests while everything else goes on."""
 
 from scheduler.actions.planning import plan_runs, studies
-from scheduler.models import Consumer, Lease, Move, Plan, Provider
+from scheduler.models import Consumer, Lease, Move, Plan, Project, Provider
 from scheduler.models.leases import LIVE
 from scheduler.models.moves import OPEN
 from scheduler.models.plans import ENDED
@@ -18,6 +18,9 @@ def drain(run):
         run.attempt("POST", f"plans/{unfinished().earliest('sequence').id}/cancel/", {})
     in_service = Provider.objects.exclude(id__in=run.disabled_hosts())
     leased = run.often(0.6) and run.some_request(lease__isnull=False, host__in=in_service)
+    if leased and run.often(0.5):
+        used = Project.objects.get(name="shop").used.get("VCPU", 0)
+        run.attempt("PATCH", "projects/shop/", {"quota": {"VCPU": used}})
     if request := leased or run.some_request(host__in=in_service):
         plan = run.attempt("POST", "plans/", {"kind": "drain", "hosts": [request.host.name]})
         slots = _lease_slots_on(request.host_id)

@@ -3,7 +3,7 @@
 from uuid import uuid4
 
 from scheduler import tasks
-from scheduler.models import Consumer, Provider
+from scheduler.models import Consumer, Hold, Provider
 from scheduler.queries.accounting import snapshots
 from tests.accounting.model import checks, requests
 from tests.accounting.model.run import MANAGED, UNMANAGED, event
@@ -53,9 +53,13 @@ def change_membership(run):
     run.attempt("POST", f"aggregates/{run.chance.choice(AGGREGATES)}/hosts/", change)
 
 
+def claimed_by_another_scheduler():
+    return Consumer.objects.exclude(kind__in=[Consumer.Kind.REQUEST, Consumer.Kind.MOVE]).first()
+
+
 @event(1.5)
 def another_scheduler_claims_or_releases(run):
-    if theirs := Consumer.objects.exclude(kind__in=[Consumer.Kind.REQUEST, Consumer.Kind.MOVE]).first():
+    if theirs := claimed_by_another_scheduler():
         run.placement.call("DELETE", f"allocations/{theirs.id}", expect=204)
     elif host := Provider.objects.filter(name=run.chance.choice(HOSTS)).first():
         size = run.size()
@@ -70,8 +74,10 @@ def another_scheduler_claims_or_releases(run):
 def placement_shows_the_peak(run):
     hosts = run.admin.all("hosts/")
     peaks = future.peaks(*future.stored(), {host["id"]: host["capacity"] for host in hosts})
+    held = {slot["host"] for hold in Hold.objects.all() for slot in hold.slots}
     for host in hosts:
-        assert run.placement.usages(host["id"]) == {name: peaks[host["id"], name] for name in host["capacity"]}
+        shown, peak = run.placement.usages(host["id"]), {name: peaks[host["id"], name] for name in host["capacity"]}
+        assert shown == peak or (host["id"] in held and all(shown[name] >= peak[name] for name in peak))
 
 
 @event(1)

@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from scheduler import tasks
-from scheduler.models import Consumer, Lease, Move, Project, Request
+from scheduler.models import Consumer, Hold, Lease, Move, Project, Request
 from scheduler.models.leases import LIVE
 from scheduler.models.moves import OPEN
 from tests.accounting.model.run import MANAGED, event
@@ -104,16 +104,21 @@ def _assert_gives_what_it_promised(lease):
 
 
 def _assert_does_not_fit(run, request):
-    """By the engine asked afresh, and by the reference scheduler on the hosts that no lease or move has a part of."""
-    if request["reason"].startswith("The whole batch"):
+    """By the engine asked afresh, and by the reference scheduler on hosts with no lease, hold or move."""
+    if Request.objects.get(id=request["id"]).batch:
         return
-    asked = {name: request[name] for name in ("project", "resources", "extra_specs", "zone", "group", "expires_at")}
+    if "project's quota" in request["reason"]:
+        assert request["project"] == "shop" and Project.objects.get(name="shop").queue_over_quota, request
+        return
+    fields = ("project", "resources", "extra_specs", "zone", "group", "expires_at", "priority", "max_runtime")
+    asked = {name: request[name] for name in fields}
     if request["candidate_hosts"] is None:
         assert not run.admin.call("POST", "explain/", asked).json().get("fits"), request
     moves = Move.objects.filter(status__in=OPEN)
     if request["candidate_hosts"] is None and not (request["group"] and moves):
         reference = Reference(run.admin)
         taken = {slot["host"] for lease in Lease.objects.filter(status__in=LIVE) for slot in lease.slots}
+        taken |= {slot["host"] for hold in Hold.objects.all() for slot in hold.slots}
         taken |= {str(id) for ends in moves.values_list("source_id", "destination_id") for id in ends}
         plain = {host["name"] for host in reference.hosts if host["state"] != "down" and host["id"] not in taken}
         assert not reference.fitting(request) & plain, request

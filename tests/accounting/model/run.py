@@ -37,7 +37,7 @@ class Run:
         self.placement = Placement.in_process(admin.token)
         self.fleet = Fleet(admin, tasks.schedule_pending, folder)
         self.other_process = snapshots.load()
-        self.log, self.reached, self.remembered = [], set(), {}
+        self.log, self.reached, self.remembered, self.checked = [], set(), {}, None
         self._set_up()
 
     def _set_up(self):
@@ -49,7 +49,7 @@ class Run:
         admin.aggregate("a0", ["h0", "m0"], {"availability_zone": "east", "rack": "r1"})
         admin.aggregate("a1", ["h0", "h1", "m1"], {"disk": "ssd"})
         admin.aggregate("a2", ["h1", "h2"], {"rack": "r2"})
-        admin.patch("projects/shop/", {"quota": {"VCPU": 16}})
+        admin.patch("projects/shop/", {"quota": {"VCPU": 16}, "max_priority": 1})
         for api in (admin, self.tenant):
             api.post("groups/", {"name": "apart", "policy": "anti-affinity"})
             api.post("groups/", {"name": "together", "policy": "affinity", "scope": "rack"})
@@ -61,16 +61,19 @@ class Run:
             self.tenant.post("leases/", {"name": name, "count": 3, "resources": self.size(2), **window})
             self.tenant.post("requests/bulk/", {"requests": [{"lease": name}] * 2})
         self.fleet.settle()
+        self.check()
 
     def play(self, steps):
-        checked = None
         for happening in self.chance.choices(list(EVENTS), list(EVENTS.values()), k=steps):
             self.log.append(happening.__name__)
             happening(self)
-            if checked != (state := [snapshots.head().revision, *(each.guests() for each in self.agents.values())]):
-                checked = state
-                for each in CHECKS:
-                    each(self)
+            self.check()
+
+    def check(self):
+        if self.checked != (state := [snapshots.head().revision, *(each.guests() for each in self.agents.values())]):
+            self.checked = state
+            for each in CHECKS:
+                each(self)
 
     def attempt(self, method, path, body=None, by=None):
         """Any answer will do but a crash. A refusal changes nothing, and only the fleet may cost a lease anything."""
