@@ -60,6 +60,17 @@ class RequestOptions:
     ports: Annotated[
         Ports, Option("Published ports", "For a container: a port of its host, and then its own, as in 8080:80.")
     ] = []
+    ha: Annotated[
+        bool, Option("Restart it if it crashes, and elsewhere if its host is fenced", editable_once_placed=True)
+    ] = False
+    ha_rebuild: Annotated[
+        bool,
+        Option(
+            "Do so even if its disk is lost with its host",
+            "It is then built anew from its image. A root disk in a pool is kept either way.",
+            editable_once_placed=True,
+        ),
+    ] = False
 
 
 def _bare(hint: Any) -> Any:

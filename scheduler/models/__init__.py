@@ -5,6 +5,7 @@ from scheduler.models.catalog import Flavor, Group, Image, PciAlias, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.consoles import ConsoleSession
 from scheduler.models.etcd import EtcdKey
+from scheduler.models.fencing import Fencing
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
@@ -32,6 +33,7 @@ __all__ = [
     "Decision",
     "EtcdKey",
     "Event",
+    "Fencing",
     "Flavor",
     "FreshOrder",
     "Group",

@@ -1,0 +1,20 @@
+"""Which guests a failover restarts."""
+
+from scheduler.models import Request
+from scheduler.queries.moves import legs
+
+
+def has_local_disk(request: Request) -> bool:
+    """An image is copied, and a container's files are written, to the host also when no disk is claimed."""
+    if request.root_pool_id:
+        return False
+    return bool(request.resources.get(legs.DISK) or request.image_id or request.adopted or request.kind != "vm")
+
+
+def why_not_restarted(request: Request) -> str | None:
+    """As far as its owner's choices go."""
+    if not request.ha:
+        return "It does not have ha set."
+    if has_local_disk(request) and not request.ha_rebuild:
+        return "Its disk is on its host and would be lost, and it does not have ha_rebuild set."
+    return None
