@@ -212,8 +212,10 @@ def test_a_full_file_system_fails_a_rebuild_plainly_and_keeps_the_old_disk(drive
         guests_of(driver).build(vm, start=False)
         before = {path.name: path.read_bytes() for path in folder.iterdir()}
         vm.image, vm.root_disk.replace = images.offer(b"x" * 2**22), True
-        with pytest.raises(DriverError, match="The file system of pool nfs is full"):
-            guests_of(driver).build(vm)
+        # A rebuild fetches first, while the old guest still runs.
+        for step in (driver.fetch, guests_of(driver).build):
+            with pytest.raises(DriverError, match="The file system of pool nfs is full"):
+                step(vm)
         assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
     finally:
         subprocess.run(["umount", folder], check=True)

@@ -1,10 +1,13 @@
 """The agent's logic and the server together. Guests and pools are simulated."""
 
+from uuid import UUID
+
 import pytest
 
 from scheduler.agent import pools
+from scheduler.agent.drivers.base import DriverError
 from scheduler.agent.protocol import Listing
-from tests.reviews.calls import adopt, finish, migrate
+from tests.reviews.calls import adopt, decide, finish, held, migrate
 from tests.storage.calls import attach, claims, plugged, pooled, state, used_gb, volume
 
 
@@ -40,7 +43,7 @@ def test_a_host_gets_pooled_guests_only_while_it_has_the_pool_mounted(admin, ten
     assert "does not have pool nfs mounted" in tenant.get("requests/vm/")["notice"]
     tenant.delete("volumes/data/")
     tenant.delete("requests/vm/", 202)
-    with pytest.raises(Exception, match="Pool nfs is not mounted"):
+    with pytest.raises(DriverError, match="Pool nfs is not mounted"):
         fleet.settle()
     assert "No host that is up has pool nfs mounted" in tenant.get("volumes/data/")["reason"]
     assert (removed, used_gb(admin)) == ([], 20)
@@ -174,3 +177,60 @@ def test_after_a_restore_no_disk_is_removed_or_unplugged_and_the_ledger_learns_w
     finish(admin)
     fleet.settle()
     assert (removed, plugged(a), used_gb(admin)) == ([doomed["id"]], {"vm": 3, "late": 0}, 54)
+
+
+def test_a_review_lists_the_orders_on_volumes_and_each_can_be_dropped_or_let_through(
+    admin, fleet, agents, past, removed
+):
+    made = {name: volume(admin, name) for name in ("kept", "doomed", "plugged", "never")}
+    fleet.run("vm", on="a", volumes=["plugged"])
+    admin.patch("requests/vm/", {"volumes": ["never"]})
+    for name in ("kept", "doomed"):
+        admin.delete(f"volumes/{name}/")
+    past.take()
+    volume(admin, "lost")
+    agents[0].steps()  # It sees a change that the restore undoes.
+    past.restore()
+    fleet.settle()
+    assert sorted(held(admin)) == [("volume", name) for name in sorted(made)]
+    for name, row in made.items():
+        decide(admin, "volume", row, "proceed" if name == "doomed" else "drop")
+    fleet.settle()
+    assert [state(admin, name)[0] for name in ("kept", "plugged", "never")] == ["AVAILABLE", "ATTACHED", "AVAILABLE"]
+    assert (held(admin), removed, plugged(agents[0])) == ([], [made["doomed"]["id"]], {"vm": 1})
+
+
+def test_an_evacuation_grows_a_pooled_disk_only_once_it_is_confirmed_and_never_shrinks_it(admin, fleet, agents, clock):
+    _, b = agents
+    fleet.run("vm", on="a", **pooled(20))
+    clock.run(90, heard=[b])
+    smaller = admin.post("requests/vm/move/", {"evacuate": True, "resources": {"DISK_GB": 19}}, 409)
+    assert "cannot shrink" in smaller["detail"]
+    move = admin.post("requests/vm/move/", {"evacuate": True, "resources": {"DISK_GB": 30}})
+
+    def size():
+        fleet.settle(b)
+        return [guest.resources["DISK_GB"] for guest in b.driver.guests.all().values()], used_gb(admin)
+
+    assert size() == ([20], 30)
+    admin.post(f"moves/{move['id']}/confirm/", {}, 200)
+    assert size() == ([30], 30)
+
+
+def test_a_guest_waits_for_its_pool_after_a_reboot_and_a_start_says_why_it_fails(admin, fleet, agents):
+    a, _ = agents
+    vm = fleet.run("vm", on="a", **pooled())
+    a.driver.stop(UUID(vm["id"]))
+    a.guests.note(UUID(vm["id"]), running_in="an earlier boot")
+    a.simulation.failing.add("mount")
+    with pytest.raises(DriverError, match="Pool nfs is not mounted"):
+        fleet.settle()
+    a.simulation.failing.clear()
+    fleet.settle()
+    assert a.has() == {"vm": True}
+
+    admin.post("requests/vm/power/", {"action": "reboot"}, 202)
+    a.simulation.failing.add("mount")
+    fleet.settle()
+    assert "Pool nfs is not mounted" in str(admin.get("requests/vm/power/"))
+    assert a.has() == {"vm": True}

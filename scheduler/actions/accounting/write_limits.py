@@ -10,6 +10,7 @@ from scheduler.files import limits
 from scheduler.inputs import MAX_KEYS
 
 MAX_REQUESTS = 10_000
+MAX_VOLUMES = 200
 MAX_SPECS = 1000 * MAX_KEYS
 """As many as the largest bulk call can have."""
 MAX_BYTES = limits.MAX_BYTES
@@ -18,6 +19,7 @@ MAX_BYTES = limits.MAX_BYTES
 @dataclass
 class _SoFar:
     requests: int = 0
+    volumes: int = 0
     bytes: int = 0
 
 
@@ -29,6 +31,14 @@ def count_requests(tx: Write, requests: QuerySet, doing: str) -> None:
         if so_far.requests > MAX_REQUESTS:
             message = f"{doing} would change more than {MAX_REQUESTS:,} requests at once. Delete some of them first."
             raise Conflict(message, code="too_many")
+
+
+def count_volume(tx: Write) -> None:
+    if not tx.actor.is_admin:
+        so_far = tx.notes(_SoFar)
+        so_far.volumes += 1
+        if so_far.volumes > MAX_VOLUMES:
+            raise TooLarge(f"This would make, grow, attach or detach more than {MAX_VOLUMES} volumes at once.")
 
 
 def count_bytes(tx: Write, size: int) -> None:

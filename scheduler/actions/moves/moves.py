@@ -129,7 +129,7 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     resize = _size(resized) != _size(request)
     kind = Move.Kind.EVACUATE if data.evacuate else Move.Kind.RESIZE if resize else Move.Kind.MIGRATE
     reason = movability.why_not(request, Move.Kind.RESIZE if resize and request.lease_id else kind)
-    if reason := reason or (_why_no_shrink(request, resized) if kind == Move.Kind.RESIZE else None):
+    if reason := reason or _why_no_shrink(request, resized, kind):
         raise Conflict(reason, code="move_under_way" if request.move_id else "move_refused")
     if kind == Move.Kind.MIGRATE and (data.flavor or data.resources) and not named:
         raise Conflict(f"{request.name} has that size already.", code="same_size")
@@ -186,10 +186,14 @@ def _size(request: Request) -> tuple:
     return request.flavor_id, request.flavor_specs, request.resources
 
 
-def _why_no_shrink(request: Request, resized: Request) -> str | None:
+def _why_no_shrink(request: Request, resized: Request, kind: Move.Kind) -> str | None:
     assert request.host
     if resized.resources.get(legs.DISK, 0) >= request.resources.get(legs.DISK, 0):
         return None
+    if kind == Move.Kind.EVACUATE:
+        return (
+            "An evacuation keeps a root disk that is in a pool, so it cannot shrink." if request.root_pool_id else None
+        )
     return abilities.why_not(request.host, request.kind, "shrink_disk")
 
 

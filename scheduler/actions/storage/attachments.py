@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler import events
+from scheduler.actions.accounting import write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.storage import volume_records
 from scheduler.actions.workloads import statuses
@@ -71,6 +72,7 @@ def _attach(tx: Write, volume: Volume, request: Request, field: str) -> bool:
     if volume.request_id and volume.status != VolumeStatus.DETACHING and not volumes.is_held(tx.ledger, volume):
         return False
     require_vm(request, field)
+    write_limits.count_volume(tx)
     if request.status == Status.REQUESTED_DELETE or not (request.host_id or request.status in PENDING):
         raise Conflict(f"{request.name} is {request.status}, so it takes no volume.", code="request_ended", field=field)
     _require_no_move(request, field)
@@ -89,6 +91,7 @@ def _detach(tx: Write, volume: Volume, request: Request) -> bool:
     if volume.status == VolumeStatus.DETACHING and not volumes.is_held(tx.ledger, volume):
         return False
     _require_no_move(request, "request")
+    write_limits.count_volume(tx)
     before = volume_records.audited(volume)
     if is_up_to_agent(request):
         volume_records.order(tx, volume, VolumeStatus.DETACHING)
@@ -138,7 +141,7 @@ def follow_requests(tx: Write) -> None:
     noted = tx.notes(statuses.WithVolumes).request_ids
     for some in chunked(sorted(noted)):
         for request in Request.objects.filter(id__in=some).select_related("project", "host"):
-            if not is_up_to_agent(request):
+            if not (request.move_id or is_up_to_agent(request)):
                 _follow(tx, request, list(volumes.rows().filter(request_id=request.id)))
     noted.clear()
 

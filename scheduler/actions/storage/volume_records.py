@@ -8,7 +8,6 @@ from scheduler import events, redaction
 from scheduler.actions.accounting import claims, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.engine.records import DISK
-from scheduler.engine.rules import storage
 from scheduler.models import Consumer, Volume, VolumeStatus
 from scheduler.queries.storage import pools
 
@@ -94,6 +93,5 @@ def _announce(tx: Write, volume: Volume, event: events.EventType[events.VolumeDa
 def _wake_removers(tx: Write, volume: Volume) -> None:
     topology = tx.snapshot.topology
     pool = topology.provider(str(volume.pool_id))
-    able = [host for host in pools.agents_of(topology, pool) if not storage.mount_problem(pool, host)]
-    for host in able[:HOSTS_WOKEN]:
+    for host in pools.able_agents(topology, pool, HOSTS_WOKEN):
         tx.emit(events.HOST_SYNC, events.Named(id=UUID(host.id), name=host.name), host_id=UUID(host.id))

@@ -1,6 +1,6 @@
 """What tenants and admins do to volumes. A volume's file is made when a host first attaches it."""
 
-from scheduler.actions.accounting import quotas
+from scheduler.actions.accounting import quotas, write_limits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.storage import attachments, volume_records
 from scheduler.actions.storage.pools import Gigabytes
@@ -35,6 +35,7 @@ class NewVolume(VolumeChange):
 def create(tx: Write, data: NewVolume) -> Volume:
     project = projects.chosen(tx.actor, data.project)
     tx.actor.require_member(project.id)
+    write_limits.count_volume(tx)
     volume = Volume(name=data.name, project=project, pool=_pool(data.pool), size_gb=data.size_gb, created_at=tx.now)
     _require_free_name(volume)
     _require_room(tx, volume.pool, data.size_gb)
@@ -74,6 +75,7 @@ def _grow(tx: Write, volume: Volume, size_gb: int) -> None:
         raise Invalid(message, code="volume_shrinks", field="size_gb")
     if volume.status in (VolumeStatus.DELETING, VolumeStatus.UNKNOWN):
         raise Conflict(f"{volume.name} is {volume.status}, so it cannot grow.", code="volume_in_use", field="size_gb")
+    write_limits.count_volume(tx)
     _require_room(tx, volume.pool, size_gb - volume.size_gb)
     volume.size_gb = size_gb
     if volume.status in (VolumeStatus.ATTACHED, VolumeStatus.GROWING) and attachments.is_up_to_agent(volume.request):

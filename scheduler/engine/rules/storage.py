@@ -10,7 +10,7 @@ from scheduler.engine.demand import Demand, Need
 from scheduler.engine.records import DISK, Provider
 from scheduler.engine.rules.registry import Check, fixed_rule, live_rule
 from scheduler.engine.snapshot import Snapshot
-from scheduler.engine.topology import Topology
+from scheduler.engine.topology import Mask, Topology
 
 NEED = Need("pools", "use storage pools")
 PATH, DIRECTORY = "path", "directory"
@@ -37,6 +37,17 @@ def _problem(topology: Topology | None, host: Provider, pool_id: str, path: str,
     return mount["problem"] or (None if mount[DIRECTORY] == directory else OTHER_DIRECTORY)
 
 
+def served(topology: Topology, pool: Provider) -> Mask:
+    """`serves` for all hosts that can run a VM."""
+    hypervisors = topology.where("hypervisor".__eq__, columns.attribute, "kind") & columns.hosts(topology)
+    return hypervisors & topology.where(pool.aggregates.intersection, columns.attribute, "aggregates")
+
+
+def unproved(topology: Topology, pool: Provider) -> Mask:
+    """The hosts that it serves, and that have a `mount_problem`."""
+    return served(topology, pool) & topology.flags(_problem, pool.id, pool.facts[PATH], pool.facts[DIRECTORY])
+
+
 def room_in(snapshot: Snapshot, pool_id: str) -> int:
     slot = snapshot.topology.slots.get(pool_id)
     return 0 if slot is None else max(snapshot.free(DISK).item(slot), 0)
@@ -53,11 +64,9 @@ def pools_in_reach(topology: Topology, demand: Demand) -> Iterator[Check]:
             yield Check("pool", columns.nowhere(topology), "not served by its pool, which is gone")
             continue
         pool = topology.provider(pool_id)
-        served = topology.where(pool.aggregates.intersection, columns.attribute, "aggregates")
-        yield Check(f"pool:{pool.name}", served, f"not served by pool {pool.name}")
-        unproved = served & topology.flags(_problem, pool_id, pool.facts[PATH], pool.facts[DIRECTORY])
+        yield Check(f"pool:{pool.name}", served(topology, pool), f"not served by pool {pool.name}")
         summary = f"pool {pool.name} is not mounted, or not proved to be"
-        yield Check(f"pool_mounted:{pool.name}", ~unproved, summary, partial(_detail, topology, pool))
+        yield Check(f"pool_mounted:{pool.name}", ~unproved(topology, pool), summary, partial(_detail, topology, pool))
 
 
 @live_rule(15)

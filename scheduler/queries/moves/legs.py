@@ -61,7 +61,8 @@ def _size(move: Move, role: Role | None) -> dict[str, int]:
     if role == "hold":
         return old
     if move.kind == Move.Kind.EVACUATE:
-        return new
+        # A root disk in a pool is the same one after a revert, so it too grows only once the move is confirmed.
+        return new | {DISK: old[DISK]} if new.get(DISK) != old.get(DISK) and move.request.root_pool_id else new
     here, there = move.here["size"]["resources"], move.there["size"]["resources"]
     if role == "send":
         # The guest must fit the claim at both ends while it travels, so it shrinks first and grows afterwards.

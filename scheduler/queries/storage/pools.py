@@ -13,7 +13,7 @@ from scheduler.actors import Actor
 from scheduler.engine import columns, records
 from scheduler.engine.records import DISK, STORAGE
 from scheduler.engine.rules import storage
-from scheduler.engine.topology import Topology
+from scheduler.engine.topology import Mask, Topology
 from scheduler.models import Provider, Request, Status, Volume
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
@@ -60,13 +60,27 @@ def find(actor: Actor, reference: str) -> Provider:
     return lookup.find(visible(actor), reference, "pool")
 
 
-def hosts_of(topology: Topology, pool: records.Provider) -> list[records.Provider]:
-    members = topology.where(pool.aggregates.intersection, columns.attribute, "aggregates") & columns.hosts(topology)
-    return [host for host in map(topology.at, np.flatnonzero(members).tolist()) if host.kind == "hypervisor"]
+def _in_state(topology: Topology, state: str) -> Mask:
+    return topology.where(lambda each: each == state, columns.attribute, "state")
+
+
+def _hosts(topology: Topology, mask: Mask, most: int | None = None) -> list[records.Provider]:
+    return [topology.at(slot) for slot in np.flatnonzero(mask)[:most].tolist()]
 
 
 def agents_of(topology: Topology, pool: records.Provider) -> list[records.Provider]:
-    return [host for host in hosts_of(topology, pool) if host.state == Provider.State.UP]
+    return _hosts(topology, storage.served(topology, pool) & _in_state(topology, Provider.State.UP))
+
+
+def able_agents(topology: Topology, pool: records.Provider, most: int) -> list[records.Provider]:
+    """Hosts that are up, and have it mounted."""
+    return _hosts(topology, _ready(topology, pool) & _in_state(topology, Provider.State.UP), most)
+
+
+def _ready(topology: Topology, pool: records.Provider) -> Mask:
+    return (
+        storage.served(topology, pool) & ~storage.unproved(topology, pool) & ~_in_state(topology, Provider.State.DOWN)
+    )
 
 
 def users(pool_id: UUID | str) -> QuerySet[Request]:
@@ -93,7 +107,9 @@ def _mount(pool: records.Provider, host: records.Provider) -> MountView:
 def not_mounted(topology: Topology) -> list[str]:
     """The names of the pools that a host which is up does not have mounted."""
     every = map(topology.at, columns.storage_pools(topology))
-    return [pool.name for pool in every if any(storage.mount_problem(pool, host) for host in agents_of(topology, pool))]
+    return [
+        pool.name for pool in every if (storage.unproved(topology, pool) & _in_state(topology, Provider.State.UP)).any()
+    ]
 
 
 def mounts(actor: Actor, pool: Provider) -> list[MountView]:
@@ -103,7 +119,7 @@ def mounts(actor: Actor, pool: Provider) -> list[MountView]:
     if str(pool.id) not in topology.slots:
         return []
     record = topology.provider(str(pool.id))
-    found = (_mount(record, host) for host in hosts_of(topology, record))
+    found = (_mount(record, host) for host in _hosts(topology, storage.served(topology, record)))
     return sorted(found, key=lambda each: (not each["problem"], each["host"]))
 
 
@@ -115,8 +131,7 @@ def describe(actor: Actor, pools: Sequence[Provider]) -> list[PoolView]:
         if (slot := topology.slots.get(str(row.id))) is None:
             continue  # It was deleted a moment ago.
         pool = topology.at(slot)
-        states = [_mount(pool, host)["state"] for host in hosts_of(topology, pool)]
-        ready = sum(state in ("proved", "no_agent") for state in states)
+        served, ready = int(storage.served(topology, pool).sum()), int(_ready(topology, pool).sum())
         views.append(
             PoolView(
                 id=row.id,
@@ -127,7 +142,7 @@ def describe(actor: Actor, pools: Sequence[Provider]) -> list[PoolView]:
                 aggregate=topology.aggregates[min(pool.aggregates)].name,
                 path=pool.facts[storage.PATH],
                 hosts_ready=ready,
-                hosts_not_ready=len(states) - ready,
+                hosts_not_ready=served - ready,
                 created_at=row.created_at,
             )
         )

@@ -9,7 +9,6 @@ from typing_extensions import TypedDict
 from scheduler import redaction
 from scheduler.actors import Actor
 from scheduler.agent.protocol import volume_serial
-from scheduler.engine.rules import storage
 from scheduler.engine.topology import Topology
 from scheduler.models import Ledger, Order, Provider, Volume, VolumeStatus
 from scheduler.queries import lookup
@@ -79,7 +78,7 @@ def _obstacle(ledger: Ledger, topology: Topology, volume: Volume) -> str | None:
         return _HELD
     request, pool = volume.request, topology.provider(str(volume.pool_id))
     if request is None:
-        if all(storage.mount_problem(pool, host) for host in pools.agents_of(topology, pool)):
+        if not pools.able_agents(topology, pool, 1):
             return f"No host that is up has pool {pool.name} mounted, so its file cannot be removed yet."
     elif request.host_id is None:
         return f"It is attached when {request.name} is placed."
