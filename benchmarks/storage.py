@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from benchmarks.leases import SIZE, placing
 from scheduler.engine.demand import RootDisk
+from scheduler.engine.planning.relocation import disabled
 from scheduler.engine.records import DISK, SHARED_POOL_TRAIT, STORAGE
 from scheduler.engine.rules.storage import DIRECTORY, PATH
 from tests.engine.fleets import demand, fleet, provider
@@ -22,11 +23,19 @@ def main() -> None:
     hosts = [provider(f"h{n}", inventory, aggregates=[racks[n % len(racks)]]) for n in range(options.hosts)]
     shared = (provider(f"in-{rack}", {DISK: 10**7}, traits=[SHARED_POOL_TRAIT], aggregates=[rack]) for rack in racks)
     pools = [replace(each, kind=STORAGE, facts={PATH: "/mnt/pool", DIRECTORY: ""}) for each in shared]
-    without, with_pools = (fleet(*hosts, *some, **dict.fromkeys(racks, {})) for some in ([], pools))
+    without, with_pools = (fleet(*hosts, *some, **{rack: {} for rack in racks}) for some in ([], pools))
+    # Scoring is quicker while no host is ruled out and no other provider lies between two hosts.
+    middle = len(hosts) // 2
+    hosts[middle] = disabled(hosts[middle])
+    gapped, mixed = (
+        fleet(*hosts[:middle], *some, *hosts[middle:], **{rack: {} for rack in racks}) for some in ([], pools)
+    )
     on_host, disk = {name: size for name, size in SIZE.items() if name != DISK}, RootDisk(pools[0].id, SIZE[DISK])
     cases = {
         "A plain request, and no pool": (without, demand(SIZE)),
         "A plain request, and every host in a pool": (with_pools, demand(SIZE)),
+        "A plain request, no pool, one host disabled": (gapped, demand(SIZE)),
+        "The same, and every host in a pool": (mixed, demand(SIZE)),
         "A request with a root pool": (with_pools, demand(on_host, pools=(disk.pool,), root_disk=disk)),
     }
     # In turns, so that a change in the machine's load falls on all alike.

@@ -61,10 +61,10 @@ class Tally:
             self._room[name] = room
             self._needed[name] = np.sort(np.repeat([size.get(name, 0) for size in sizes], counts)).cumsum()
         disks = [each.demand.root_disk for each in wanted]
-        for pool in sorted({disk.pool for disk in disks if disk} & topology.slots.keys()):
-            name, left = f"room in pool {topology.provider(pool).name}", storage.room_in(seen, pool)
+        for pool_id in sorted({disk.pool for disk in disks if disk} & topology.slots.keys()):
+            name, left = f"room in pool {topology.provider(pool_id).name}", storage.room_in(seen, pool_id)
             self._room[name], self._room_in_all[name] = left * self.hosts, left
-            gigabytes = [disk.gb if disk and disk.pool == pool else 0 for disk in disks]
+            gigabytes = [disk.gb if disk and disk.pool == pool_id else 0 for disk in disks]
             self._needed[name] = np.sort(np.repeat(gigabytes, counts)).cumsum()
         for counter, key in _CAPS.items():
             if np.isfinite(limits := columns.metadata_numbers(topology, key, np.inf)).any():

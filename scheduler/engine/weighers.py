@@ -104,13 +104,15 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
     topology = snapshot.topology
     packs = packing(topology)[slots] if any_packing(topology) else None
     by_weigher = _multipliers(topology)
+    # Hosts that lie side by side need no copy.
+    run = slice(slots[0], slots[-1] + 1) if slots[-1] - slots[0] + 1 == len(slots) else None
     parts: dict[str, Any] = {}
     for name, weigher in WEIGHERS.items():
         multipliers = by_weigher[name]
         uniform = isinstance(multipliers, float)
         if (uniform and not multipliers) or (raw := weigher(snapshot, demand)) is None:
             continue
-        values = raw if len(slots) == len(raw) else raw.take(slots)
+        values = raw[run] if run else raw.take(slots)
         if (lowest := values.item(values.argmin())) < 0 or name in _RANGED:
             values = values - lowest if name in _RANGED else np.maximum(values, 0)
         if not (top := values.item(values.argmax())):

@@ -1,9 +1,10 @@
 import pytest
 
 from tests.agent.conftest import clock, fleet, images
+from tests.planning.conftest import ask, work
 from tests.reviews.conftest import backup, past
 
-__all__ = ["backup", "clock", "fleet", "images", "past"]
+__all__ = ["ask", "backup", "clock", "fleet", "images", "past", "work"]
 
 
 @pytest.fixture

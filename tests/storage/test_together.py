@@ -2,7 +2,6 @@
 
 import pytest
 
-from scheduler import tasks
 from scheduler.actions.accounting import write_limits
 from scheduler.models import Interface
 from tests.reviews.calls import later
@@ -70,19 +69,19 @@ def test_editing_the_hosts_of_its_aggregate_leaves_the_pool_in_it(admin, pool):
     assert admin.get("pools/nfs/")["hosts_ready"] == 3
 
 
-def test_studies_forecasts_and_fixes_know_where_a_guests_disks_are(admin, pool, place):
+def test_studies_forecasts_and_fixes_know_where_a_guests_disks_are(admin, pool, place, ask):
     volume(admin)
     place("vm", **pooled(60, volumes=["data"], candidate_hosts=["a"]))
     admin.report("vm", "RUNNING")
     place("filler", 4, candidate_hosts=["b"])
-    study = admin.post("studies/losses/", {}, 202)
-    tasks.advance_plans()
-    [loss] = [each for each in admin.get(f"studies/{study['id']}/")["result"]["places"] if each["place"] == "a"]
+    [loss] = [each for each in ask("losses")["places"] if each["place"] == "a"]
     assert "not served by pool nfs" in loss["homeless"][0]["reason"]
 
     assert admin.post("forecast/", {"request": pooled(15), "count": 3}, 200)["fitting"] == 2
     place("waiting", **pooled(50))
-    assert "pool nfs" in str(admin.get("requests/waiting/fixes/"))
+    for gb in (30, 31):
+        admin.post("flavors/", {"name": f"disk{gb}", "resources": {"VCPU": 1, "DISK_GB": gb}})
+    assert [fix["change"]["flavor"] for fix in admin.get("requests/waiting/fixes/")["results"]] == ["disk30"]
 
 
 def test_one_call_of_a_tenant_changes_only_so_many_volumes(tenant, pool, monkeypatch):

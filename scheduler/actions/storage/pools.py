@@ -80,7 +80,7 @@ def _change_path(pool: Provider, path: str) -> None:
         message = f"The path of pool {pool.name} cannot change while {user.name} has a disk open there."
         raise Conflict(message, code="pool_in_use", field="path")
     # With disks in it, the new path must lead to the same directory.
-    pool.facts = pool.facts | {PATH: path} | ({} if pools.has_files(str(pool.id)) else {DIRECTORY: ""})
+    pool.facts = pool.facts | {PATH: path} | ({} if pools.has_files(pool.id) else {DIRECTORY: ""})
 
 
 def recheck(tx: Write, pool: Provider) -> Provider:
@@ -132,7 +132,7 @@ def _require_whole(pool: records.Provider) -> None:
 
 
 def _require_users_served(tx: Write, pool: records.Provider) -> None:
-    users, topology = pools.users(pool.id), tx.snapshot.topology
+    users, topology = pools.users(UUID(pool.id)), tx.snapshot.topology
     placed = Consumer.objects.filter(Q(id__in=users.values("id")) | Q(id__in=users.values("move_id")))
     for host_id in placed.exclude(host=None).values_list("host_id", flat=True).distinct():
         if not storage.serves(pool, host := topology.provider(str(host_id))):

@@ -90,7 +90,7 @@ def delete(tx: Write, volume: Volume, *, force: bool = False) -> bool:
     if volume.request:
         message = f"{volume.name} is {volume.status}, and belongs to {volume.request.name} until it is detached."
         raise Conflict(message, code="volume_in_use")
-    if volume.root_of and not force and _has_guest(volume):
+    if volume.root_of and not force and UnknownGuest.objects.filter(guest_id=volume.root_of).exists():
         raise Conflict(f"{volume.name} is the root disk of a guest that a host still has.", code="volume_in_use")
     if force or not (volume.made or volume.pool.facts[storage.DIRECTORY]):
         volume_records.forget(tx, volume)
@@ -100,10 +100,6 @@ def delete(tx: Write, volume: Volume, *, force: bool = False) -> bool:
         volume_records.order(tx, volume, VolumeStatus.DELETING)
         volume_records.store(tx, volume, before)
     return False
-
-
-def _has_guest(volume: Volume) -> bool:
-    return UnknownGuest.objects.filter(guest_id=volume.root_of).exists()
 
 
 def _require_owner(tx: Write, volume: Volume) -> None:
@@ -123,12 +119,12 @@ def _pool(reference: str | None) -> Provider:
 
 
 def _request(volume: Volume, reference: str) -> Request:
-    own = Request.objects.filter(project_id=volume.project_id).exclude(status=Status.DELETED)
+    own = Request.objects.filter(project=volume.project).exclude(status=Status.DELETED)
     return lookup.resolve(own, reference, "request")
 
 
 def _require_free_name(volume: Volume) -> None:
-    lookup.require_free_name(Volume.objects.filter(project_id=volume.project_id), volume, "volume")
+    lookup.require_free_name(Volume.objects.filter(project=volume.project), volume, "volume")
 
 
 def _require_room(tx: Write, pool: Provider, wanted: int) -> None:

@@ -89,8 +89,11 @@ def free_device(*domains: Element) -> str:
 
 def disk_files(xml: str) -> dict[str, Path]:
     """By device."""
-    disks = fromstring(xml).findall("devices/disk/source[@file]/..")
-    return {disk.find("target").get("dev"): Path(disk.find("source").get("file")) for disk in disks}
+    return {
+        disk.findall("target")[0].attrib["dev"]: Path(source.attrib["file"])
+        for disk in fromstring(xml).findall("devices/disk")
+        for source in disk.findall("source[@file]")
+    }
 
 
 def owner_of(metadata: str) -> str | None:

@@ -68,7 +68,8 @@ def root_pool_names(requests: Sequence[Request]) -> dict[UUID | None, str]:
 
 def volume_names(requests: Sequence[Request]) -> dict[UUID | None, list[str]]:
     """By request. A volume that is being detached is left out, so that writing the list back changes nothing."""
-    names, having = defaultdict(list), [request.id for request in requests if request.volume_pools]
+    names: dict[UUID | None, list[str]] = defaultdict(list)
+    having = [request.id for request in requests if request.volume_pools]
     volumes = Volume.objects.filter(request_id__in=having).exclude(status=VolumeStatus.DETACHING).order_by("name")
     for request_id, name in volumes.values_list("request_id", "name") if having else ():
         names[request_id].append(name)

@@ -35,14 +35,14 @@ def for_host(ledger: Ledger, host_id: UUID) -> list[protocol.PoolWork]:
 
 def _pool_work(ledger: Ledger, pool: records.Provider, host: records.Provider) -> protocol.PoolWork:
     work = protocol.PoolWork.model_validate({"pool": _pool(pool), "reported": host.mounts.get(pool.id)})
-    work.may_mark = not work.pool.directory and not pools.has_files(pool.id)
+    work.may_mark = not work.pool.directory and not pools.has_files(work.pool.id)
     if not storage.mount_problem(pool, host):
         work.wants_listing = pool.facts[LISTED] != str(ledger.doubted_revision)
-        work.removals = _removals(ledger, pool.id)
+        work.removals = _removals(ledger, work.pool.id)
     return work
 
 
-def _removals(ledger: Ledger, pool_id: str) -> list[protocol.Removal]:
+def _removals(ledger: Ledger, pool_id: UUID) -> list[protocol.Removal]:
     doomed = Volume.objects.filter(status=VolumeStatus.DELETING, pool_id=pool_id)
     doomed = doomed.exclude(reviews.held(ledger, Order.VOLUME))
     doomed = doomed.exclude(root_of__in=UnknownGuest.objects.values("guest_id"))

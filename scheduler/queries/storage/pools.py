@@ -83,13 +83,13 @@ def _ready(topology: Topology, pool: records.Provider) -> Mask:
     )
 
 
-def users(pool_id: UUID | str) -> QuerySet[Request]:
+def users(pool_id: UUID) -> QuerySet[Request]:
     """The requests that have a disk in the pool, or are to get one."""
     attached = Volume.objects.filter(pool_id=pool_id).exclude(request=None).values("request_id")
     return Request.objects.filter(Q(root_pool_id=pool_id) | Q(id__in=attached)).exclude(status=Status.DELETED)
 
 
-def has_files(pool_id: str) -> bool:
+def has_files(pool_id: UUID) -> bool:
     """Whether agents have put anything there."""
     with_agents = users(pool_id).filter(host__agent__isnull=False)
     return with_agents.exists() or Volume.objects.filter(pool_id=pool_id, made=True).exists()
