@@ -46,6 +46,10 @@ def _size_classes(topology: Topology, provider: Provider) -> frozenset[str]:
     return frozenset(provider.inventories).difference(NODE_CLASSES if PART_TYPE in provider.facts else ())
 
 
+def _classes_of_child(topology: Topology, provider: Provider) -> frozenset[str] | None:
+    return frozenset(provider.inventories) if provider.parent else None
+
+
 def _fact_keys(topology: Topology, provider: Provider) -> frozenset[str]:
     return frozenset(() if provider.parent else provider.facts)
 
@@ -181,6 +185,21 @@ def sum_over_trees(topology: Topology, values: Counts) -> Counts:
     sums = values.copy()
     np.add.at(sums, roots, values[slots])
     return sums
+
+
+@kept
+def _below_roots(topology: Topology) -> frozenset[str]:
+    return in_use(topology.column(_classes_of_child))
+
+
+def free_over_trees(topology: Topology, resource_class: str, free: Counts) -> Counts:
+    """Hosts with NUMA nodes keep most classes on the root alone, and those need no summing."""
+    return sum_over_trees(topology, free) if resource_class in _below_roots(topology) else free
+
+
+def room_in_reach(topology: Topology, resource_class: str, roomy: Mask) -> Mask:
+    """`any_in_reach`, for a mask that holds only where the class is stocked."""
+    return any_in_reach(topology, roomy) if resource_class in _below_roots(topology) or pools(topology) else roomy
 
 
 def any_in_tree(topology: Topology, mask: Mask) -> Mask:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scheduler.engine import columns, fragmentation
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
+from scheduler.engine.hardware import parts as host_parts
 from scheduler.engine.records import BUSY, GUESTS, Group
 from scheduler.engine.rules import groups
 from scheduler.engine.snapshot import Snapshot
@@ -19,7 +20,13 @@ Weigher = Callable[[Snapshot, Demand], Counts | None]
 
 
 def _free(resource_class: str) -> Weigher:
-    return lambda snapshot, demand: columns.sum_over_trees(snapshot.topology, snapshot.free(resource_class))
+    def weigh(snapshot: Snapshot, demand: Demand) -> Counts:
+        topology, free = snapshot.topology, snapshot.free(resource_class)
+        # Huge pages are no room for a guest with ordinary memory, nor the other way round.
+        sources = host_parts.sources(topology, demand, resource_class)
+        return columns.free_over_trees(topology, resource_class, free if sources is None else free * sources)
+
+    return weigh
 
 
 def _neighbours(policy: str) -> Weigher:

@@ -59,6 +59,12 @@ def test_huge_pages_go_only_to_guests_that_ask_and_are_never_overcommitted(add, 
     assert "too little memory in huge pages" in run("more", specs=HUGE)["reason"]
 
 
+def test_free_huge_pages_do_not_draw_ordinary_guests(add, run):
+    add("paged", huge_mb=32768), add("plain")
+    run("first", on="paged", memory=8192), run("second", on="plain")
+    assert run("third")["host"] == "plain"
+
+
 def test_a_hosts_own_traits_count_for_a_guest_that_takes_nothing_from_its_root(fleet, run):
     parts = simulated_parts(SIZE, 1, cores=4, huge_mb=4096)
     fleet.add("smt", parts=parts, traits=["HW_CPU_HYPERTHREADING"]), fleet.add("single", parts=parts)
@@ -137,6 +143,15 @@ def test_an_upgraded_agent_leaves_claims_alone_and_starts_nothing_without_its_de
     assert [admin.get(f"requests/{each['id']}/")["claims"] for each in (old, late)] == [old["claims"], late["claims"]]
     work = agent.post("agent/sync/", {"guests": [{"id": old["id"], "attempt": 1}]}, 200)
     assert [(each["name"], each["hardware"]) for each in work["assignments"]] == [("old", None)]
+
+
+def test_a_downgraded_agent_is_not_told_to_start_a_guest_that_has_a_device(fleet, place):
+    parts = [{"key": "0000:3b:00.0", "type": "pci", "inventory": {"PGPU": 1}}]
+    agent, report = enrol(fleet, "h", SIZE, NEW_LIBVIRT, parts=parts)
+    place("vm", resources={"PGPU": 1})
+    assert len(agent.post("agent/sync/", {"guests": []}, 200)["assignments"]) == 1
+    agent.checked("PUT", "agent/host/", report | {"parts": []}, 200, None)
+    assert agent.post("agent/sync/", {"guests": []}, 200)["assignments"] == []
 
 
 @pytest.mark.both_databases

@@ -25,6 +25,7 @@ from tests.hardware.calls import DEDICATED, TWO_NODES, addresses
 from tests.hardware.sysfs import SOUND, Sysfs
 from tests.installation import Installation
 from tests.parts import eventually, missing
+from tests.reviews.calls import adopt
 
 CARD = "0000:3b:00.0"
 PINNED = Hardware(cpus=1, pinned=[0], cells=[Cell(node="numa0", cpus=[0], memory_mb=64)])
@@ -70,7 +71,8 @@ def threads(guest):
 def test_a_linux_guest_sees_the_cpus_and_nodes_that_it_claimed(tmp_path, cpus, images, make_driver, libvirt_uri):
     # The machine may have one node, so the tree's second is called 00, and the kernel's node 0 backs both.
     shared, dedicated = cpus
-    sysfs, driver = Sysfs(tmp_path / "sys").node(0, [[shared]]).node("00", [[dedicated]]), make_driver(libvirt_uri)
+    sysfs = Sysfs(tmp_path / "sys").node(0, [[shared]]).node("00", [[dedicated]])
+    driver = make_driver(libvirt_uri, cpu_model="Nehalem")  # The emulator's default model cannot show threads.
     give(driver, sysfs.host(driver.folder, dedicated_cpus=dedicated))
     plan = HostPlan("a", tmp_path / "agent", lambda owner, folder: [driver])
     specs = TWO_NODES | {"hw:cpu_policy": "mixed", "hw:cpu_dedicated_mask": "1", "hw:emulator_threads_policy": "share"}
@@ -192,6 +194,32 @@ def test_what_a_foreign_domain_has_is_reserved_and_given_to_no_guest(driver, off
                 driver.create(assignment(image=images.offer(), hardware=hardware))
     finally:
         foreign.undefine()
+
+
+def test_an_adopted_domain_is_kept_off_the_dedicated_cores_until_it_claims_one(
+    fleet, admin, driver, offering, libvirt_uri, cpus
+):
+    import libvirt
+
+    foreign = libvirt.open(libvirt_uri).createXML(
+        "<domain type='qemu'><name>wiki</name><memory unit='MiB'>64</memory><os><type arch='x86_64'>hvm</type></os>"
+        "</domain>"
+    )
+    offering(driver, dedicated_cpus=cpus[1])
+    fleet.add("a").use(driver)
+    fleet.settle()
+    guest, process = {"id": foreign.UUIDString()}, foreign.ID()
+    assert cpus[1] in threads(guest["id"])[0]
+    adopt(admin, "a", guest, project="admin")
+    fleet.settle()
+    assert (threads(guest["id"]), foreign.ID()) == ([cpus[:1]] * 2, process)
+    admin.post("flavors/", {"name": "pinned", "resources": {"PCPU": 1, "MEMORY_MB": 64}})
+    move = admin.post("requests/wiki/move/", {"flavor": "pinned", "resources": {"VCPU": 0}})
+    fleet.settle()
+    assert threads(guest["id"]) == [cpus[1:]] * 2
+    admin.post(f"moves/{move['id']}/revert/", {}, 200)
+    fleet.settle()
+    assert (threads(guest["id"]), driver.hardware.allotments.all()) == ([cpus[:1]] * 2, {})
 
 
 @pytest.fixture

@@ -187,7 +187,7 @@ def amount(value: float, resource_class: str) -> str:
 
 def size(resources: Mapping[str, int]) -> SafeString:
     """Such as "4 VCPU · 8 GB RAM · 1 PGPU"."""
-    nouns = {"MEMORY_MB": "RAM", "DISK_GB": "disk"}
+    nouns = {"MEMORY_MB": "RAM", "DISK_GB": "disk", "NUMA_MEMORY_MB": "node memory", "NUMA_THREAD": "node VCPU"}
     return text(" · ".join(f"{amount(resources[name], name)} {nouns.get(name, name)}" for name in in_order(resources)))
 
 

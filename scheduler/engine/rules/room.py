@@ -77,10 +77,11 @@ def _room(snapshot: Snapshot, demand: Demand, resource_class: str, pieces: list[
         return np.minimum(free_in_reach() / wanted, 1.0)
 
     roomy = snapshot.with_room(resource_class, max(pieces))
-    passes = columns.any_in_reach(topology, roomy if sources is None else roomy & sources)
+    passes = columns.room_in_reach(topology, resource_class, roomy if sources is None else roomy & sources)
     if len(pieces) > 1:
         passes = passes & (free_in_reach() >= wanted)
-    if (sharers := parts.divisible_among(topology, demand, resource_class)) is not None:
+    is_arranged = sources is not None or demand.specs.profile
+    if is_arranged and (sharers := parts.divisible_among(topology, demand, resource_class)) is not None:
         passes = passes | (columns.sum_over_trees(topology, open_to_it() * sharers) >= wanted)
     is_huge = resource_class == "MEMORY_MB" and sources is not None and (each := demand.specs.profile) and each.page_kib
     noun = "memory in huge pages" if is_huge else units.noun(resource_class)

@@ -19,7 +19,7 @@ class AssignedHardware:
     """Reads the host's parts and their claims once, and only if some guest asks for more than CPUs and memory."""
 
     def __init__(self, agent: Agent, requests: Collection[Request]) -> None:
-        self.host, self.requests = agent.host, requests
+        self.agent, self.requests = agent, requests
         self._parts: dict[UUID | None, HostParts] = {}
 
     @cached_property
@@ -31,9 +31,11 @@ class AssignedHardware:
         if assignment.leg:
             self._add_for_leg(assignment, assignment.leg, request)
         elif not guest_hardware.is_plain(request):
-            assignment.hardware = self._of(request, self.host.id, self._claims.get(request.id, {}))
+            assignment.hardware = self._of(request, self.agent.host_id, self._claims.get(request.id, {}))
             if request.status == Status.SCHEDULED_DEPLOY:
-                return not guest_hardware.would_go_without(self.host, request, assignment.hardware)
+                # An agent that reports no parts, such as one that was downgraded, would not heed them.
+                heeded = assignment.hardware if self.agent.report.get("parts") else None
+                return not guest_hardware.would_go_without(self.agent.host, request, heeded)
         return True
 
     def _add_for_leg(self, assignment: Assignment, leg: Leg, request: Request) -> None:
