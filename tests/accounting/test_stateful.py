@@ -16,6 +16,7 @@ MUST_REACH = {
     *("a guest is rebuilt", "a guest is adopted"),
     *("a guest is preempted", "a guest is spared", "a guest is requeued", "a victim keeps its room"),
     *("room is held", "quota is held", "room is held while a guest moves", "room is held beside a lease"),
+    *("a guest with an address moves", "a range is used up", "network_in_use"),
 }
 
 

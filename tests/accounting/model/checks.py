@@ -30,7 +30,8 @@ def contents(snapshot):
         for provider_id, slot in sorted(topology.slots.items(), key=lambda item: item[1])
     }
     leases = calendar.bookings, calendar.booked, calendar.backed, calendar.drawn, calendar.endings, calendar.leases_on
-    return list(per_provider.items()), topology.aggregates, snapshot.groups, snapshot.members, leases
+    wiring = snapshot.networks, snapshot.addresses, snapshot.plugs
+    return list(per_provider.items()), topology.aggregates, snapshot.groups, snapshot.members, leases, wiring
 
 
 @check

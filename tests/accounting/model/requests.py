@@ -94,6 +94,7 @@ def schedule(run):
 
 def _assert_gives_what_it_promised(lease):
     plain = {"resources": lease.resources, "extra_specs": lease.extra_specs, "zone": None, "group": None}
+    plain |= {"networks": None}
     every = list(lease.requests.exclude(status="DELETED").values(*plain, "status"))
     if (
         all(each.items() >= plain.items() for each in every)
@@ -112,10 +113,12 @@ def _assert_does_not_fit(run, request):
         return
     fields = ("project", "resources", "extra_specs", "zone", "group", "expires_at", "priority", "max_runtime")
     asked = {name: request[name] for name in fields}
+    asked |= (wired := {name: request[name] for name in ("networks", "ports") if request[name]})
+    asked |= {name: request[name] for name in ("kind", "image") if request["ports"]}
     if request["candidate_hosts"] is None:
         assert not run.admin.call("POST", "explain/", asked).json().get("fits"), request
     moves = Move.objects.filter(status__in=OPEN)
-    if request["candidate_hosts"] is None and not (request["group"] and moves):
+    if request["candidate_hosts"] is None and not (request["group"] and moves) and not wired:
         reference = Reference(run.admin)
         taken = {slot["host"] for lease in Lease.objects.filter(status__in=LIVE) for slot in lease.slots}
         taken |= {slot["host"] for hold in Hold.objects.all() for slot in hold.slots}
