@@ -82,7 +82,7 @@ def _shortage(snapshot: Snapshot, wanted: list[Copies]) -> tuple[Demand, Check] 
     """If sums alone show that the batch cannot fit: a demand that it waits for, and why no host will do."""
     wired = [(each.demand, each.demand.wiring.addresses * each.count) for each in wanted if each.demand.wiring]
     if cause := networks.address_shortage(snapshot, (address for _, some in wired for address in some)):
-        return wired[-1][0], Check("batch", np.zeros(snapshot.topology.size, np.bool_), cause)
+        return wired[-1][0], Check("address", np.zeros(snapshot.topology.size, np.bool_), cause)
     for group, some in _parts(snapshot, wanted):
         tally = Tally(snapshot, some)
         if tally.most(group) == tally.count:

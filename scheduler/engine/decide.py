@@ -123,6 +123,10 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
     if not best and (cause := obstacle(snapshot, demand)):
         explanation.update({"reason": f"It cannot be placed yet: {cause}.", "nearest_misses": []})
         return Decision(explanation, explanation["reason"])
+    if not best and (lack := next((step for step in steps if step["rule"] == "address" and step["removed"]), None)):
+        # No other host would do either, so what is wrong with those is left out.
+        explanation.update({"reason": f"No host fits: {lack['summary']}.", "nearest_misses": []})
+        return Decision(explanation, explanation["reason"])
     if not best:
         return Decision(explanation, explain.tenant_reason(explanation))
     return Decision(explanation, host=topology.at(best[0][0]).id, allocation=best[0][2])

@@ -22,11 +22,12 @@ def at(address, network="lan"):
 
 @pytest.mark.both_databases
 def test_a_full_range_says_so_and_a_freed_address_is_given(admin, tenant, network, place, schedule, addresses):
-    admin.host("h", 8)
+    admin.host("h", 8), admin.host("off", enabled=False)
     network(cidr="10.0.0.0/30")
     first, _ = place("first", networks=["lan"]), place("second", networks=["lan"])
     assert place("third", by=tenant, networks=["lan"])["status"] == "WAITING"
-    assert tenant.get("requests/third/")["reason"] == "No host fits: network lan has no free address."
+    for api in (admin, tenant):
+        assert api.get("requests/third/")["reason"] == "No host fits: network lan has no free address."
     assert place("impatient", networks=["lan"], wait=False)["status"] == "ERROR"
     assert admin.get("hosts/h/")["used"]["VCPU"] == 2
     admin.delete("requests/first/", 202)

@@ -41,3 +41,16 @@ def test_an_admin_edits_a_bridge_network_of_which_tenants_see_only_their_part(
     words = ("mine", "theirs", "br-private", "rack-7")
     assert [word for word in words if word in as_admin.get(url).text] == list(words)
     assert [word for word in words if word in as_tenant.get(url).html] == ["mine"]
+
+
+def test_an_admins_new_network_is_shared_only_if_they_say_so(admin, as_admin):
+    as_admin.get("/networks/new/").submit(name="own", cidr="10.0.0.0/24")
+    as_admin.get("/networks/new/").submit(name="shared", cidr="10.0.0.0/24", project="")
+    assert {each["name"]: each["project"] for each in admin.all("networks/")} == {"own": "admin", "shared": None}
+
+
+def test_the_capacity_page_says_when_addresses_run_out_first(admin, as_admin, network):
+    admin.host("h", 8)
+    admin.post("flavors/", {"name": "one", "resources": {"VCPU": 1}})
+    network(cidr="10.0.0.0/30")
+    assert "Network lan runs out of addresses." in as_admin.get("/capacity/?network=lan").text

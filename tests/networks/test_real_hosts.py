@@ -2,11 +2,13 @@
 
 import socket
 import struct
+from contextlib import suppress
 from hashlib import sha256
 
 import pytest
 
 from tests.agent.linux_guest import BOOT_SECONDS, LINUX, linux_disk
+from tests.agent.parts import BUSYBOX
 from tests.networks.real_hosts import UNDERLAY, arp, delivered, ipv4, ipv6, packed, two_hosts
 from tests.parts import eventually
 
@@ -56,9 +58,10 @@ def macs(site, name):
 
 
 def fetch_page(site, port=8080):
-    with site.hosts["a"].call(socket.create_connection, (UNDERLAY["b"], port), 10) as connection:
-        connection.sendall(b"GET /page HTTP/1.0\r\n\r\n")
-        return connection.makefile().read().splitlines()[-1:]
+    """None while the relay or the server behind it is still starting."""
+    with suppress(ConnectionError), site.hosts["a"].call(socket.create_connection, (UNDERLAY["b"], port), 10) as client:
+        client.sendall(b"GET /page HTTP/1.0\r\n\r\n")
+        return client.makefile().read().splitlines()[-1:]
 
 
 def forged(site):
@@ -144,7 +147,7 @@ def test_only_its_hosts_can_send_into_an_overlay(site):
 
 
 def test_a_published_port_carries_tcp_and_udp_and_comes_back_with_its_container(site):
-    assert fetch_page(site) == ["hello"]
+    eventually(lambda: fetch_page(site) == ["hello"])
     udp = (socket.socket, socket.AF_INET, socket.SOCK_DGRAM)
     with site.inside("blue-b").call(*udp) as server, site.hosts["a"].call(*udp) as client:
         server.bind(("", 53))
@@ -153,10 +156,12 @@ def test_a_published_port_carries_tcp_and_udp_and_comes_back_with_its_container(
         question, sender = server.recvfrom(99)
         server.sendto(question + b"ed", sender)
         assert client.recvfrom(99) == (b"asked", (UNDERLAY["b"], 5353))
-    site.api.post("requests/blue-b/power/", {"action": "reboot"}, 202)
-    site.server.wait_for("requests/blue-b/", power_action=None)
-    eventually(lambda: fetch_page(site) == ["hello"])
-    assert site.inside("blue-a").pings("10.0.0.4")
+    for action, body in (("power", {"action": "reboot"}), ("rebuild", {"image": BUSYBOX})):
+        process = site.process("blue-b")
+        site.api.post(f"requests/blue-b/{action}/", body, 202)
+        site.server.wait_for("requests/blue-b/", power_action=None, rebuilding=False, status="RUNNING")
+        eventually(lambda: fetch_page(site) == ["hello"])
+        assert site.inside("blue-a").pings("10.0.0.4") and site.process("blue-b") != process
 
 
 def test_a_port_needs_no_network_and_one_that_the_operator_uses_sends_the_container_elsewhere(site):
@@ -213,7 +218,7 @@ def test_rules_outlast_the_agent_and_come_back_after_a_flush_a_lost_link_or_a_re
     process = site.process("red-b")
     site.pretend_reboot("b")
     eventually(lambda: site.process("red-b") not in (0, process) and site.process("blue-b"), 60)
-    eventually(lambda: site.inside("red-a").pings("10.0.0.2") and ":8080" in site.hosts["b"].run("ss -ltn"))
+    eventually(lambda: site.inside("red-a").pings("10.0.0.2"))
     eventually(lambda: fetch_page(site) == ["hello"])
     own = macs(site, "red-b")[0]
     frames = {address: packed(own, ipv4(address, "10.0.0.255")) for address in ("10.0.0.7", "10.0.0.2")}

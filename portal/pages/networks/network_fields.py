@@ -14,7 +14,7 @@ _SUGGESTED = 200
 
 class NetworksField(forms.Field):
     def __init__(self) -> None:
-        widget = RowsWidget({}, ("Network", "Address (any)", "Least kbit/s (none)"))
+        widget = RowsWidget({}, ("Network", "Address (optional)", "Minimum kbit/s (optional)"))
         help_text = "A row for each interface. With none, it gets its host's default network."
         super().__init__(required=False, widget=widget, help_text=help_text)
 

@@ -64,7 +64,9 @@ class NetworkForm(PageForm):
     def adapt(self, actor: Actor) -> None:
         is_new, unused = "id" not in self.initial, set[str]()
         if is_new:
-            self.offer("project", [*choices.writable_projects(actor), *[("", SHARED)] * actor.is_admin])
+            projects = choices.writable_projects(actor)
+            self.offer("project", [*projects, *[("", SHARED)] * actor.is_admin])
+            self.initial.setdefault("project", next(iter(dict(projects)), ""))
         else:
             unused |= {"project", "kind"} | ({"bridge"} if self.initial["kind"] == "overlay" else set())
         if not actor.is_admin:
