@@ -123,6 +123,7 @@ def test_guests_take_each_hosts_own_cores_as_they_are_resized_and_moved(driver, 
     def move(guest, source, destination, cold=False, **there):
         arriving = guest.model_copy(update=there | {"leg": Leg(move=uuid4(), number=1, role="receive", cold=cold)})
         source.send(guest.id, destination.expect(arriving))
+        assert source.hardware.allotments.get(guest.id) is None
         destination.settle(guest.id)
         started = domain(destination, guest).ID()
         destination.refit(guest.id, arriving.resources, arriving.hardware)

@@ -327,6 +327,9 @@ class LibvirtDriver(storage.StorageDriver):
                 raise DriverError(f"The migration failed: {error}") from error
         except libvirt.libvirtError as error:
             raise Undecided(f"libvirt cannot say where the guest is: {error}") from error
+        # The ledger may give its cores and devices away before the rest of it is cleared here.
+        with suppress(DriverError, OSError):
+            self.hardware.release(guest)
 
     def settle(self, guest: UUID) -> None:
         with self._domain(guest) as domain:
