@@ -1,11 +1,15 @@
 """Replaces the contents of whole tables, for a restore. Foreign keys are checked at the commit."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from django.core.management.color import no_style
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
+
+LOCK_SECONDS = 60
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 @contextmanager
@@ -17,10 +21,30 @@ def long_transaction() -> Iterator[None]:
         yield
 
 
+def keep_writers_out(models: Collection[Any]) -> None:
+    """Until the commit. Heartbeats and logs are written without the ledger's lock, and take tables in their own order.
+
+    So this takes all of the tables or none, and never waits while it holds some.
+    """
+    database = connections[DEFAULT_DB_ALIAS]
+    names = ", ".join(database.ops.quote_name(model._meta.db_table) for model in models)
+    deadline = time.monotonic() + LOCK_SECONDS
+    while database.vendor == "postgresql":
+        try:
+            with transaction.atomic(), database.cursor() as cursor:
+                cursor.execute(f"LOCK {names} IN EXCLUSIVE MODE NOWAIT")
+            return
+        except OperationalError as error:
+            if getattr(error.__cause__, "sqlstate", None) != _LOCK_NOT_AVAILABLE or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
 @contextmanager
 def refilling(models: Collection[Any]) -> Iterator[None]:
     """Empties the tables. After the block, their automatic ids go on from the rows that it inserted."""
     database = connections[DEFAULT_DB_ALIAS]
+    keep_writers_out(models)
     with database.cursor() as cursor:
         for model in models:
             cursor.execute(f"DELETE FROM {database.ops.quote_name(model._meta.db_table)}")

@@ -15,7 +15,7 @@ from tests.faults.witness import Copy, WitnessedDriver
 PACE = Intervals(look=2, console=60, first_retry=0.2, last_retry=1)
 CHANGE_SECONDS = 0.05
 """How long each change to a guest takes, so that faults fall in the middle of some."""
-_READS = ("describe", "observe", "console", "exit_of", "seconds_to_next_change")
+_READS = ("describe", "observe", "console", "exit_of", "seconds_to_next_change", "foreign_guests", "must_fetch")
 
 
 class Killed(Exception):

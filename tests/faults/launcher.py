@@ -55,12 +55,15 @@ def _copy_tables(connection, file, back):
     from django.core.management.color import no_style
     from django.db import transaction
 
+    from scheduler.db.tables import keep_writers_out
+
+    models = list(apps.get_app_config("scheduler").get_models(include_auto_created=True))
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         cursor.execute("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
         if back:
-            written = "scheduler_ledger, scheduler_vigil, scheduler_agent, scheduler_consolelog"
-            cursor.execute(f"LOCK {written}, scheduler_schedulerstate, scheduler_clockreading IN EXCLUSIVE MODE")
+            cursor.execute("LOCK scheduler_ledger IN EXCLUSIVE MODE")
+            keep_writers_out(models)
         else:
             cursor.execute("DROP SCHEMA IF EXISTS past CASCADE; CREATE SCHEMA past")
         for table in connection.introspection.table_names(cursor):
@@ -68,8 +71,7 @@ def _copy_tables(connection, file, back):
                 cursor.execute(f"DELETE FROM {table}; INSERT INTO {table} SELECT * FROM past.{table}")
             elif table.startswith("scheduler_"):
                 cursor.execute(f"CREATE TABLE past.{table} AS SELECT * FROM {table}")
-        models = apps.get_app_config("scheduler").get_models(include_auto_created=True)
-        for statement in connection.ops.sequence_reset_sql(no_style(), list(models)) if back else ():
+        for statement in connection.ops.sequence_reset_sql(no_style(), models) if back else ():
             cursor.execute(statement)
 
 

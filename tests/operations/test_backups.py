@@ -1,15 +1,21 @@
 import gzip
 import json
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
+from threading import Event
 
 import pytest
 from django.apps import apps
 from django.core.management import CommandError, call_command
+from django.db import connections, transaction
 from django.utils import timezone
 from websockets.sync.client import connect
 
-from portal.operations import backups
+from portal.operations import backup_file, backups
+from scheduler.models import ListeningPeriod, Provider
 from tests.installation import Installation
 from tests.parts import eventually
 
@@ -127,3 +133,22 @@ def test_an_embedded_installation_moves_to_postgresql_and_no_cursor_outlives_a_r
         assert not api.post("explain/", {"resources": {"VCPU": 99}}, 200)["fits"]
         api.host("found", cpus=100)
         eventually(lambda: api.get("requests/huge/")["host"] == "found")
+
+
+@pytest.mark.both_databases
+def test_a_restore_waits_for_a_write_that_takes_tables_in_another_order(saved):
+    begun, now = Event(), timezone.now()
+
+    def write_without_the_ledger():
+        with closing(connections["default"]), transaction.atomic():
+            ListeningPeriod.objects.update(until=now)
+            begun.set()
+            time.sleep(1.5)  # For the restore to get as far as it can.
+            return Provider.objects.filter(name="a").update(facts={})
+
+    ListeningPeriod.objects.create(pk=1, since=now, until=now)
+    with ThreadPoolExecutor(1) as pool:
+        written = pool.submit(write_without_the_ledger)
+        begun.wait()
+        backups._load(saved, backup_file.check(saved), backups._tables())
+    assert (written.result(), Provider.objects.get(name="a").facts) == (1, {"rack": "7"})
