@@ -25,7 +25,10 @@ from scheduler.queries.scheduling.queue import Brief
 CPU_SECONDS = 0.25
 """Past this, or past its limit of requests, a pass goes on only with projects that have had less than an even part."""
 MISSES_BEFORE_COMMIT = 8
-"""A hasty pass that has placed something ends once so many waiting requests in a row do not fit."""
+"""A hasty pass that has placed something ends once so many waiting requests in a row do not fit.
+
+It ends at a holder after one miss already, since planning a hold costs as much as several decisions.
+"""
 FIRST_PROJECTS_READ = 12
 
 
@@ -123,7 +126,7 @@ class Run:
         whole, by_project, parts = _Spent(), defaultdict[str, _Spent](_Spent), len(self.projects)
         misses = 0
         for entry, place, brief in self.order:
-            if misses >= most_misses:
+            if misses >= most_misses or (misses and brief.id in self.holders and most_misses < inf):
                 self._end_early()
                 break
             if brief.id in self.holders and brief.shape not in self.due_shapes:
@@ -148,9 +151,7 @@ class Run:
     def _end_early(self) -> None:
         """The next pass starts from the front again, so that nothing overtakes the shapes that this one tried."""
         self.result.cut_short, self.result.tried_shapes = True, set()
-        for brief in self.holders.values():
-            if brief.id not in self.seen:
-                self.placements.dispatcher.keep(str(brief.id))
+        self.placements.dispatcher.keep(*(str(id) for id in self.holders if id not in self.seen))
 
     def _push(self, brief: Brief) -> bool:
         if is_new := brief.id not in self.queued and brief.project_id in self.projects:

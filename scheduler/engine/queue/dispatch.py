@@ -71,13 +71,16 @@ class Dispatcher:
             self._hold(holds.booking(unit, Room(None, ()), self.now))
         return granted
 
-    def keep(self, unit_id: str) -> None:
-        """For a unit that the pass does not decide. It loses its hold only if one ahead of it has taken its place."""
-        old = self.holds_before.get(unit_id)
-        if old and old.hold:
-            imminent = old.hold.start_is_known and old.start <= self.now + self.policy.grace
-            if old.hold.preempting or imminent or self._has_a_hold_left(old.hold.project):
-                self._hold(old)
+    def keep(self, *unit_ids: str) -> None:
+        """For units that the pass does not decide. Each loses its hold only if one ahead of it has taken its place."""
+        kept = []
+        for old in map(self.holds_before.get, unit_ids):
+            if old and old.hold:
+                imminent = old.hold.start_is_known and old.start <= self.now + self.policy.grace
+                if old.hold.preempting or imminent or self._has_a_hold_left(old.hold.project):
+                    kept.append(old)
+                    self._count(old)
+        self._book({old.id: old for old in kept})
 
     def lift(self, unit_id: str) -> None:
         if unit_id in self.snapshot.calendar.holds:
@@ -174,9 +177,11 @@ class Dispatcher:
         return hosts
 
     def _hold(self, booking: Booking) -> None:
-        assert booking.hold
         self._book({booking.id: booking})
-        if not booking.hold.preempting:
+        self._count(booking)
+
+    def _count(self, booking: Booking) -> None:
+        if booking.hold and not booking.hold.preempting:
             self._holding_projects.add(booking.hold.project)
 
     def _book(self, bookings: dict[str, Booking | None]) -> None:
