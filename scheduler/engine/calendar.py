@@ -24,12 +24,12 @@ Steps = list[tuple[Moment, int]]
 
 
 def amounts(topology: Topology, booking: Booking, slots: Iterable[Slot]) -> Allocation:
-    """What these slots take of each provider. A whole host is all that it has, even after it grows."""
+    """What these slots take of each provider. A whole host or a machine is all that it has, even after it grows."""
     total: Allocation = {}
     for slot in slots:
         if slot.host not in topology.slots:
             continue
-        if booking.whole:
+        if booking.whole or topology.provider(slot.host).kind == "baremetal":
             for provider in map(topology.at, topology.tree(slot.host)):
                 index = topology.slots[provider.id]
                 total[provider.id] = {n: columns.capacity(topology, n).item(index) for n in provider.inventories}

@@ -220,3 +220,28 @@ def test_dry_runs_and_fixes_name_the_victims_to_admins_only(admin, tenant, place
     tenant.patch("requests/mine/", fix["change"])
     place("unrelated", 99)
     assert victims() == {"secret"}
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_preempted_machine_is_wiped_and_then_goes_to_the_newcomer(admin, place, tick, victims, placed, is_installed):
+    admin.post("hosts/", {"name": "m", "kind": "baremetal", "inventory": {"VCPU": 8}})
+    victim = place("victim", kind="baremetal", preemptible=True)
+    if is_installed:
+        admin.report(victim["id"], "RUNNING")
+    place("newcomer", kind="baremetal", priority=5)
+    assert victims() == {"victim"}
+    tick(AFTER_GRACE)
+    admin.report(victim["id"], "DELETED")
+    place("even-higher", kind="baremetal", priority=9)
+    assert placed() == set()
+    admin.post("machines/m/report/", {"status": "succeeded", "wipe": 1}, 200)
+    tick(8.1)
+    assert placed() == {"newcomer"}
+
+
+def test_a_victim_that_is_still_deploying_gives_up_its_turn_among_the_hosts_deploys(admin, place, victims):
+    admin.host("h", 4)
+    admin.aggregate("one-at-a-time", ["h"], {"max_io_ops_per_host": "1"})
+    place("victim", 4, preemptible=True)
+    place("newcomer", 4, priority=5)
+    assert victims() == {"victim"}

@@ -38,6 +38,8 @@ class Candidate:
     """It is being deleted anyway, so its room costs nothing."""
     wiring: Wiring | None = None
     """With the addresses that it has."""
+    busy: bool = False
+    """It counts as work under way on its host, as it does until its deploy ends."""
 
 
 class Guests(Protocol):
@@ -98,7 +100,7 @@ class _Search:
         for victim in victims:
             allocation = self.guests.allocation(victim)
             delta.add_allocation(allocation, -1)
-            delta.add_presence(victim.host, guest=True, busy=False, group=victim.group, sign=-1)
+            delta.add_presence(victim.host, guest=True, busy=victim.busy, group=victim.group, sign=-1)
             _add_end(delta, victim, allocation, victim.until, -1)
             if victim.wiring:
                 delta.add_plugs(victim.host, victim.wiring.plugs, -1)

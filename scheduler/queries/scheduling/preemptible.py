@@ -73,7 +73,8 @@ class StoredGuests:
     def _read(self, requests: QuerySet[Request], is_leaving: bool) -> list[Candidate]:
         capacity, slots = standing.capacity(self.snapshot.topology), self.snapshot.topology.slots
         columns = ("id", "project__name", "name", "host_id", "priority", "resources", "scheduled_at", "group_id")
-        ends = Subquery(Consumer.objects.filter(id=OuterRef("id")).values("ends_at"))
+        consumer = Consumer.objects.filter(id=OuterRef("id"))
+        ends, busy = Subquery(consumer.values("ends_at")), Subquery(consumer.values("busy"))
         wired = wiring.held(requests) if self.snapshot.plugs else {}
         return [
             Candidate(
@@ -87,9 +88,10 @@ class StoredGuests:
                 until=records.moment(end) if end else None,
                 leaving=is_leaving,
                 wiring=wired.get(id),
+                busy=bool(is_busy),
             )
-            for id, project, name, host_id, priority, amounts, placed, group_id, end in requests.values_list(
-                *columns, ends
+            for id, project, name, host_id, priority, amounts, placed, group_id, end, is_busy in requests.values_list(
+                *columns, ends, busy
             )[:MOST_READ]
             if str(host_id) in slots
         ]
