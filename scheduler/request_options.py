@@ -36,9 +36,17 @@ Tags = Annotated[list[Name], Field(max_length=50), AfterValidator(lambda tags: l
 class RequestOptions:
     wait: Annotated[bool, Option("Wait in the queue if nothing fits now")] = True
     tags: Annotated[
-        Tags, Option("Tags", "Your own labels, to filter by.", affects_placement=False, editable_once_placed=True)
+        Tags,
+        Option(
+            "Tags",
+            "Your own labels to filter by, such as web, prod.",
+            affects_placement=False,
+            editable_once_placed=True,
+        ),
     ] = []
-    priority: Annotated[Priority, Option("Priority", "From -1000 to 1000. Higher goes first.")] = 0
+    priority: Annotated[
+        Priority, Option("Priority", "Higher goes first. From -1000 up to the highest that the project may use.")
+    ] = 0
     max_runtime: Annotated[
         Seconds | None, Option("Longest run, in seconds", "It is then deleted. Short runs can start sooner.")
     ] = None

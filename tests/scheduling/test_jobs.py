@@ -72,3 +72,14 @@ def test_a_projects_small_jobs_do_not_keep_its_large_one_from_the_quota(
     assert (place("small", 2, by=tenant)["host"], place("others", 60)["host"]) == (None, "h")
     finish("b")
     assert placed() == {"large", "others"}
+
+
+def test_the_reason_tells_the_ways_of_lacking_quota_apart(admin, tenant, place, holds_at_once):
+    admin.patch("projects/shop/", {"quota": {"VCPU": 4}, "queue_over_quota": True})
+    admin.host("h", 64)
+    place("running", 3, by=tenant)
+    assert "more than its project's whole quota of VCPU" in place("never", 5, by=tenant)["reason"]
+    assert place("next", 3, by=tenant)["reason"] == "It waits for its project's quota of VCPU."
+    assert "What is left goes to requests ahead of it" in place("behind", 1, by=tenant)["reason"]
+    impatient = place("impatient", 2, by=tenant, wait=False)
+    assert (impatient["status"], "waits" in impatient["reason"]) == ("ERROR", False)

@@ -5,6 +5,7 @@ import pytest
 from portal.demo import seed
 from scheduler import tasks
 from scheduler.models import ShareSample
+from scheduler.queries.scheduling import outlook
 from tests.leases.clock import at
 from tests.pages.visitor import Visitor
 
@@ -25,7 +26,11 @@ def teams(admin, team, place):
 def test_the_queue_is_listed_in_order_with_why_and_when(admin, teams):
     wide, narrow = admin.get("queue/")["results"]
     assert (wide["position"], wide["name"], wide["expected_start"], wide["holding"]) == (1, "wide-job", at(10), True)
-    assert (narrow["position"], narrow["expected_start"], wide["why"]) == (2, at(11), "Room is held for it.")
+    assert (narrow["position"], narrow["expected_start"], wide["why"]) == (
+        2,
+        at(11),
+        "It has a hold, so it goes by age.",
+    )
     assert [each["name"] for each in admin.all("queue/?limit=1")] == ["wide-job", "narrow-job"]
     assert [each["name"] for each in admin.all("queue/?project=red-team")] == ["narrow-job"]
 
@@ -118,3 +123,31 @@ def test_the_demo_has_a_hold_and_expected_starts(admin, settings):
     seed()
     first = admin.all("queue/")[0]
     assert (first["name"], first["holding"], bool(first["expected_start"])) == ("fine-tune", True, True)
+
+
+def test_expected_starts_keep_the_order_where_room_comes_before_a_hold(admin, team, place):
+    red, blue = team("red-team"), team("blue-team")
+    for host, hours in (("a", 1), ("b", 5)):
+        admin.host(host, 8)
+        place(f"on-{host}", 8, by=red, max_runtime=hours * 3600)
+    for name, by in (("first", blue), ("second", red), ("third", red)):
+        place(name, 8, by=by, max_runtime=3600)
+    assert [each["expected_start"] for each in admin.all("queue/")] == [at(9), at(10), at(11)]
+
+
+def test_the_first_page_of_an_older_order_is_of_those_that_still_wait(admin, place, finish, monkeypatch):
+    admin.host("h", 1)
+    for name in ("running", "first", "second"):
+        place(name)
+    older = outlook.current()
+    monkeypatch.setattr(outlook, "current", lambda: older)
+    finish("running")
+    assert [each["name"] for each in admin.get("queue/?limit=1")["results"]] == ["second"]
+
+
+def test_the_dry_run_of_a_batch_tells_when_all_of_it_would_start(admin, place):
+    admin.host("h", 4)
+    place("running", 2, max_runtime=3600)
+    batch = {"requests": [{"resources": {"VCPU": 2}}] * 2, "atomic": True}
+    explanation = admin.post("requests/bulk/?dry_run=true", batch)["explanation"]
+    assert (explanation["fits"], explanation["expected_start"]) == (False, at(9))

@@ -61,7 +61,8 @@ class Requests(Resource):
 
         def create(tx: Write) -> Reply:
             created = actions.create_all(tx, data.requests, atomic=data.atomic)
-            return Reply({"results": queries.describe(self.actor, created)}, 201)
+            foreseen = {"explanation": actions.foresee(tx, created[0])} if tx.dry_run and data.atomic else {}
+            return Reply({"results": queries.describe(self.actor, created)} | foreseen, 201)
 
         return write(request, create)
 

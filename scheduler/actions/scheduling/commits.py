@@ -59,7 +59,7 @@ def _still_true(tx: Write, done: Pass) -> list[Decided]:
     fork, running, kept = tx.snapshot.without_holds().fork(), quotas.Running(), list[Decided]()
     for index, outcome in enumerate(outcomes):
         if outcome.placed:
-            if running.refusal(outcome.unit) or not (taken := fork if unchanged else _taken_again(fork, outcome)):
+            if running.lacking(outcome.unit) or not (taken := fork if unchanged else _taken_again(fork, outcome)):
                 continue
             fork = taken
             running.add(outcome.unit)

@@ -73,7 +73,8 @@ class Placements:
 
     def _decide(self, unit: Unit, entry: Entry, place: Rank) -> Decided:
         offered = standing.unit(unit, entry, self.now)
-        if reason := self.quotas.refusal(unit):
+        if lacking := self.quotas.lacking(unit):
+            reason = _short_of_quota(unit, lacking, may_wait=offered.may_wait)
             self.dispatcher.lift(offered.id)
             holding = offered.may_wait and quotas.could_ever_allow(unit) and self.dispatcher.hold_quota(offered)
             refused = Decision(without_search(self.snapshot.revision, reason), reason)
@@ -87,6 +88,16 @@ class Placements:
         if hold and hold.hold and hold.hold.preempting:
             decisions = [_naming(found.victims, decisions[0])] * len(unit)
         return Decided(unit, list(offered.demands), decisions, victims=found.victims, holding=bool(hold))
+
+
+def _short_of_quota(unit: Unit, lacking: str, *, may_wait: bool) -> str:
+    if not quotas.could_ever_allow(unit):
+        return f"It asks for more than its project's whole quota of {lacking}, which only an admin can raise."
+    if not may_wait:
+        return f"Its project has too little left of its quota of {lacking}."
+    if not quotas.Running().lacking(unit):
+        return f"It waits for its project's quota of {lacking}. What is left goes to requests ahead of it."
+    return f"It waits for its project's quota of {lacking}."
 
 
 def _naming(victims: list[Candidate], refusal: Decision) -> Decision:

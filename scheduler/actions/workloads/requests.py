@@ -27,6 +27,7 @@ from scheduler.models import Consumer, Order, Request, Status
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.reviews import is_held
+from scheduler.queries.scheduling import queue
 from scheduler.queries.workloads import demands
 
 MAX_BULK = 1000
@@ -171,8 +172,9 @@ def _require_editable(request: Request, changed: set[str]) -> None:
         message = f"{request.name} cannot change group until its move is confirmed or reverted."
         raise Conflict(message, code="move_under_way", field="group")
     if request.status not in PENDING and (fixed := sorted(changed - EDITABLE_ONCE_PLACED)):
+        way = "Resize it, or make a new one" if fixed[0] in ("flavor", "resources") else "Make a new one"
         raise Conflict(
-            f"{fixed[0]} cannot change once a request has left the queue. Move or resize it, or make a new one.",
+            f"{fixed[0]} cannot change once a request has left the queue. {way}.",
             code="request_placed",
             field=fixed[0],
         )
@@ -236,11 +238,11 @@ def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None, 
 
 
 def foresee(tx: Write, request: Request) -> Explanation:
-    """For a dry run: what the scheduler would decide for the request that it has stored."""
-    fork = tx.snapshot.fork()
+    """For a dry run: what the scheduler would decide for the request that it has stored, with the rest of its batch."""
+    fork, unit = tx.snapshot.fork(), queue.unit_of(request)
 
     def find(earlier: Explanation | None) -> Explanation:
-        return earlier or trials.explain(tx.actor, fork, [request])
+        return earlier or trials.explain(tx.actor, fork, unit)
 
     return searches.search(demands.demand(request), find)
 

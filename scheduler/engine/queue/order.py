@@ -86,7 +86,7 @@ def why(entry: Entry, place: Rank) -> str:
     if place.is_starved:
         return f"{waited}, and its project has had no such request placed in that time, so it goes before any priority."
     if place.tier == Tier.AGED:
-        cause = "Room is held for it." if place.time == entry.held_since else f"{waited}, so it goes by age."
+        cause = f"{'It has a hold' if place.time == entry.held_since else waited}, so it goes by age."
     else:
         cause = f"At its turn its project is {'over' if place.tier == Tier.OVER_SHARE else 'within'} its share."
         cause += " Shorter runs go first." if entry.runtime and place.time else ""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from scheduler.engine import columns
 from scheduler.engine.budget import Budget
+from scheduler.engine.calendar import NEVER
 from scheduler.engine.queue import holds
 from scheduler.engine.queue.order import Policy
 from scheduler.engine.queue.units import Unit
@@ -27,12 +28,19 @@ def expected(snapshot: Snapshot, in_order: Iterable[Unit], policy: Policy, now: 
 
     def book_in_turn() -> None:
         for unit in in_order:
-            if unit.id in snapshot.calendar.holds or unit.demands[0].lease:
+            own = snapshot.calendar.holds.get(unit.id)
+            if unit.demands[0].lease or (own and own.hold and own.hold.preempting):
                 continue
-            if (room := holds.soonest(fork, unit, hosts, now, policy.linger)) and room.start:
+            # A hold keeps off the hosts of other holds, but its unit still takes their room if that comes first.
+            if own:
+                fork.apply(Delta(bookings={unit.id: None}))
+            room = holds.soonest(fork, unit, hosts, now, policy.linger)
+            if room and room.start and room.start < starts.get(unit.id, NEVER):
                 starts[unit.id] = room.start
                 # As of a moment ago, so that one which starts now has an end too.
                 fork.apply(Delta(bookings={unit.id: holds.booking(unit, room, now - 1)}))
+            elif own:
+                fork.apply(Delta(bookings={unit.id: own}))
 
     if snapshot.calendar.endings or snapshot.calendar.is_booked:
         Budget(STEPS).attempt(book_in_turn)

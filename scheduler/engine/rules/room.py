@@ -43,7 +43,8 @@ def resources(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
 def _held(snapshot: Snapshot, resource_class: str, passes: Mask, wanted: str, room: Check) -> Check:
     def detail(slot: int) -> str:
         holds, host = snapshot.calendar.holds.values(), snapshot.topology.at(slot).id
-        return f"it is held for {', '.join(hold.name for hold in holds if any(s.host == host for s in hold.slots))}"
+        names = ", ".join(hold.name for hold in holds if any(each.host == host for each in hold.slots))
+        return f"{room.detail(slot) if room.detail else 'too little'} beside what is held for {names}"
 
     summary = f"{units.noun(resource_class)} is held for a request that is ahead in the queue, {wanted}"
     return Check(f"held:{resource_class}", passes, summary, detail, room.closeness)

@@ -149,13 +149,14 @@ class Running:
     def __init__(self) -> None:
         self._use: dict[UUID, Use] = {}
 
-    def refusal(self, unit: Sequence[Request]) -> str | None:
+    def lacking(self, unit: Sequence[Request]) -> str:
+        """The classes in which placing it would pass the quota, in words. Empty if there are none."""
         return self._with(unit)[1]
 
     def add(self, unit: Sequence[Request]) -> None:
         self._use |= self._with(unit)[0]
 
-    def _with(self, unit: Sequence[Request]) -> tuple[dict[UUID, Use], str | None]:
+    def _with(self, unit: Sequence[Request]) -> tuple[dict[UUID, Use], str]:
         use, lacking = dict[UUID, Use](), set[str]()
         for request in unit:
             project = request.project
@@ -164,7 +165,7 @@ class Running:
                 use[project.id] = added(added(before, request.counted, -1), once_placed(request))
                 if refused := refusal(project, use[project.id], before=before):
                     lacking.update(units.noun(key.removeprefix("quota.")) for key in refused.errors)
-        return use, f"It waits for its project's quota of {', '.join(sorted(lacking))}." if lacking else None
+        return use, ", ".join(sorted(lacking))
 
 
 def could_ever_allow(unit: Sequence[Request]) -> bool:

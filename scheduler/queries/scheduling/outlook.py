@@ -129,7 +129,7 @@ def start_of_unsent(snapshot: Snapshot, requests: Sequence[Request]) -> datetime
     entry = standing.entry(Brief.of(first), snapshot.calendar.holds)
     rank = standing.empty_queue(snapshot, projects.values(), now).rank(entry)
     ahead = list(takewhile(lambda place: place.rank[:3] <= rank[:3], others))
-    if len(ahead) >= EXACT or quotas.Running().refusal(requests):
+    if len(ahead) >= EXACT or quotas.Running().lacking(requests):
         return None
     units = chain(_units(ahead, now), [standing.unit(requests, entry, now)])
     start = starts.expected(snapshot, units, standing.policy(), records.moment(now)).get(str(first.id))
@@ -168,7 +168,7 @@ def _units(in_order: list[Place], now: datetime) -> Iterator[Unit]:
         rows = {row.id: row for row in queue.pending_rows([place.request_id for place in some])}
         for place in some:
             requests = queue.unit_of(rows[place.request_id]) if place.request_id in rows else []
-            if requests and not quotas.Running().refusal(requests):
+            if requests and not quotas.Running().lacking(requests):
                 yield standing.unit(requests, place.entry, now)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from scheduler.actors import Actor
-from scheduler.models import Status
+from scheduler.models import Request, Status
 from scheduler.queries.accounting import projects, records
 from scheduler.queries.scheduling import outlook
 from scheduler.queries.scheduling.outlook import Place, QueueView
@@ -32,10 +32,17 @@ class WaitingView(QueueView):
 
 def places(actor: Actor, project: str | None = None) -> list[Place]:
     in_order = outlook.current().in_order
-    if actor.sees_fleet and not project:
-        return in_order
-    shown = {str(projects.chosen(actor, project).id)} if project else set(map(str, actor.projects))
-    return [place for place in in_order if place.entry.project in shown]
+    if project or not actor.sees_fleet:
+        shown = {str(projects.chosen(actor, project).id)} if project else set(map(str, actor.projects))
+        in_order = [place for place in in_order if place.entry.project in shown]
+    return _still_waiting(in_order[: outlook.EXACT]) + in_order[outlook.EXACT :]
+
+
+def _still_waiting(front: list[Place]) -> list[Place]:
+    """The order of a long queue may be seconds old, and its first page would be of those that have just been placed."""
+    statuses = Request.objects.filter(id__in=[place.request_id for place in front]).values_list("id", "status")
+    waiting = {id for id, status in statuses if status == Status.WAITING}
+    return [place for place in front if place.request_id in waiting]
 
 
 def describe(actor: Actor, some: Sequence[Place]) -> list[WaitingView]:
