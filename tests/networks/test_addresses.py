@@ -149,6 +149,7 @@ def test_bandwidth_is_claimed_from_the_nic_and_counts_against_quota(admin, tenan
     assert web["networks"] == wanted
     second = place("second", networks=wanted)
     assert (second["status"], second["interfaces"], "600" in second["reason"]) == ("WAITING", [], True)
+    assert admin.patch("requests/second/", {"resources": second["resources"]})["resources"] == second["resources"]
     admin.patch("projects/shop/", {"quota": {BANDWIDTH: 700}})
     assert tenant.request("more", networks=wanted[:1], expect=409)["code"] == "quota_exceeded"
 

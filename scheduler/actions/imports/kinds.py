@@ -27,6 +27,7 @@ from scheduler.inputs import parse
 from scheduler.models import Aggregate, Flavor, PciAlias, Provider, Request
 from scheduler.queries import lookup
 from scheduler.queries.imports import exports
+from scheduler.queries.networks import wiring
 
 _DELETED = {"deleted", "deleting", "requesteddelete", "softdeleted", "terminated"}
 
@@ -170,11 +171,12 @@ class Requests(Importer):
                     fields["expires_at"] = time.astimezone(UTC).isoformat()
         if stored:
             fields.pop("project", None)
-            # A list of requests often repeats the amounts of their flavors.
+            # A list of requests often repeats the amounts of their flavors, and their interfaces' bandwidth.
+            implied = wiring.own_resources(stored)
             fields["resources"] = {
                 name: amount
                 for name, amount in fields.get("resources", {}).items()
-                if name in stored.own_resources or amount != stored.flavor_resources.get(name)
+                if name in stored.own_resources or amount not in (stored.flavor_resources.get(name), implied.get(name))
             }
         return fields
 

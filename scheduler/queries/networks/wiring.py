@@ -61,11 +61,11 @@ def needs(request: Request) -> Iterator[Need]:
 
 
 def own_resources(request: Request) -> dict[str, int]:
-    """With the bandwidth that its interfaces ask for, on top of any that it has anyway."""
+    """With the bandwidth that its interfaces ask for, unless its size has as much, as when a total is sent back."""
     if not (kbps := request.networks and sum(each.get("min_kbps", 0) for each in request.networks)):
         return request.own_resources
     anyway = (request.flavor_resources | request.own_resources).get(BANDWIDTH, 0)
-    return request.own_resources | {BANDWIDTH: anyway + kbps}
+    return request.own_resources | {BANDWIDTH: max(anyway, kbps)}
 
 
 def naming(network_id: UUID) -> Q:
