@@ -66,6 +66,10 @@ class WipeData(Named):
     wipe: int
 
 
+class LoadData(Named):
+    level: float
+
+
 class UnknownGuestData(Named):
     host: str
 
@@ -140,6 +144,8 @@ LEASE_RESTORED = _declare("lease", "restored", LeaseData, "All of its room can b
 HOST_ENROLLED = _declare("host", "enrolled", Named, "An agent took it on")
 HOST_REVOKED = _declare("host", "revoked", Named, "Its agent's credential was revoked")
 HOST_SYNC = _declare("host", "sync", Named, "Its agent has news from a review, or of an overlay's hosts")
+HOST_HOT = _declare("host", "hot", LoadData, "Its measured load has passed its limit")
+HOST_COOLED = _declare("host", "cooled", LoadData, "Its measured load is well under its limit again")
 HOST_CLAIMED = _declare("host", "claimed", Named, "A Placement client's claims on it changed")
 HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe")
 HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")

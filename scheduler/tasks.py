@@ -8,6 +8,7 @@ from celery import Task, shared_task
 
 from scheduler.actions.accounting import clock_jumps, retention
 from scheduler.actions.fleet import heartbeats
+from scheduler.actions.load import policies
 from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
 from scheduler.actions.scheduling import shares, worker
@@ -52,6 +53,11 @@ def keep_time() -> None:
 @shared_task
 def sample_shares() -> None:
     shares.sample()
+
+
+@shared_task
+def watch_load() -> None:
+    policies.watch()
 
 
 @shared_task

@@ -8,6 +8,7 @@ from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, m
 from portal.api.imports import imports, ironic
 from portal.api.kit import openapi, problems
 from portal.api.leases import leases
+from portal.api.load import load
 from portal.api.moves import moves
 from portal.api.networks import networks
 from portal.api.planning import capacity, plans, studies
@@ -37,6 +38,7 @@ for prefix, routes in {
     "studies": studies.Studies,
     "pools": pools.Pools,
     "volumes": volumes.Volumes,
+    "load/findings": load.LoadFindings,
     "claims": claims.Claims,
     "audit": audit.AuditLog,
     "users": users.Users,
@@ -66,6 +68,9 @@ urlpatterns = [
     path(f"{_UNKNOWN}adopt/", unknown_guests.BulkAdoption.as_view(), name="unknown-guests-adopt"),
     path(f"{_UNKNOWN}<str:guest>/", unknown_guests.OneUnknownGuest.as_view(), name="unknown-guest"),
     path(f"{_UNKNOWN}<str:guest>/adopt/", unknown_guests.Adoption.as_view(), name="unknown-guest-adopt"),
+    path("load/", load.FleetLoad.as_view(), name="load"),
+    path("hosts/<str:reference>/load/", load.HostLoad.as_view(), name="host-load"),
+    path("requests/<str:reference>/load/", load.GuestLoad.as_view(), name="request-load"),
     path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),

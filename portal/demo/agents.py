@@ -1,6 +1,7 @@
 """Simulated agents for the demo's hosts. They use the same REST calls and sockets as real ones."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,13 +14,14 @@ from scheduler.actions.fleet import join_tokens
 from scheduler.actors import SCHEDULER
 from scheduler.agent.drivers.simulated import FOREIGN_FOLDER, SimulatedGuest, Simulation
 from scheduler.agent.protocol import HostReport
-from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
+from scheduler.agent.simulation import SIMULATED_PACE, BackgroundAgents, simulated_hosts
 from scheduler.agent.state import RecordStore
 from scheduler.engine.records import PART_TYPE
 from scheduler.models import Provider
 
 # Long enough to watch a request pass through each status.
 STEP_SECONDS = 0.8
+LOAD_SECONDS = 20
 HOST_WITH_FOREIGN_GUESTS = "south-r1-01"
 
 
@@ -50,7 +52,7 @@ def simulated(url: str) -> BackgroundAgents:
     parts = fleet.parts_by_host() if Provider.objects.filter(facts__has_key=PART_TYPE).exists() else {}
     hosts = {name: HostReport(parts=parts.get(name, [])) for name in names}
     plans = simulated_hosts(hosts, settings.DATA_DIR / "agents", Simulation(delay=STEP_SECONDS))
-    return BackgroundAgents(url, secret, plans)
+    return BackgroundAgents(url, secret, plans, replace(SIMULATED_PACE, load=LOAD_SECONDS))
 
 
 def _roster() -> Path:

@@ -13,7 +13,9 @@ from portal.api.kit.wire import encode
 from portal.live import credentials
 from portal.live.feed import PAGE, feed
 from scheduler.actions.fleet import heartbeats
+from scheduler.actions.load import reports as load_reports
 from scheduler.actors import Actor
+from scheduler.agent.protocol import HEARTBEAT_FRAME
 from scheduler.db.reads import consistent_read
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
@@ -131,6 +133,8 @@ class EventStream(Follower):
             await super().dispatch(message)
         elif self._task and not self._task.done() and self.actor.host_id:
             heartbeats.heard(self.actor.host_id)
+            if (text := message.get("text")) and text != HEARTBEAT_FRAME:
+                load_reports.heard(self.actor.host_id, text)
 
     async def deliver(self, found: list[Event]) -> None:
         for event in events.describe(self.actor, found):

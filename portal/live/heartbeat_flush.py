@@ -1,4 +1,4 @@
-"""While a web process serves, it stores the heartbeats that it has heard, every few seconds and all in one write."""
+"""While a web process serves, it stores the heartbeats and the load that it has heard, every few seconds."""
 
 import asyncio
 import logging
@@ -9,30 +9,35 @@ from typing import Any
 from django.db import close_old_connections
 
 from scheduler.actions.fleet import heartbeats
+from scheduler.actions.load import reports
 
 logger = logging.getLogger(__name__)
 
 
 async def lifespan(scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[[Any], Awaitable[None]]) -> None:
     await receive()
-    task = asyncio.create_task(_keep_flushing())
+    tasks = [
+        asyncio.create_task(_keep_flushing("heartbeats", heartbeats.flush, heartbeats.flush_seconds())),
+        asyncio.create_task(_keep_flushing("load", reports.flush, reports.FLUSH_SECONDS)),
+    ]
     await send({"type": "lifespan.startup.complete"})
     await receive()
-    task.cancel()
+    for task in tasks:
+        task.cancel()
     await send({"type": "lifespan.shutdown.complete"})
 
 
-async def _keep_flushing() -> None:
+async def _keep_flushing(what: str, flush: Callable[[], None], seconds: float) -> None:
     # A thread of its own, since on SQLite it waits for long writes, and sockets must not wait behind it.
     thread = ThreadPoolExecutor(1, thread_name_prefix="pulse")
     while True:
         try:
-            await asyncio.get_running_loop().run_in_executor(thread, _flush)
+            await asyncio.get_running_loop().run_in_executor(thread, _flush, flush)
         except Exception as error:
-            logger.warning("Cannot store heartbeats, and will try again: %s", error)
-        await asyncio.sleep(heartbeats.flush_seconds())
+            logger.warning("Cannot store %s, and will try again: %s", what, error)
+        await asyncio.sleep(seconds)
 
 
-def _flush() -> None:
+def _flush(flush: Callable[[], None]) -> None:
     close_old_connections()
-    heartbeats.flush()
+    flush()

@@ -19,8 +19,8 @@ from scheduler.errors import Conflict, Invalid
 PAGE_ROWS = 1000
 # Django makes these itself, or they belong to the installation and not to its data.
 _LEFT_ALONE = ("auth.", "contenttypes.", "operations.sharedkey")
-# Not saved, and emptied by a restore: logins, failed logins, and the log that snapshots catch up from.
-_EMPTIED = ("sessions.", "axes.", "scheduler.change")
+# Not saved, and emptied by a restore: logins, failed logins, measured load, and the log that snapshots catch up from.
+_EMPTIED = ("sessions.", "axes.", "scheduler.change", "scheduler.hostload", "scheduler.guestload")
 _LEDGER = "scheduler.ledger"
 
 

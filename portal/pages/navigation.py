@@ -29,6 +29,7 @@ ENTRIES = [
     Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),
     Entry("Workloads", "Networks", "networks", "link", key="n"),
     Entry("Workloads", "Volumes", "volumes", "database"),
+    Entry("Workloads", "Load", "load", "chart-bar"),
     Entry("Fleet", "Hosts", "hosts", "server", fleet_viewers, "h"),
     Entry("Fleet", "Bare metal", "machines", "cpu", fleet_viewers, "b"),
     Entry("Fleet", "Aggregates", "aggregates", "stack-2", fleet_viewers, "a"),

@@ -5,6 +5,7 @@ from portal.pages.catalog import flavors, images, pci_aliases
 from portal.pages.fleet import agents, aggregates, foreign_guests, hosts, machines, metadata_use, unknown_guests
 from portal.pages.imports import imports
 from portal.pages.leases import leases
+from portal.pages.load import load
 from portal.pages.moves import moves
 from portal.pages.networks import networks
 from portal.pages.planning import capacity, plans, studies
@@ -35,6 +36,7 @@ urlpatterns = [
     *reviews.routes,
     *foreign_guests.routes,
     *unknown_guests.routes,
+    *load.routes,
     *capacity.routes,
     *plans.routes,
     *studies.routes,

@@ -8,6 +8,7 @@ from uuid import UUID
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from scheduler.agent.load.messages import LoadReport
 from scheduler.agent.protocol import (
     REASON_CHARACTERS,
     Assignment,
@@ -86,6 +87,9 @@ class Client:
 
     def heartbeat(self) -> None:
         self.server.call("POST", "agent/heartbeat/", self.credential)
+
+    def report_load(self, report: LoadReport) -> None:
+        self._send("agent/load/", report)
 
     def sync(self, holdings: Holdings) -> Work:
         return _read(Work, self._send("agent/sync/", holdings))

@@ -23,6 +23,9 @@ from scheduler.agent.drivers.base import (
 )
 from scheduler.agent.guests import Guests
 from scheduler.agent.lanes import Lanes
+from scheduler.agent.load.messages import REPORT_SECONDS
+from scheduler.agent.load.meters import meter_for
+from scheduler.agent.load.reporting import LoadReporter
 from scheduler.agent.protocol import Assignment, GuestReport, Holding, HostReport, Work
 from scheduler.agent.reconcile import GuestReconciler, Step
 
@@ -32,13 +35,14 @@ _EXPECTED = (Unreachable, Refused, DriverError, Undecided, OSError)
 
 @dataclass(frozen=True)
 class Intervals:
-    """Seconds between looks at the guests, unprompted syncs, console uploads and retries."""
+    """Seconds between looks at the guests, unprompted syncs, console uploads, reports of load and retries."""
 
     look: float = 5
     sync: float = 600
     console: float = 5
     first_retry: float = 1
     last_retry: float = 30
+    load: float = REPORT_SECONDS
 
     def retry_after(self, failures: int) -> float:
         return min(self.last_retry, self.first_retry * 2 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
@@ -64,6 +68,7 @@ class HostLoop:
         self.revision: int | None = None
         self.synced = asyncio.Event()
         self.reported = HostReport()
+        self.load = LoadReporter(meter_for(guests.drivers), client, pace.load)
         self._lanes = lanes
         self._consoles = Consoles(name, guests, client, lanes.consoles)
         self._builds: dict[UUID, _Build] = {}

@@ -1,4 +1,4 @@
-"""One host's line to the server: events come down it, and heartbeats go up it."""
+"""One host's line to the server: events come down it, and heartbeats and load go up it."""
 
 import asyncio
 import logging
@@ -42,9 +42,11 @@ async def stay_in_touch(host: HostLoop, heartbeat_seconds: float) -> None:
 async def _converse(host: HostLoop, socket: ClientConnection, heartbeat_seconds: float) -> None:
     """Events are read while a pong is awaited too, since a burst of unread ones would hold the pong back."""
     tasks = [asyncio.create_task(job) for job in (_follow(host, socket), _beat(socket, heartbeat_seconds))]
+    host.load.socket = socket
     try:
         await asyncio.gather(*tasks)
     finally:
+        host.load.socket = None
         for task in tasks:
             task.cancel()
 

@@ -84,6 +84,7 @@ class Agents:
         host = HostLoop(welcome.name, guests, Client(self.server, identity.credential), self.pace, lanes)
         host.reported = report
         tasks = [asyncio.create_task(job) for job in (host.run(), stay_in_touch(host, welcome.heartbeat_seconds))]
+        tasks.append(asyncio.create_task(host.load.run()))
         try:
             await asyncio.gather(*tasks)
         finally:

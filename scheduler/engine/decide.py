@@ -120,6 +120,8 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
         best=[ranked for _, ranked, _ in best],
         nearest_misses=[] if best else explain.nearest_misses(topology, checks),
     )
+    if best and (avoided := weighers.avoided(snapshot, found.passing)):
+        explanation["load"] = avoided
     if not best and (cause := obstacle(snapshot, demand)):
         explanation.update({"reason": f"It cannot be placed yet: {cause}.", "nearest_misses": []})
         return Decision(explanation, explanation["reason"])

@@ -7,6 +7,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from scheduler.engine import columns
+from scheduler.engine.load.heat import Avoided
 from scheduler.engine.rules import Check
 from scheduler.engine.topology import Mask, Topology
 
@@ -52,6 +53,8 @@ class Explanation(TypedDict):
     """The guests that are preempted for it, as PROJECT/NAME."""
     expected_start: NotRequired[datetime | None]
     """In a dry run of a request that would wait. Null if it is not known."""
+    load: NotRequired[Avoided]
+    """Present if measured load bore on the scores."""
     note: NotRequired[str]
     """For a move: what it gives up, such as the request's candidate hosts."""
 

@@ -18,6 +18,8 @@ POLICY = "placement_policy"
 MIGRATION_POOL = "migration_pool"
 MAX_GUESTS = "max_instances_per_host"
 MAX_BUSY = "max_io_ops_per_host"
+HOT_PERCENT, DEFAULT_HOT_PERCENT = "hot_percent", 80.0
+LOAD_MOVES = "load_moves_per_hour"
 RATIOS = {"VCPU": "cpu_allocation_ratio", "MEMORY_MB": "ram_allocation_ratio", "DISK_GB": "disk_allocation_ratio"}
 MULTIPLIERS = {
     "ram": 1.0,
@@ -27,6 +29,7 @@ MULTIPLIERS = {
     "num_instances": 0.0,
     "soft_affinity": 1.0,
     "soft_anti_affinity": 1.0,
+    "load": -3.0,
     "devices": 2.0,
     "fragmentation": -300.0,
 }
@@ -95,6 +98,16 @@ KNOWN_KEYS = {
         lambda text: text in ("spread", "pack"),
     ),
     MIGRATION_POOL: KnownKey("Live moves stay among hosts that share one of these values."),
+    HOT_PERCENT: _numeric(
+        f"The measured load above which a host is hot; {DEFAULT_HOT_PERCENT:g} by default.",
+        "a number from 20 to 200",
+        lambda value: 20 <= value <= 200,
+    ),
+    LOAD_MOVES: KnownKey(
+        "Moorage moves guests off this aggregate's hot hosts by itself, up to this many an hour.",
+        "a whole number from 0 to 1000",
+        lambda text: text.isascii() and text.isdecimal() and len(text) <= 4 and int(text) <= 1000,
+    ),
     MAX_GUESTS: _cap("The most requests that a host may hold."),
     MAX_BUSY: _cap("The most deploys and moves that may be under way on a host."),
     **{

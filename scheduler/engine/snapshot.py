@@ -6,6 +6,7 @@ import numpy as np
 
 from scheduler.engine import columns
 from scheduler.engine.calendar import Calendar
+from scheduler.engine.load.heat import Heat
 from scheduler.engine.records import Delta, Group, Network
 from scheduler.engine.size_mix import SizeMix
 from scheduler.engine.topology import Counts, Mask, Topology
@@ -28,6 +29,8 @@ class Snapshot:
         self.is_view = False
         self.size_mix: SizeMix | None = None
         """What has lately been requested. It bears on scores only, and is set on forks that are to decide."""
+        self.heat: Heat | None = None
+        """The hosts that are measured to be busy. It is used and set like `size_mix`."""
         self._leased: dict[str, Counts] = {}
         self._used: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}

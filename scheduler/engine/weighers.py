@@ -10,6 +10,7 @@ from scheduler.engine import columns, fragmentation
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
 from scheduler.engine.hardware import parts as host_parts
+from scheduler.engine.load.heat import Avoided
 from scheduler.engine.records import BUSY, GUESTS, Group
 from scheduler.engine.rules import groups
 from scheduler.engine.snapshot import Snapshot
@@ -96,10 +97,10 @@ PACK_WEIGHERS = {"devices": _devices_in_use, "fragmentation": _room_spoiled}
 def _multipliers(topology: Topology) -> dict[str, Any]:
     """For each weigher an array, or one number when every host has the same, which is usual and saves a pass."""
     found = {}
-    for weigher in (*WEIGHERS, *PACK_WEIGHERS):
+    for weigher in (*WEIGHERS, *PACK_WEIGHERS, "load"):
         default, key = keys.MULTIPLIERS[weigher], keys.multiplier_key(weigher)
         each = columns.metadata_numbers(topology, key, default)
-        if weigher == "io_ops" and any_packing(topology):
+        if weigher in ("io_ops", "load") and any_packing(topology):
             # Avoiding busy hosts would undo packing, so there it counts only if an admin set it.
             each = np.where(packing(topology) & ~topology.flags(columns.metadata_values, key), 0, each)
         found[weigher] = default if (each == default).all() else each
@@ -130,6 +131,10 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
         if not uniform or multipliers != 1:
             normalised *= multipliers if uniform else multipliers[slots]
         parts[name] = normalised
+    if snapshot.heat:
+        of_all, warm = snapshot.heat.on(topology).weighed(by_weigher["load"])
+        if len(warm):
+            parts["load"] = of_all if len(slots) == len(of_all) else of_all.take(slots)
     if packs is not None and packs.any():
         for name, weigh in PACK_WEIGHERS.items():
             multipliers = by_weigher[name]
@@ -141,6 +146,18 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
         scores = np.sum(list(parts.values()), axis=0)
         parts[_weigher_of(group)] -= _soft_rule_penalty(snapshot, demand, group, slots, scores)
     return parts
+
+
+def avoided(snapshot: Snapshot, passing: Mask) -> Avoided | None:
+    """What measured load did to the scores of these hosts."""
+    if snapshot.heat is None:
+        return None
+    heat = snapshot.heat.on(snapshot.topology)
+    warm = heat.weighed(_multipliers(snapshot.topology)["load"])[1]
+    if not (count := int(np.count_nonzero(among := passing.take(warm)))):
+        return None
+    hottest = warm.item(among.argmax())
+    return {"hosts": count, "hottest": snapshot.topology.at(hottest).name, "level": heat.levels.item(hottest)}
 
 
 def _weigher_of(group: Group) -> str:

@@ -9,6 +9,7 @@ from scheduler.models.fencing import Fencing
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.leases import Lease
 from scheduler.models.ledger import AuditEntry, Change, Event, IdempotentReply, Ledger
+from scheduler.models.load import GuestLoad, HostLoad, HostLoadHistory
 from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.networks import Interface, Network
@@ -38,7 +39,10 @@ __all__ = [
     "FreshOrder",
     "Group",
     "Guest",
+    "GuestLoad",
     "Hold",
+    "HostLoad",
+    "HostLoadHistory",
     "IdempotentReply",
     "Image",
     "Interface",

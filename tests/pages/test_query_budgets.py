@@ -42,6 +42,7 @@ BUDGETS = {
     "/machines/": 13,
     "/moves/": 9,
     "/moves/{moves}/": 8,
+    "/load/": 9,
     "/plans/": 9,
     "/studies/": 7,
     "/pools/": 8,

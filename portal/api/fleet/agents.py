@@ -11,9 +11,11 @@ from portal.api.kit.access import BearerToken
 from portal.api.kit.writing import actor_of, flag
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import agents, heartbeats, syncs
+from scheduler.actions.load import reports as load_reports
 from scheduler.actions.storage import storage_reports
 from scheduler.actions.workloads import guests
 from scheduler.agent import protocol
+from scheduler.agent.load.messages import LoadReport
 from scheduler.errors import Forbidden, Invalid
 from scheduler.inputs import parse
 from scheduler.models import Provider
@@ -53,6 +55,11 @@ class AgentCalls(ViewSet):
 
     @action(["post"], detail=False)
     def heartbeat(self, request: Request) -> Response:
+        return Response(status=204)
+
+    @action(["post"], detail=False)
+    def load(self, request: Request) -> Response:
+        load_reports.heard(agents.own_host_id(actor_of(request)), parse(LoadReport, request.data).model_dump_json())
         return Response(status=204)
 
     @action(["post"], detail=False)

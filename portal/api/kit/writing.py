@@ -41,8 +41,8 @@ def flag(request: Request, name: str) -> bool:
 
 
 def etag(body: Any) -> str:
-    # A place in the queue changes by itself, and is nothing that an edit could overwrite.
-    stable = body | {"queue": None} if isinstance(body, dict) and body.get("queue") else body
+    # A place in the queue and a host's load change by themselves, and are nothing that an edit could overwrite.
+    stable = body | dict.fromkeys(body.keys() & {"queue", "load"}) if isinstance(body, dict) else body
     canonical = orjson.dumps(stable, option=orjson.OPT_UTC_Z | orjson.OPT_SORT_KEYS)
     return f'"{hashlib.blake2b(canonical, digest_size=12).hexdigest()}"'
 

@@ -7,11 +7,11 @@ from portal.management.plan_command import NewPlanCommand
 
 
 class Command(NewPlanCommand):
-    help = "Plan a few moves that even out load or empty hosts."
+    help = "Plan a few moves that even out claims, empty hosts or cool hot ones."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("goal", nargs="?", choices=["even", "empty"])
+        parser.add_argument("goal", nargs="?", choices=["even", "empty", "load"])
         parser.add_argument("--budget", type=int, help="The most moves; 10 by default")
         parser.add_argument("--aggregate")
         parser.add_argument("--zone")

@@ -32,6 +32,7 @@ from portal.pages.kit import (
     url,
 )
 from portal.pages.kit.forms import Values
+from portal.pages.load import panels
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import aggregates as aggregate_actions
 from scheduler.actions.fleet import hosts as actions
@@ -63,6 +64,7 @@ editor = Editor(
 
 def states(host: hosts.HostView) -> SafeString:
     flags = {"disabled": not host["enabled"], "over_capacity": host["over_capacity"]}
+    flags["hot"] = bool(host["load"] and host["load"]["hot"])
     names = [host["state"], *(name for name, raised in flags.items() if raised)]
     return format_html_join(" ", "{}", ((badges.state(name),) for name in names))
 
@@ -159,6 +161,7 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "agent": agents.panel(row),
         "foreign": foreign_guests.panel(request.actor, row) if hasattr(row, "agent") else None,
         "machine": machines.panel(request.actor, row),
+        "measured": panels.on_host_page(request, row, host),
         "leases": leases.on_host(row),
         "holds": holds.on_host(request.actor, id),
         "leased": {name: amount for name, amount in host["leased"].items() if amount},

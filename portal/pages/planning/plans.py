@@ -46,7 +46,13 @@ class DrainForm(PageForm):
 
 
 class RebalanceForm(PageForm):
-    goal = forms.ChoiceField(choices=[("even", "Even out the load"), ("empty", "Empty as many hosts as possible")])
+    goal = forms.ChoiceField(
+        choices=[
+            ("even", "Even out the claims"),
+            ("empty", "Empty as many hosts as possible"),
+            ("load", "Cool hot hosts, by measured load"),
+        ]
+    )
     budget = forms.IntegerField(label="Most moves", initial=10, min_value=1, max_value=proposals.MAX_BUDGET)
     aggregate = forms.CharField(label="Only within aggregate", required=False, widget=Suggest("aggregate"))
     zone = forms.ChoiceField(label="Only within zone", required=False)

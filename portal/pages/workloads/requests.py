@@ -32,6 +32,7 @@ from portal.pages.kit import (
 )
 from portal.pages.kit.editors import import_buttons
 from portal.pages.kit.forms import Values
+from portal.pages.load import panels
 from portal.pages.moves import new_move
 from portal.pages.scheduling import queue
 from portal.pages.storage import volumes
@@ -145,6 +146,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "row": row,
         "options": option_fields.facts(item),
         "guest": guests.panel(actor, row),
+        "measured": panels.on_request_page(request, row),
         "place": queue.on_request_page(actor, row),
         "disks": volumes.on_request_page(actor, row),
         "ended": row.status in ENDED,

@@ -9,12 +9,27 @@ from django.utils import timezone
 
 from scheduler.actions.accounting import clock_jumps, ledger
 from scheduler.actors import SCHEDULER
-from scheduler.models import AuditEntry, Change, Event, IdempotentReply, JoinToken, Lease, Plan, Request, Status, Study
+from scheduler.models import (
+    AuditEntry,
+    Change,
+    Event,
+    GuestLoad,
+    HostLoad,
+    HostLoadHistory,
+    IdempotentReply,
+    JoinToken,
+    Lease,
+    Plan,
+    Request,
+    Status,
+    Study,
+)
 from scheduler.models.plans import UNDER_WAY
 from scheduler.queries.accounting import snapshots
 
 CHANGES_KEPT = 10_000
 STUDIES_KEPT = timedelta(days=7)
+LOAD_KEPT = timedelta(days=7)
 IDEMPOTENCY_WINDOW = timedelta(hours=24)
 # Keeps each hold of the lock short.
 ROWS_PER_WRITE = 900
@@ -42,6 +57,8 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     yield JoinToken.objects.filter(expires_at__lt=before["events"])
     yield Study.objects.filter(plan=None, created_at__lt=now - STUDIES_KEPT)
     yield Plan.objects.exclude(status__in=UNDER_WAY).filter(status_at__lt=before["requests"])
+    for model in (HostLoad, HostLoadHistory, GuestLoad):
+        yield model.objects.filter(measured_at__lt=now - LOAD_KEPT)
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

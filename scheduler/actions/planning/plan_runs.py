@@ -14,6 +14,7 @@ from scheduler.errors import Conflict, Invalid
 from scheduler.models import MoveStatus, Order, Plan, PlanStatus, PlanStep, Request
 from scheduler.models.moves import OPEN
 from scheduler.queries.accounting import reviews, snapshots
+from scheduler.queries.load import rebalancing as by_load
 from scheduler.queries.planning import occupancy
 from scheduler.queries.workloads import demands
 
@@ -97,6 +98,8 @@ def _start(tx: Write, plan: Plan, unit: list[PlanStep]) -> None:
         request = Request.objects.select_related(*demands.RELATED, "host").filter(id=step.request_id).first()
         if request is None or request.host_id != step.source_id:
             step.status, step.reason = PlanStep.Status.SKIPPED, f"It had left {step.source} already."
+        elif by_load.is_by_load(plan) and (reason := by_load.why_outdated(tx.snapshot.topology, step)):
+            step.status, step.reason = PlanStep.Status.SKIPPED, reason
         else:
             planned = moves.Planned(str(step.destination_id), bool(step.together), plans.is_optional(plan))
             step.status, step.move = MOVING, moves.start(tx, request, moves.NewMove(auto_confirm=True), planned)

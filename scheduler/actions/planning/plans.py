@@ -24,6 +24,7 @@ from scheduler.models import Order, Plan, PlanStatus, PlanStep, Provider, Reques
 from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
 from scheduler.queries.fleet import impact
+from scheduler.queries.load import rebalancing as by_load
 from scheduler.queries.moves import movability
 from scheduler.queries.planning import occupancy
 from scheduler.queries.planning.occupancy import Occupancy
@@ -249,6 +250,8 @@ def _why_stale(tx: Write, plan: Plan, open_fleet: Snapshot) -> Iterator[str]:
         for step in unit:
             if placed[step.request_id].host_id != step.source_id:
                 yield f"{step.name} has left {step.source}."
+            if by_load.is_by_load(plan) and (reason := by_load.why_outdated(tx.snapshot.topology, step)):
+                yield reason
             if reason := movability.why_not(placed[step.request_id]):
                 yield f"{step.name} cannot move now. {reason}"
         moving = [

@@ -1,8 +1,9 @@
 """Works out a plan's steps and blockers. It only reads."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -21,6 +22,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet.impact import LeaseOutcome
+from scheduler.queries.load import rebalancing as by_load
 from scheduler.queries.planning import occupancy
 from scheduler.queries.planning.occupancy import Blocker, Occupancy
 from scheduler.queries.planning.plans import Gain
@@ -36,6 +38,8 @@ _FIELDS = {
     "make_room": {"request"},
 }
 
+_GOAL_NAMES = {"even": "Even out", "empty": "Empty hosts in", "load": "Cool hot hosts in"}
+
 
 class NewPlan(Input):
     kind: Literal["drain", "rebalance", "make_room"] = "drain"
@@ -43,7 +47,7 @@ class NewPlan(Input):
     aggregate: Reference | None = None
     """A drain takes the hosts that are in it now. A rebalance stays within it."""
     zone: Name | None = None
-    goal: Literal["even", "empty"] = "even"
+    goal: Literal["even", "empty", "load"] = "even"
     budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 10
     """The most moves that a rebalance may make."""
     request: Reference | None = None
@@ -78,7 +82,7 @@ def draft(actor: Actor, data: NewPlan) -> Plan:
     elif data.kind == "rebalance":
         zone = data.zone and lookup.known_zone(columns.zone_names(snapshots.current().topology), data.zone)
         where = ", ".join(filter(None, [aggregate.name if aggregate else None, zone and f"zone {zone}"])) or "the fleet"
-        name = f"{'Even out' if data.goal == 'even' else 'Empty hosts in'} {where}"
+        name = f"{_GOAL_NAMES[data.goal]} {where}"
         question = {
             "goal": data.goal,
             "budget": data.budget,
@@ -100,7 +104,7 @@ def propose(plan: Plan) -> Resumable[Proposal]:
     if plan.kind == Plan.Kind.DRAIN:
         return (yield from _drain(plan.question["hosts"], made))
     if plan.kind == Plan.Kind.REBALANCE:
-        return (yield from _rebalance(plan.question, made))
+        return (yield from _rebalance(plan, made))
     request = queue.rows().filter(id=plan.question["request"], status__in=PENDING).first()
     if request is None or len(made) >= 2 * rebalancing.MAX_MOVES_FOR_ROOM:
         return Proposal()
@@ -134,20 +138,24 @@ def _avoiding(guest: Guest, host_ids: list[str]) -> Guest:
     return replace(guest, move_spec=replace(guest.move_spec, demand=demand))
 
 
-def _rebalance(question: dict[str, Any], made: list[PlanStep]) -> Resumable[Proposal]:
-    fleet, tried = Occupancy(), {str(step.request_id) for step in made}
+def _rebalance(plan: Plan, made: list[PlanStep]) -> Resumable[Proposal]:
+    question, fleet, tried = plan.question, Occupancy(), {str(step.request_id) for step in made}
     topology = fleet.snapshot.topology
     within = columns.in_aggregate(topology, question["aggregate"]) if question["aggregate"] else columns.hosts(topology)
     if question["zone"]:
         within = within & topology.where(lambda zone: zone == question["zone"], columns.zone)
-    even = question["goal"] == "even"
-    found = yield from (rebalancing.even_out if even else rebalancing.empty_hosts)(
+    searches: dict[str, tuple[str, Callable[..., Resumable[rebalancing.Rebalance]]]] = {
+        "even": ("imbalance", rebalancing.even_out),
+        "empty": ("hosts_in_use", rebalancing.empty_hosts),
+        "load": ("overload", partial(by_load.search, plan.id)),
+    }
+    measure, search = searches[question["goal"]]
+    found = yield from search(
         fleet.snapshot,
         within,
         question["budget"] - len(made),
         lambda host_id: [guest for guest in fleet.movable_on(host_id) if guest.id not in tried],
     )
-    measure = "imbalance" if even else "hosts_in_use"
     gain = Gain(measure=measure, before=round(found.before, 4), after=round(found.after, 4))
     return Proposal(_rows(fleet, found.steps), gain=gain)
 

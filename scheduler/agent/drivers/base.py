@@ -15,6 +15,7 @@ from uuid import UUID
 
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.hardware.messages import Hardware
+from scheduler.agent.load.counters import Counters
 from scheduler.agent.protocol import Action, Assignment, Exit, Holding, HostReport
 
 CONTAINERS_CANNOT: dict[Action, str] = {
@@ -107,6 +108,10 @@ class Driver(ABC):
     def open_terminal(self, guest: UUID) -> Terminal:
         """For a driver with the feature `console`. It may be called while the guest is being changed."""
         raise DriverError("This host has no interactive console.")
+
+    def counters(self) -> dict[UUID, Counters]:
+        """The running totals of our guests that run. It may be called while they are being changed."""
+        return {}
 
     def process_of(self, guest: UUID) -> int | None:
         """The first process of a container that runs."""

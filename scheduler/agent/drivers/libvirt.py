@@ -17,6 +17,7 @@ from defusedxml.ElementTree import fromstring
 from scheduler.agent.drivers import (
     adopted_domains,
     adopted_xml,
+    domain_counters,
     domain_hardware,
     domain_xml,
     hardware_xml,
@@ -44,6 +45,7 @@ from scheduler.agent.drivers.machine import GIB, describe_machine
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.hardware.allotments import HostHardware, Use
 from scheduler.agent.hardware.messages import CPU_TOPOLOGY, DEDICATED_CPUS, HUGE_PAGES, NUMA, Hardware, guest_size
+from scheduler.agent.load.counters import Counters
 from scheduler.agent.protocol import ADOPT, CONSOLE_CHARACTERS, REBUILD, Ability, Assignment, Exit, Holding, HostReport
 
 # Errors come back as exceptions; without this, libvirt prints each one as well.
@@ -134,6 +136,15 @@ class LibvirtDriver(storage.StorageDriver):
                         running = bool(domain.isActive()) and not trouble
                         address = self._address(domain) if running else None
                         found[guest] = GuestState(running, address, change_mark(self._home(guest) / CONSOLE), trouble)
+        return found
+
+    def counters(self) -> dict[UUID, Counters]:
+        found = {}
+        with self._libvirt() as connection:
+            for domain, stats in connection.getAllDomainStats(domain_counters.WANTED, domain_counters.FLAGS):
+                with _unless(libvirt.VIR_ERR_NO_DOMAIN):
+                    if self._is_ours(domain) and (totals := domain_counters.of(domain.XMLDesc(), stats)):
+                        found[UUID(domain.UUIDString())] = totals
         return found
 
     def create(self, assignment: Assignment) -> None:

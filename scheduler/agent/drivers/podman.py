@@ -26,6 +26,7 @@ from scheduler.agent.drivers.machine import describe_machine
 from scheduler.agent.drivers.terminals import Terminal
 from scheduler.agent.hardware.allotments import HostHardware
 from scheduler.agent.hardware.messages import DEDICATED_CPUS, NUMA, guest_size
+from scheduler.agent.load.counters import Counters, of_container
 from scheduler.agent.networks import guest_settings
 from scheduler.agent.protocol import (
     ADOPT,
@@ -98,6 +99,10 @@ class PodmanDriver(Driver):
             found[guest] = GuestState(running, addresses.get(life), mark)
         self._addresses = addresses
         return found
+
+    def counters(self) -> dict[UUID, Counters]:
+        running = (listed for listed in self._ours() if listed["State"] in adopted_containers.RUNNING)
+        return {_guest_id(each): found for each in running if (found := of_container(each["Id"], each["Pid"]))}
 
     def fetch(self, assignment: Assignment) -> None:
         container, resources = assignment.container, guest_size(assignment.resources, assignment.hardware)

@@ -41,6 +41,8 @@ class SimulatedJob(BaseModel):
 
     seconds: float | None = Field(None, validation_alias="simulated:exit_after", ge=0, le=10**9)
     code: int = Field(0, validation_alias="simulated:exit_code", ge=0, le=255)
+    cpu_percent: float | None = Field(None, validation_alias="simulated:cpu_percent", ge=0, le=100)
+    memory_percent: float | None = Field(None, validation_alias="simulated:memory_percent", ge=0, le=100)
 
 
 class SimulatedGuest(BaseModel):
@@ -51,6 +53,8 @@ class SimulatedGuest(BaseModel):
     volumes: list[UUID] = []
     exit_after: float | None = None
     exit_code: int = 0
+    cpu_percent: float | None = None
+    memory_percent: float | None = None
     exits_at: float | None = None
     """Of its present or latest run, unless that was stopped."""
 
@@ -112,6 +116,7 @@ class SimulatedDriver(storage.StorageDriver):
         made = SimulatedGuest(
             name=assignment.name, resources=assignment.resources, exit_after=job.seconds, exit_code=job.code
         )
+        made.cpu_percent, made.memory_percent = job.cpu_percent, job.memory_percent
         made.volumes = [volume.id for volume in assignment.volumes_at_start]
         self.guests.put(assignment.id, made)
 

@@ -34,11 +34,11 @@ class Rebalance:
     after: float
 
 
-def _optional(guests: Sequence[Guest]) -> list[Guest]:
+def optional(guests: Sequence[Guest]) -> list[Guest]:
     return [replace(guest, move_spec=replace(guest.move_spec, optional=True)) for guest in guests]
 
 
-def _serving(snapshot: Snapshot, within: Mask) -> Mask:
+def serving(snapshot: Snapshot, within: Mask) -> Mask:
     topology = snapshot.topology
     up = topology.where(lambda state: state != "down", columns.attribute, "state")
     hypervisors = topology.where(lambda kind: kind == "hypervisor", columns.attribute, "kind")
@@ -79,7 +79,7 @@ class _Loads:
 
 def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Resumable[Rebalance]:
     """Each step is the best among the guests of the few most overloaded hosts. Its gain is the fall in imbalance."""
-    scope, steps, moved = _serving(snapshot, within), list[Step](), set[str]()
+    scope, steps, moved = serving(snapshot, within), list[Step](), set[str]()
     loads, fruitless = _Loads(snapshot, scope), np.zeros_like(scope)
     before = loads.imbalance
     while len(steps) < budget and np.count_nonzero(fruitless) < MAX_FRUITLESS_HOSTS:
@@ -90,7 +90,7 @@ def even_out(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableO
         options = []
         for slot in sources:
             guests = [each for each in movable_on(snapshot.topology.at(slot).id) if each.id not in moved]
-            if option := _best_move(snapshot, loads, scope, _optional(guests)):
+            if option := _best_move(snapshot, loads, scope, optional(guests)):
                 options.append(option)
             else:
                 fruitless[slot] = True
@@ -130,7 +130,7 @@ def _in_use(snapshot: Snapshot) -> Mask:
 
 def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: MovableOn) -> Resumable[Rebalance]:
     """The hosts that take fewest moves go first. A step's gain is its share of the host that it helps to empty."""
-    topology, scope, steps = snapshot.topology, _serving(snapshot, within), list[Step]()
+    topology, scope, steps = snapshot.topology, serving(snapshot, within), list[Step]()
     open_hosts, guests_on = scope & _in_use(snapshot), snapshot.used(GUESTS)
     before, fruitless = int(np.count_nonzero(open_hosts)), 0
     load = np.sum([np.zeros(topology.size), *(each for each, _, _ in _Loads(snapshot, scope).classes.values())], axis=0)
@@ -143,7 +143,7 @@ def empty_hosts(snapshot: Snapshot, within: Mask, budget: int, movable_on: Movab
             continue
         open_hosts[slot] = False
         trial, made = snapshot, []
-        for guest in sorted(_optional(movable_on(host_id)), key=lambda guest: guest.size, reverse=True):
+        for guest in sorted(optional(movable_on(host_id)), key=lambda guest: guest.size, reverse=True):
             if not (one := relocation.move_to_first(trial, guest, relocation.tightest_first(trial, guest, open_hosts))):
                 break
             trial = one[0]
@@ -166,7 +166,7 @@ def ways_to_make_room(snapshot: Snapshot, demand: Demand, movable_on: MovableOn)
         allowed = allowed & columns.any_in_reach(snapshot.topology, largest >= amount)
     room = relocation.copies_that_fit(seen_by(snapshot, demand), demand.specs.query.totals())
     nearest = list(relocation.best_first(snapshot, allowed, np.minimum(room, 1).sum(axis=0)))[:HOSTS_TRIED_FOR_ROOM]
-    ways = (_clear(snapshot, demand, host_id, _optional(movable_on(host_id))) for host_id in nearest)
+    ways = (_clear(snapshot, demand, host_id, optional(movable_on(host_id))) for host_id in nearest)
     return sorted(filter(None, ways), key=len)
 
 

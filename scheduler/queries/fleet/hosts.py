@@ -19,6 +19,7 @@ from scheduler.models import AggregateMember, Flavor, Provider, ProviderTrait
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots, usage
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
+from scheduler.queries.load import levels
 from scheduler.queries.workloads import demands
 
 
@@ -53,6 +54,8 @@ class HostView(TypedDict):
     leased: dict[str, int]
     """What leases add to `used` at the highest point from now on."""
     over_capacity: bool
+    load: levels.LoadView | None
+    """What its agent measures. Null without fresh figures."""
     traits: list[str]
     facts: dict[str, str]
     aggregates: list[str]
@@ -118,10 +121,11 @@ def zones(actor: Actor) -> list[str]:
 
 def describe(actor: Actor, hosts: Sequence[Provider]) -> list[HostView]:
     snapshot = snapshots.current().without_holds()
-    return [_view(snapshot, host) for host in hosts if str(host.id) in snapshot.topology.slots]
+    loads = levels.of_hosts(snapshot.topology, [host.id for host in hosts])
+    return [_view(snapshot, host, loads.get(host.id)) for host in hosts if str(host.id) in snapshot.topology.slots]
 
 
-def _view(snapshot: Snapshot, host: Provider) -> HostView:
+def _view(snapshot: Snapshot, host: Provider, load: levels.LoadView | None) -> HostView:
     topology = snapshot.topology
     record = topology.provider(str(host.id))
     capacity, used, leased, over = Counter[str](), Counter[str](), Counter[str](), False
@@ -147,6 +151,7 @@ def _view(snapshot: Snapshot, host: Provider) -> HostView:
         used=dict(sorted(used.items())),
         leased=dict(sorted(leased.items())),
         over_capacity=over,
+        load=load,
         traits=sorted(record.traits),
         facts=record.facts,
         aggregates=sorted(topology.aggregates[each].name for each in record.aggregates),

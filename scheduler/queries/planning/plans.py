@@ -26,7 +26,7 @@ OPEN_IN = {
 
 class Gain(TypedDict):
     measure: str
-    """`imbalance`, in percentage points, or `hosts_in_use`."""
+    """`imbalance` or `overload`, in percentage points, or `hosts_in_use`."""
     before: float
     after: float
 
@@ -42,7 +42,7 @@ class StepView(TypedDict):
     """How far this move lowers the plan's measure."""
     status: str
     reason: str | None
-    """Why it failed or was skipped, or else what it gives up, such as the request's candidate hosts."""
+    """Why it failed or was skipped, or else the load that it shifts and what it gives up, such as candidate hosts."""
     move: UUID | None
 
 

@@ -1,4 +1,4 @@
-"""Gives a snapshot the mix of the latest requests, if any host packs."""
+"""Gives a snapshot what bears only on scores: measured load and, if any host packs, the mix of the latest requests."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from scheduler.engine import size_mix, weighers
 from scheduler.engine.demand import Demand
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Request
+from scheduler.queries.load import levels
 from scheduler.queries.workloads import demands
 
 _SIZE = ("kind", "zone", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs")
@@ -39,6 +40,7 @@ _kept: _Kept | None = None
 def fork_with_recent_sizes(snapshot: Snapshot) -> Snapshot:
     global _kept
     fork = snapshot.fork()
+    fork.heat = levels.heat_of(snapshot.topology)
     if weighers.any_packing(snapshot.topology):
         kept = _kept
         if kept is None or not kept.is_fresh():

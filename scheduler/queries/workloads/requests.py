@@ -192,7 +192,7 @@ def specs_without_effect(request: Request) -> list[str]:
     if request.kind != Request.Kind.VM:
         unheeded |= profiles.TOPOLOGY_KEYS
     if request.host and request.host.facts.get(drivers.driver_fact(request.kind)) == "simulated":
-        unheeded -= {"simulated:exit_after", "simulated:exit_code"}
+        unheeded -= {"simulated:exit_after", "simulated:exit_code", "simulated:cpu_percent", "simulated:memory_percent"}
     return sorted(unheeded.intersection(given))
 
 
