@@ -27,4 +27,6 @@ class SizeMix:
 
 def typical(demand: Demand) -> Demand:
     """The demand without what is true of one request only."""
-    return replace(demand, group=None, candidate_hosts=None, failed_hosts=frozenset(), until=None, lease=None)
+    return replace(
+        demand, group=None, candidate_hosts=None, failed_hosts=frozenset(), until=None, lease=None, wiring=None
+    )

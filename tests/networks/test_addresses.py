@@ -5,9 +5,11 @@ import pytest
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import commits, passes
 from scheduler.actors import SCHEDULER
+from scheduler.engine import size_mix
 from scheduler.engine.queue import preemption
-from scheduler.models import Consumer, Interface
+from scheduler.models import Consumer, Interface, Request
 from scheduler.queries.accounting import invariants
+from scheduler.queries.workloads import demands
 from tests.moves import calls as moves
 from tests.placement.clients import Placement, new_id
 from tests.reviews import calls as reviews
@@ -222,6 +224,13 @@ def test_capacity_counts_the_hosts_and_the_addresses_of_a_network(admin, network
         "tight": (2, 2, "Network tight runs out of addresses."),
         "nowhere": (0, 0, "2 hosts: not on network nowhere."),
     }
+
+
+def test_packing_takes_requests_with_different_addresses_for_one_size(admin, network):
+    network()
+    for address in ("10.0.0.1", "10.0.0.2"):
+        admin.request(address, networks=at(address))
+    assert len({size_mix.typical(demands.demand(request)) for request in Request.objects.all()}) == 1
 
 
 def test_a_group_is_kept_apart_among_the_hosts_of_its_network(admin, network, place):
