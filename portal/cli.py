@@ -22,7 +22,7 @@ Usage: moorage [--env-file FILE] COMMAND [options]
   fixes        List what would make a waiting request fit
   losses       Show which losses of a host, rack or zone could be absorbed
   what-if      Compare the fleet with a changed one
-  drain        Plan the moves that empty some hosts. Likewise rebalance and make-room
+  drain        Plan the moves that empty some hosts. Likewise maintain, rebalance and make-room
   plan         Show, apply, pause, resume or cancel such a plan
   audit        Check the ledger's invariants
   backup       Write everything to one file, while the server runs

@@ -233,6 +233,7 @@ CELERY_BEAT_SCHEDULER = "portal.celery:Sender"
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 _TASK_SECONDS = {"schedule_pending": 1, "keep_time": 1, "advance_plans": 1, "sample_shares": 20, "prune": 600}
 _TASK_SECONDS["watch_load"] = 30
+_TASK_SECONDS["check_coverage"] = 1
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in _TASK_SECONDS.items()

@@ -62,6 +62,11 @@ class VolumeData(Named):
     reason: Private[str]
 
 
+class CoverageData(Named):
+    covered: int
+    uncovered: int
+
+
 class WipeData(Named):
     wipe: int
 
@@ -82,6 +87,11 @@ class ReviewData(Identified):
 class PlanStatusData(Named):
     status: str
     reason: str | None
+
+
+class PlanHostData(PlanStatusData):
+    host: str
+    host_id: UUID
 
 
 class ProgressData(Named):
@@ -147,6 +157,7 @@ HOST_SYNC = _declare("host", "sync", Named, "Its agent has news from a review, o
 HOST_HOT = _declare("host", "hot", LoadData, "Its measured load has passed its limit")
 HOST_COOLED = _declare("host", "cooled", LoadData, "Its measured load is well under its limit again")
 HOST_CLAIMED = _declare("host", "claimed", Named, "A Placement client's claims on it changed")
+HOST_COVERAGE = _declare("host", "coverage", CoverageData, "One of its `ha` guests was found covered, or not")
 HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe")
 HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")
 HOST_WITHHELD = _declare("host", "withheld", WipeData, "The provisioning tool does not offer the machine")
@@ -168,6 +179,8 @@ REVIEW_UPDATED = _declare("review", "updated", ReviewData, "A held order was let
 REVIEW_FINISHED = _declare("review", "finished", ReviewData, "An admin finished it")
 
 PLAN_STATUS = _declare("plan", "status", PlanStatusData, "Its status or one of its steps changed")
+PLAN_HOST = _declare("plan", "host", PlanHostData, "A host took another step of a rolling maintenance")
+PLAN_HANDED_OVER = _declare("plan", "handed_over", PlanHostData, "A host is empty, and may be worked on")
 PLAN_PLANNING = _declare("plan", "planning", ProgressData, "A worker is working out its steps")
 STUDY_STATUS = _declare("study", "status", StudyData, "Its status or progress changed")
 STUDY_DELETED = _declare("study", "deleted", Named, "It was deleted")

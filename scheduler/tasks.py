@@ -11,6 +11,7 @@ from scheduler.actions.fleet import heartbeats
 from scheduler.actions.load import policies
 from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
+from scheduler.actions.recovery import coverage_checks
 from scheduler.actions.scheduling import shares, worker
 from scheduler.actions.workloads import deadlines
 
@@ -58,6 +59,11 @@ def sample_shares() -> None:
 @shared_task
 def watch_load() -> None:
     policies.watch()
+
+
+@shared_task
+def check_coverage() -> None:
+    coverage_checks.advance()
 
 
 @shared_task

@@ -12,6 +12,7 @@ from portal.api.load import load
 from portal.api.moves import moves
 from portal.api.networks import networks
 from portal.api.planning import capacity, plans, studies
+from portal.api.recovery import coverage
 from portal.api.scheduling import queue
 from portal.api.storage import pools, volumes
 from portal.api.workloads import forecast, groups, requests
@@ -36,6 +37,7 @@ for prefix, routes in {
     "networks": networks.Networks,
     "plans": plans.Plans,
     "studies": studies.Studies,
+    "coverage": coverage.Coverage,
     "pools": pools.Pools,
     "volumes": volumes.Volumes,
     "load/findings": load.LoadFindings,
@@ -74,6 +76,7 @@ urlpatterns = [
     path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),
+    path("reserves/", coverage.Reserves.as_view(), name="reserves"),
     path("events/", events.Events.as_view(), name="events"),
     path("zones/", zones.Zones.as_view(), name="zones"),
     path("password/", passwords.Password.as_view(), name="password"),

@@ -29,7 +29,7 @@ RACKS = {
     "west": ["std std std std mem l4", "std std std std old old", "old old old old a100 std"],
 }
 METADATA = {
-    "general": {"cpu_allocation_ratio": "4", "migration_pool": "x86"},
+    "general": {"cpu_allocation_ratio": "4", "migration_pool": "x86", "failover_reserve": "2"},
     "batch": {"cpu_allocation_ratio": "8", "placement_policy": "pack"},
     "high-memory": {"tier": "memory", "instance_type": "mem.large, mem.xlarge", "migration_pool": "x86"},
     "gpu-a100": {"gpu_model": "A100", "trait:CUSTOM_GPU": "required", "placement_policy": "pack"},

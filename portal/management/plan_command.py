@@ -14,7 +14,7 @@ from scheduler.actions.planning import proposals
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 from scheduler.models import Plan, PlanStatus
-from scheduler.queries.planning import plans
+from scheduler.queries.planning import plan_hosts, plans
 
 POLL_SECONDS = 0.5
 
@@ -52,6 +52,9 @@ class PlanCommand(AnsweringCommand):
         self.table(
             [name.capitalize() for name in columns], ([step[name] for name in columns] for step in answer["steps"])
         )
+        if answer["maintenance"]:
+            hosts = plan_hosts.describe(list(plan_hosts.in_order(plans.find(COMMAND_LINE, str(answer["id"])))))
+            self.table(["Host", "Status", "Reason"], ([each["host"], each["status"], each["reason"]] for each in hosts))
         self.blockers("Blocker", answer["blockers"])
         self.leases(answer["leases"])
         if gain := answer["gain"]:

@@ -39,6 +39,7 @@ ENTRIES = [
     Entry("Planning", "Capacity", "capacity", "chart-bar", fleet_viewers, "y"),
     Entry("Planning", "Drain and rebalance", "plans", "route", fleet_viewers, "d"),
     Entry("Planning", "Losses and what if", "studies", "flask", fleet_viewers, "w"),
+    Entry("Planning", "Failover coverage", "coverage", "shield-check", fleet_viewers),
     Entry("Catalog", "Flavors", "flavors", "ruler-2", key="f"),
     Entry("Catalog", "Images", "images", "disc", key="i"),
     Entry("Catalog", "PCI aliases", "pci-aliases", "cpu"),

@@ -9,6 +9,7 @@ from portal.pages.load import load
 from portal.pages.moves import moves
 from portal.pages.networks import networks
 from portal.pages.planning import capacity, plans, studies
+from portal.pages.recovery import coverage
 from portal.pages.scheduling import queue
 from portal.pages.storage import pools, volumes
 from portal.pages.workloads import groups, guests, rebuilds, requests
@@ -40,6 +41,7 @@ urlpatterns = [
     *capacity.routes,
     *plans.routes,
     *studies.routes,
+    *coverage.routes,
     *flavors.routes,
     *images.routes,
     *pci_aliases.routes,

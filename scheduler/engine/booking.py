@@ -17,7 +17,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.hardware import parts
 from scheduler.engine.records import BUSY, GUESTS, Delta, Moment, Slot
-from scheduler.engine.rules import Check
+from scheduler.engine.rules import Check, reserves
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Topology
 
@@ -106,6 +106,8 @@ def _whole_hosts(window: Snapshot, demand: Demand, count: int) -> FoundSlots:
         Check("whole_host", ~machines.claimed(window), "in use at that time"),
         Check("whole_host_leased", ~machines.leased(window), "reserved by a lease at that time"),
     ]
+    if kept := window.kept_room():
+        more.append(Check(reserves.RULE, ~kept.hosts(), reserves.SUMMARY))
     passing, steps = explain.narrow(ruled.passing, more)
     free, budget, chosen = np.flatnonzero(passing), Budget(), list[int]()
     bulk = sum((size[free] / max(size.max(), 1) for size in sizes.values()), np.zeros(len(free)))
@@ -208,5 +210,7 @@ def _copies(window: Snapshot, demand: Demand) -> tuple[int, bool]:
         for pool, served in columns.pools(topology).items():
             in_reach = in_reach + free[pool] * served
         copies = np.minimum(copies, in_reach[passing] // amount)
+    if kept := window.kept_room():
+        copies = np.minimum(copies, kept.copies(window.free, demand.specs.query.totals())[passing])
     is_simple = parts.on_host_alone(topology, demand)[passing].all()
     return int(copies.sum()), len(demand.specs.query.parts) == 1 and bool(is_simple)

@@ -24,7 +24,7 @@ MAX_CANDIDATES = 200_000
 
 def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Choice]:
     """Choices for the pieces of `trees.cut(query)`. Each tree gives its first before any gives its second."""
-    found = _Fleet(snapshot, query).first(min(limit or 2**63, MAX_CANDIDATES + 1))
+    found = _Fleet(_less_kept_room(snapshot), query).first(min(limit or 2**63, MAX_CANDIDATES + 1))
     if len(found) > MAX_CANDIDATES:
         raise Invalid(f"There are more than {MAX_CANDIDATES:,} candidates. Set a lower limit.", code="search_too_large")
     return found
@@ -32,7 +32,14 @@ def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Cho
 
 def single_providers(snapshot: Snapshot, part: Part) -> Mask:
     """The providers that could each grant the whole part."""
-    return _serving(snapshot, replace(part, suffix="whole"), part.resources)
+    return _serving(_less_kept_room(snapshot), replace(part, suffix="whole"), part.resources)
+
+
+def _less_kept_room(snapshot: Snapshot) -> Snapshot:
+    if not (kept := snapshot.kept_room()):
+        return snapshot
+    names = columns.stocked_classes(snapshot.topology)
+    return snapshot.view({name: snapshot.leased(name) + kept.on_providers(snapshot.free, name) for name in names})
 
 
 def _serving(snapshot: Snapshot, part: Part, amounts: Amounts) -> Mask:

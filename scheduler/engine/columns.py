@@ -12,6 +12,8 @@ from scheduler.engine import metadata as keys
 from scheduler.engine.records import NODE_CLASSES, PART_TYPE, STORAGE, Inventory, Provider
 from scheduler.engine.topology import Column, Counts, Mask, T, Topology
 
+HOST_SCOPE = keys.HOST_SCOPE
+
 
 def attribute(topology: Topology, provider: Provider, name: str) -> Any:
     return attrgetter(name)(provider)
@@ -27,6 +29,12 @@ def metadata_number(topology: Topology, provider: Provider, key: str) -> float |
 
 def zone(topology: Topology, provider: Provider) -> str:
     return topology.zones(provider)[0]
+
+
+def places(topology: Topology, host: Provider, scope: str) -> tuple[str, ...]:
+    if scope == HOST_SCOPE:
+        return (host.id,)
+    return topology.zones(host) if scope == keys.ZONE else topology.metadata(host).get(scope, ())
 
 
 def _inventory(topology: Topology, provider: Provider, resource_class: str) -> Inventory | None:

@@ -20,6 +20,9 @@ MAX_GUESTS = "max_instances_per_host"
 MAX_BUSY = "max_io_ops_per_host"
 HOT_PERCENT, DEFAULT_HOT_PERCENT = "hot_percent", 80.0
 LOAD_MOVES = "load_moves_per_hour"
+RESERVE = "failover_reserve"
+MAX_RESERVED_HOSTS = 1000
+HOST_SCOPE = "host"
 RATIOS = {"VCPU": "cpu_allocation_ratio", "MEMORY_MB": "ram_allocation_ratio", "DISK_GB": "disk_allocation_ratio"}
 MULTIPLIERS = {
     "ram": 1.0,
@@ -56,6 +59,13 @@ def union(all_metadata: Iterable[Mapping[str, str]]) -> dict[str, tuple[str, ...
 
 def smallest(in_force: Mapping[str, tuple[str, ...]], key: str) -> float | None:
     return min(map(float, in_force.get(key, ())), default=None)
+
+
+def reserve_terms(text: str) -> tuple[int, str] | None:
+    """How many places of which scope a `failover_reserve` is for. None if it is neither a count nor a key."""
+    if (count := number(text)) is not None:
+        return (int(count), HOST_SCOPE) if 0 <= count <= MAX_RESERVED_HOSTS and count.is_integer() else None
+    return (1, text.strip()) if re.fullmatch(r"[^\W\d][^\s,]*", text.strip()) else None
 
 
 @dataclass(frozen=True)
@@ -107,6 +117,11 @@ KNOWN_KEYS = {
         "Moorage moves guests off this aggregate's hot hosts by itself, up to this many an hour.",
         "a whole number from 0 to 1000",
         lambda text: text.isascii() and text.isdecimal() and len(text) <= 4 and int(text) <= 1000,
+    ),
+    RESERVE: KnownKey(
+        "Keeps room for the loss of this many of these hosts or, given a key such as rack, of any one rack.",
+        f"a number of hosts from 0 to {MAX_RESERVED_HOSTS:,}, or one metadata key such as rack",
+        reserve_terms,
     ),
     MAX_GUESTS: _cap("The most requests that a host may hold."),
     MAX_BUSY: _cap("The most deploys and moves that may be under way on a host."),

@@ -119,7 +119,8 @@ def _departure(move_spec: MoveSpec) -> Departure:
 
 
 def _decide_in_place(snapshot: Snapshot, move_spec: MoveSpec) -> Decision:
-    vacated, delta = snapshot.fork(), Delta()
+    # The room that it has is its own, even where a reserve is short.
+    vacated, delta = snapshot.fixing_kept_room(), Delta()
     delta.add_allocation(move_spec.allocation, -1)
     delta.add_presence(move_spec.host, guest=True, busy=False, group=None, sign=-1)
     add_terms(delta, snapshot, move_spec.demand, move_spec.host, move_spec.allocation, -1)

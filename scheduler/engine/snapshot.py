@@ -1,13 +1,15 @@
 """The whole fleet at one revision. A snapshot that others can see is never changed: fork it, and change the fork."""
 
 import copy
+from collections.abc import Mapping
 
 import numpy as np
 
-from scheduler.engine import columns
+from scheduler.engine import columns, reserves
 from scheduler.engine.calendar import Calendar
 from scheduler.engine.load.heat import Heat
 from scheduler.engine.records import Delta, Group, Network
+from scheduler.engine.reserves import KeptRoom, Layout
 from scheduler.engine.size_mix import SizeMix
 from scheduler.engine.topology import Counts, Mask, Topology
 
@@ -35,6 +37,10 @@ class Snapshot:
         self._used: dict[str, Counts] = {}
         self._free: dict[str, Counts] = {}
         self._owned: set[str] = set()
+        self._kept: KeptRoom | None = None
+        self._kept_is_fixed = False
+        self._layouts: Mapping[str, Layout] = {}
+        """Those of the reserves that no change has touched since they were worked out."""
 
     def fork(self) -> "Snapshot":
         """A copy that shares each array until it first changes it."""
@@ -50,9 +56,23 @@ class Snapshot:
         Unlike a fork it costs the original no copy, and so it is good only until the original changes.
         """
         view = copy.copy(self)
+        view._kept, view._kept_is_fixed = self.kept_room(), True
         view._used, view._owned, view.calendar = self._used.copy(), set(), self.calendar.view()
         view.is_view, view._leased, view._free = True, leased, {}
         return view
+
+    def kept_room(self) -> KeptRoom | None:
+        """The part of `free` that aggregates keep for failures, if any does. A view has that of its original."""
+        if self._kept is None and not self._kept_is_fixed and reserves.declared(self.topology):
+            self._kept = KeptRoom.of(self.topology, self.free, self._layouts)
+            self._layouts = self._kept.layouts
+        return self._kept
+
+    def fixing_kept_room(self, *, released: bool = False) -> "Snapshot":
+        """A fork on which that room stays where it is whatever is claimed, or with `released` is open to all."""
+        fork = self.fork()
+        fork._kept, fork._kept_is_fixed = None if released else self.kept_room(), True
+        return fork
 
     def without_holds(self) -> "Snapshot":
         if not self.calendar.holds:
@@ -127,6 +147,13 @@ class Snapshot:
             self.plugs = _added(self.plugs, delta.plugs)
         if delta.is_dated or (self.topology is not before and self.calendar.is_booked):
             self._apply_calendar(delta, before)
+        if self._layouts and not self._kept_is_fixed:
+            self._kept = None
+            if delta.is_dated or self.topology is not before:
+                self._layouts = {}
+            else:
+                claimed = {provider for row in delta.used.values() for provider in row}
+                self._layouts = reserves.untouched(self.topology, self._layouts, claimed)
 
     def _apply_calendar(self, delta: Delta, before: Topology) -> None:
         if self.calendar.apply(delta, before, self.topology) and not self.is_view:
@@ -137,6 +164,8 @@ class Snapshot:
         self._used[counter] = self.used(counter) + amounts
         self._free.pop(counter, None)
         self._owned.add(counter)
+        if not self._kept_is_fixed:
+            self._kept, self._layouts = None, {}
 
     def _replace_topology(self, topology: Topology) -> None:
         if added := topology.size - self.topology.size:

@@ -4,6 +4,7 @@ from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, Listeni
 from scheduler.models.catalog import Flavor, Group, Image, PciAlias, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.consoles import ConsoleSession
+from scheduler.models.coverage import Coverage
 from scheduler.models.etcd import EtcdKey
 from scheduler.models.fencing import Fencing
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
@@ -13,6 +14,7 @@ from scheduler.models.load import GuestLoad, HostLoad, HostLoadHistory
 from scheduler.models.machines import Machine
 from scheduler.models.moves import Move, MoveStatus
 from scheduler.models.networks import Interface, Network
+from scheduler.models.plan_hosts import PlanHost
 from scheduler.models.plans import Plan, PlanStatus, PlanStep, Study
 from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
@@ -31,6 +33,7 @@ __all__ = [
     "ConsoleLog",
     "ConsoleSession",
     "Consumer",
+    "Coverage",
     "Decision",
     "EtcdKey",
     "Event",
@@ -58,6 +61,7 @@ __all__ = [
     "Order",
     "PciAlias",
     "Plan",
+    "PlanHost",
     "PlanStatus",
     "PlanStep",
     "Project",

@@ -30,6 +30,7 @@ class Plan(models.Model):
         DRAIN = "drain"
         REBALANCE = "rebalance"
         MAKE_ROOM = "make_room"
+        MAINTENANCE = "maintenance"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     sequence = models.BigIntegerField(unique=True)

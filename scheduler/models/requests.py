@@ -133,6 +133,7 @@ class Request(Sized, _OptionTypes):
             *where_set("request", "flavor", "group", "image", "lease", "host", "expires_at"),
             *where_set("request", "runs_until", "preempted_for", "preempt_at", "root_pool"),
             models.Index(fields=["priority"], name="request_preemptible", condition=PREEMPTIBLE),
+            models.Index(fields=["host"], name="request_ha", condition=models.Q(ha=True, host__isnull=False)),
             models.Index(fields=["name"]),
             models.Index(fields=["status", "sequence"]),
             models.Index(fields=["status", "shape", "sequence"]),

@@ -64,6 +64,8 @@ def build(admin, schedule=lambda: None):
         world.keep("project", admin.post("projects/", {"name": project, "quota": {"requests": 50}}))
         _add_work(admin, world, project, schedule)
     world.keep("plan", admin.post("plans/", {"kind": "rebalance"}), "zzfleet-plan")
+    maintenance = {"kind": "maintenance", "aggregate": "zzfleet-aggregate"}
+    world.keep("maintenance", admin.post("plans/", maintenance), "zzfleet-maintenance")
     world.keep("study", admin.post("studies/losses/", {}, 202), "zzfleet-study")
     for role in ("operator", "service", "outsider", "reader", "member"):
         name = world.keep("user", admin.post("users/", USERS[role] | {"password": PASSWORD}))["name"]

@@ -11,7 +11,7 @@ from tests.clients import PUBLIC_KEY
 
 # Four of each budget go to the session, the user, their projects and the ledger's revision.
 BUDGETS = {
-    "/": 20,
+    "/": 21,
     "/hosts/": 9,
     "/hosts/?sort=-memory": 10,
     "/aggregates/": 9,
@@ -45,6 +45,7 @@ BUDGETS = {
     "/load/": 9,
     "/plans/": 9,
     "/studies/": 7,
+    "/coverage/": 8,
     "/pools/": 8,
     "/pools/{pools}/": 16,
     "/volumes/": 11,
@@ -75,7 +76,7 @@ def add_one_of_each(admin, place, number):
     admin.post("tokens/", {"user": name})
     admin.post("ssh-keys/", {"user": name, "public_key": PUBLIC_KEY})
     admin.post("aggregates/n0/hosts/", {"add": [name]}, 200)
-    place(f"beside-{name}", **first, networks=["n0"])
+    place(f"beside-{name}", **first, networks=["n0"], ha=True)
     made["moves"] = admin.post(f"requests/beside-{name}/move/", {"resources": {"MEMORY_MB": 1}})
     admin.post("plans/", {"hosts": [name]})
     admin.post("studies/losses/", {"key": "rack"}, 202)

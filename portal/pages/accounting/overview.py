@@ -47,6 +47,8 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
     ),
     "clean_failed": ("red", "machine", "whose wipe failed", {"state": "clean_failed"}),
     "degraded": ("amber", "lease", "degraded", {"degraded": "true"}),
+    "uncovered": ("amber", "ha guest", "that a failover would not restart", None),
+    "reserve_short": ("amber", "aggregate", "without the room for failures that it should keep", None),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),
     "foreign_guest": ("blue", "guest", "that Moorage did not make", None),
 }
@@ -80,6 +82,7 @@ def _fleet(request: PageRequest) -> dict[str, Any]:
     return {
         **state,
         "figures": _request_figures(state["requests"]),
+        "ha_total": sum(state["ha_guests"].values()),
         "concerns": [_concern(each) for each in state["attention"]],
         "classes": classes,
         "table_classes": classes[:CLASSES_IN_TABLES],
@@ -95,6 +98,8 @@ def _concern(concern: overview.Concern) -> dict[str, Any]:
     tone, noun, problem, filters = CONCERNS[concern["kind"]]
     text = f"{badges.counted(concern['count'], noun)} {problem}"
     own_page = url("foreign-guests" if concern["kind"] == "foreign_guest" else "review")
+    if concern["kind"] in ("uncovered", "reserve_short"):
+        own_page = url("coverage", **{"state": "uncovered"} if concern["kind"] == "uncovered" else {})
     return {**concern, "tone": tone, "text": text, "url": url(f"{noun}s", **filters) if filters else own_page}
 
 

@@ -28,6 +28,7 @@ from portal.pages.kit import (
     page,
 )
 from portal.pages.kit.forms import Values
+from portal.pages.planning import plan_hosts
 from portal.pages.planning.capacity import given, zone_choices
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import plans as actions
@@ -43,6 +44,16 @@ SHOWN = 200
 class DrainForm(PageForm):
     aggregate = forms.CharField(required=False, widget=Suggest("aggregate"), help_text="All of its hosts: a rack, say.")
     hosts = NamesField(help_text="Or these, with commas between them.")
+
+
+class MaintenanceForm(DrainForm):
+    at_once = forms.IntegerField(label="Hosts out at once", initial=1, min_value=1, max_value=proposals.MAX_AT_ONCE)
+    return_timeout = forms.IntegerField(
+        label="Seconds to wait for a host to come back",
+        initial=proposals.NewPlan.model_fields["return_timeout"].default,
+        min_value=1,
+    )
+    side_by_side = ("at_once", "return_timeout")
 
 
 class RebalanceForm(PageForm):
@@ -71,12 +82,15 @@ class PlanOptionsForm(PageForm):
     partial = forms.BooleanField(label="Move what can be moved, although blockers will stay", required=False)
 
     def adapt(self, actor: Actor) -> None:
-        if self.initial["kind"] != Plan.Kind.DRAIN:
+        if self.initial["kind"] == Plan.Kind.MAINTENANCE:
+            self.fields["partial"].label = "Skip the hosts that cannot be taken out of service"
+        elif self.initial["kind"] != Plan.Kind.DRAIN:
             del self.fields["partial"]
 
 
 _NEW = {
     "drain": ("Drain hosts", DrainForm),
+    "maintenance": ("Rolling maintenance", MaintenanceForm),
     "rebalance": ("Rebalance", RebalanceForm),
     "make_room": ("Make room", RoomForm),
 }
@@ -91,6 +105,10 @@ _STEPS: dict[str, tuple[Any, str, str, str]] = {
         "x",
         "Moves that have started are kept. Hosts that it disabled are enabled.",
     ),
+}
+_IN_MAINTENANCE = {
+    "apply": "Each host is drained and handed over in turn, and enabled again once it is reported as done.",
+    "cancel": "Hosts that are draining are enabled. Those that are handed over stay out until they are done.",
 }
 
 LISTING = Listing(
@@ -117,6 +135,7 @@ LISTING = Listing(
 def plan_list(request: PageRequest) -> HttpResponse:
     buttons = [
         badges.Button("Rebalance", badges.url("plan-rebalance"), "scale", dialog=True),
+        badges.Button("Rolling maintenance", badges.url("plan-maintenance"), "tool", dialog=True),
         badges.Button("Drain hosts", badges.url("plan-drain"), "route", "btn-primary", dialog=True),
     ]
     return list_view(request, LISTING, buttons=buttons if request.actor.is_admin else ())
@@ -158,7 +177,7 @@ def plan_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "blockers": plan["blockers"][:SHOWN],
         "ended": sum(plan["moves"][status] for status in ("done", "failed", "skipped")),
     }
-    return render(request, "planning/plan.html", context)
+    return render(request, "planning/plan.html", context | plan_hosts.on_plan_page(request, row))
 
 
 @page(admins)
@@ -172,6 +191,8 @@ def plan_step(request: PageRequest, id: UUID, doing: str) -> HttpResponse:
 
     if starts and row.kind == Plan.Kind.DRAIN:
         question = f"The hosts are disabled first, and stay so afterwards. {question}"
+    if row.kind == Plan.Kind.MAINTENANCE:
+        question = _IN_MAINTENANCE.get(doing, question)
     moves = list(row.steps.order_by("position").values_list("request_id", "destination")) if doing == "apply" else None
     return form_view(
         request,
@@ -190,6 +211,7 @@ def plan_step(request: PageRequest, id: UUID, doing: str) -> HttpResponse:
 routes = [
     path("plans/", plan_list, name="plans"),
     *(path(f"plans/{kind.replace('_', '-')}/", plan_new, {"kind": kind}, name=f"plan-{kind}") for kind in _NEW),
+    *plan_hosts.routes,
     path("plans/<uuid:id>/", plan_detail, name="plan"),
     *(path(f"plans/<uuid:id>/{doing}/", plan_step, {"doing": doing}, name=f"plan-{doing}") for doing in _STEPS),
 ]

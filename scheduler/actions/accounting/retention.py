@@ -26,6 +26,7 @@ from scheduler.models import (
 )
 from scheduler.models.plans import UNDER_WAY
 from scheduler.queries.accounting import snapshots
+from scheduler.queries.planning import plan_hosts
 
 CHANGES_KEPT = 10_000
 STUDIES_KEPT = timedelta(days=7)
@@ -56,9 +57,10 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     yield _leading(AuditEntry.objects.all(), before["audit"])
     yield JoinToken.objects.filter(expires_at__lt=before["events"])
     yield Study.objects.filter(plan=None, created_at__lt=now - STUDIES_KEPT)
-    yield Plan.objects.exclude(status__in=UNDER_WAY).filter(status_at__lt=before["requests"])
     for model in (HostLoad, HostLoadHistory, GuestLoad):
         yield model.objects.filter(measured_at__lt=now - LOAD_KEPT)
+    ended = Plan.objects.exclude(status__in=UNDER_WAY).exclude(id__in=plan_hosts.away().values("plan_id"))
+    yield ended.filter(status_at__lt=before["requests"])
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

@@ -84,6 +84,8 @@ def _bookings_differ(known: FutureLoad, snapshot: Snapshot) -> bool:
 def _find(tx: Write, future_load: FutureLoad, booking: Booking, demand: Demand) -> Replacements:
     try:
         window = future_load.during(max(booking.start, records.moment(tx.now)), booking.end)
+        # A lease that was promised has a right to the room that is kept for failures, as a guest has.
+        window = window.fixing_kept_room(released=True)
         found = find(window, demand, sum(slot.short for slot in booking.slots), whole=booking.whole)
     except OutOfSteps:
         raise

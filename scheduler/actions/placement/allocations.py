@@ -10,6 +10,7 @@ from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import custom_names
 from scheduler.actions.placement import resource_providers
+from scheduler.actions.recovery import reserve_guard
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import with_id
 from scheduler.engine.records import Allocation, Inventory
@@ -43,6 +44,7 @@ def write(tx: Write, updates: Sequence[ConsumerUpdate]) -> None:
     generations = {update.id: before[update.id].generation + 1 if update.id in before else 1 for update in updates}
     # Placement raises the generation of the providers that are claimed from, or else of those that are let go.
     raised = {each for w in updates for each in w.allocation or (before[w.id].allocation if w.id in before else ())}
+    reserve_guard.check(tx, [update.allocation for update in updates], [each.allocation for each in before.values()])
     store(tx, updates, before, generations, raised)
 
 

@@ -96,14 +96,18 @@ def study(question: LossQuestion) -> Resumable[Losses]:
     )
 
 
-def _lose(today: Occupancy, place: str, host_ids: list[str]) -> Resumable[Loss]:
+def without(today: Occupancy, host_ids: list[str]) -> Resumable[tuple[ChangedFleet, Occupancy]]:
+    """The fleet in which the guests of these lost hosts look for room."""
     topology, leases_on = today.snapshot.topology, today.snapshot.calendar.leases_on
     if len(host_ids) > 1 or any(topology.at(slot).id in leases_on for slot in topology.tree(host_ids[0])):
-        changed = yield from stage(previews.with_hosts(today.snapshot, host_ids, relocation.down), 0, 0.1)
-        fleet = Occupancy(changed.snapshot)
-    else:
-        # A move never stays on its own host, so for one host the fleet's cached masks can be kept.
-        changed, fleet = ChangedFleet(today.snapshot, []), today
+        changed = yield from previews.with_hosts(today.snapshot, host_ids, relocation.down)
+        return changed, Occupancy(changed.snapshot)
+    # A move never stays on its own host, so for one host the fleet's cached masks can be kept.
+    return ChangedFleet(today.snapshot, []), today
+
+
+def _lose(today: Occupancy, place: str, host_ids: list[str]) -> Resumable[Loss]:
+    changed, fleet = yield from stage(without(today, host_ids), 0, 0.1)
     occupants = yield from stage(fleet.of(host_ids, lost=True), 0.1, 0.2)
     evacuated = yield from stage(emptying.search(fleet.snapshot, occupants.guests), 0.2, 0.9)
     later = (yield from stage(emptying.in_stages(evacuated), 0.9, 1)).destinations if evacuated.stuck else {}

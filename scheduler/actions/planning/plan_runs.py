@@ -8,14 +8,15 @@ from django.db.models import Q, QuerySet
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import moves
-from scheduler.actions.planning import plans
+from scheduler.actions.planning import maintenance_runs, plans
 from scheduler.actors import SCHEDULER
 from scheduler.errors import Conflict, Invalid
-from scheduler.models import MoveStatus, Order, Plan, PlanStatus, PlanStep, Request
+from scheduler.models import MoveStatus, Order, Plan, PlanHost, PlanStatus, PlanStep, Request
+from scheduler.models import plan_hosts as stages
 from scheduler.models.moves import OPEN
 from scheduler.queries.accounting import reviews, snapshots
 from scheduler.queries.load import rebalancing as by_load
-from scheduler.queries.planning import occupancy
+from scheduler.queries.planning import occupancy, plan_hosts
 from scheduler.queries.workloads import demands
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def advance() -> None:
     if ended.exists():
         with ledger.write(SCHEDULER) as tx:
             _record(tx, ended)
+    maintenance_runs.advance()
     for plan_id in list(_running().values_list("id", flat=True)):
         try:
             while _go_on(plan_id):
@@ -66,6 +68,8 @@ def _is_due(plan: Plan) -> bool:
     unit, moving = _next_unit(plan), plan.steps.filter(status=MOVING).count()
     if moving:
         return bool(unit) and moving + len(unit) <= plan.max_concurrent
+    if not unit and plan.kind == Plan.Kind.MAINTENANCE:
+        return plan_hosts.digest(plan) != plan.seen
     if unit or not any(each["temporary"] for each in plan.blockers):
         return True
     return occupancy.digest(plan.question["hosts"]) != plan.seen
@@ -86,6 +90,8 @@ def _go_on(plan_id: UUID) -> bool:
             elif unit := _next_unit(plan):
                 _start(tx, plan, unit)
                 return True
+            elif plan.kind == Plan.Kind.MAINTENANCE:
+                _end_round(tx, plan)
             else:
                 _wind_up(tx, plan)
     except (Conflict, Invalid) as refusal:
@@ -128,6 +134,20 @@ def _wind_up(tx: Write, plan: Plan) -> None:
     else:
         plan.blockers = []
         plans.finish(tx, plan)
+
+
+def _end_round(tx: Write, plan: Plan) -> None:
+    has_room = plan.hosts.filter(status__in=stages.OUT).count() < plan.question["at_once"]
+    if not plan.hosts.filter(status__in=stages.OPEN).exists():
+        plan.blockers = []
+        plans.finish(tx, plan)
+    elif occupancy.consumers_on(plan_hosts.draining(plan)) or (
+        has_room and plan.hosts.filter(status=PlanHost.Status.PENDING).exists()
+    ):
+        plans.plan_again(tx, plan)
+    else:
+        plan.seen = plan_hosts.digest(plan)
+        plan.save(update_fields=["seen"])
 
 
 def _plan_again(tx: Write, plan: Plan) -> None:

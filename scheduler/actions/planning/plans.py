@@ -13,6 +13,8 @@ from scheduler.actions.accounting import reviews
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import hosts
 from scheduler.actions.leases import lease_repair
+from scheduler.actions.planning import plan_hosts
+from scheduler.actions.planning.maintenance_rounds import Round
 from scheduler.actions.planning.proposals import Proposal
 from scheduler.actors import SCHEDULER
 from scheduler.engine.planning import relocation
@@ -20,7 +22,8 @@ from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
-from scheduler.models import Order, Plan, PlanStatus, PlanStep, Provider, Request, Study
+from scheduler.models import Order, Plan, PlanHost, PlanStatus, PlanStep, Provider, Request, Study
+from scheduler.models.plan_hosts import OUT
 from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
 from scheduler.queries.fleet import impact
@@ -28,6 +31,7 @@ from scheduler.queries.load import rebalancing as by_load
 from scheduler.queries.moves import movability
 from scheduler.queries.planning import occupancy
 from scheduler.queries.planning.occupancy import Occupancy
+from scheduler.queries.planning.plan_hosts import digest, draining
 from scheduler.queries.planning.plans import OPEN_IN
 from scheduler.queries.workloads import demands
 
@@ -54,6 +58,8 @@ def create(tx: Write, plan: Plan, proposal: Proposal | None = None) -> Plan:
     plan.sequence, plan.created_at = tx.next_revision(), tx.now
     change(tx, plan, PlanStatus.PLANNING)
     tx.audit("plan", plan, None, {"kind": plan.kind})
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        plan_hosts.create(tx, plan)
     if proposal:
         adopt(tx, plan, proposal)
     else:
@@ -80,6 +86,10 @@ def plan_again(tx: Write, plan: Plan) -> None:
 def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
     """The proposal replaces the steps that have not started."""
     plan.steps.filter(status=PlanStep.Status.PENDING).delete()
+    if proposal.round and plan.status != PlanStatus.PLANNING and not plan_hosts.take(tx, plan, proposal.round):
+        plan.seen = ""
+        plan.save(update_fields=["seen"])
+        return
     last = plan.steps.aggregate(last=Max("position", default=0))["last"]
     for position, step in enumerate(proposal.steps, last + 1):
         step.plan, step.position = plan, position
@@ -87,7 +97,9 @@ def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
     if proposal.gain and plan.gain and last:
         proposal.gain["before"] = plan.gain["before"]
     plan.blockers, plan.gain, plan.seen = proposal.blockers, proposal.gain, proposal.seen
-    if plan.status == PlanStatus.PLANNING:
+    if proposal.round:
+        _adopt_round(tx, plan, proposal.round)
+    elif plan.status == PlanStatus.PLANNING:
         plan.leases = proposal.leases
         reason = obstacle(plan) or (None if proposal.steps or plan.blockers else _NOTHING_TO_DO[plan.kind])
         change(tx, plan, PlanStatus.BLOCKED if obstacle(plan) else PlanStatus.READY, reason)
@@ -99,14 +111,43 @@ def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
         finish(tx, plan)
 
 
+def _adopt_round(tx: Write, plan: Plan, found: Round) -> None:
+    blocked = plan_hosts.note_obstacles(plan, found.obstacles)
+    if plan.status == PlanStatus.PLANNING:
+        plan.leases = found.leases
+        change(tx, plan, PlanStatus.BLOCKED if blocked else PlanStatus.READY, obstacle(plan))
+        return
+    # A host may have been skipped, or handed over, while this was worked out.
+    plan.steps.filter(status=PlanStep.Status.PENDING).exclude(source_id__in=draining(plan)).delete()
+    # One that must wait only for others to come back is no cause to stop.
+    is_idle = not found.taken and not plan.hosts.filter(status__in=OUT).exists() and plan.seen == digest(plan)
+    stuck = [row for row in blocked if is_idle or row.status == PlanHost.Status.DRAINING]
+    for row in stuck if plan.partial else ():
+        plan_hosts.give_back(tx, plan, row, PlanHost.Status.SKIPPED, row.reason)
+    if stuck and not plan.partial:
+        change(tx, plan, PlanStatus.PAUSED, _cannot_be_emptied(stuck[0], len(stuck)))
+    else:
+        change(tx, plan, plan.status)
+
+
+def _cannot_be_emptied(first: PlanHost, count: int) -> str:
+    more = f" and {count - 1:,} more" if count > 1 else ""
+    return f"{first.host.name}{more} cannot be taken out of service. {first.reason}"
+
+
 def finish(tx: Write, plan: Plan) -> None:
     shortfall = obstacle(plan)
-    if plan.kind != Plan.Kind.DRAIN and (failed := plan.steps.filter(status=PlanStep.Status.FAILED).count()):
+    if skipped := plan.hosts.filter(status=PlanHost.Status.SKIPPED).count():
+        shortfall = f"It skipped {skipped:,} of its {plan.hosts.count():,} hosts."
+    if is_optional(plan) and (failed := plan.steps.filter(status=PlanStep.Status.FAILED).count()):
         shortfall = f"{failed:,} of its moves failed."
     change(tx, plan, PlanStatus.INCOMPLETE if shortfall else PlanStatus.DONE, shortfall)
 
 
 def obstacle(plan: Plan) -> str | None:
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        blocked = plan_hosts.with_status(plan, PlanHost.Status.PENDING, PlanHost.Status.DRAINING).exclude(reason=None)
+        return _cannot_be_emptied(first, blocked.count()) if (first := blocked.first()) else None
     lasting = [each for each in plan.blockers if not each["temporary"]]
     if not lasting:
         return None
@@ -126,6 +167,11 @@ def apply(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
     data.copy_to(plan, "max_concurrent", "partial")
     if obstacle(plan) and not plan.partial:
         raise Conflict(f"{obstacle(plan)} Clear the blockers and plan again, or apply in part.", code="plan_blocked")
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        # It cannot be stale, since each round is worked out when it begins.
+        plan.steps.all().delete()
+        plan.seen = ""
+        return _start_applying(tx, plan, before, "applied")
     open_fleet = tx.snapshot.fork()
     _start_applying(tx, plan, before, "applied")
     # The moves are replayed on the fleet that applying leaves, and a refusal undoes it.
@@ -138,10 +184,14 @@ def apply(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
 def pause(tx: Write, plan: Plan) -> Plan:
     """Moves under way run to their end."""
     before = _begin(tx, plan, "pause")
-    Study.objects.filter(plan=plan).delete()
-    change(tx, plan, PlanStatus.PAUSED)
+    halt(tx, plan)
     tx.audit("plan", plan, before, _audited(plan), "paused")
     return plan
+
+
+def halt(tx: Write, plan: Plan, reason: str | None = None) -> None:
+    Study.objects.filter(plan=plan).delete()
+    change(tx, plan, PlanStatus.PAUSED, reason)
 
 
 def resume(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
@@ -159,8 +209,11 @@ def cancel(tx: Write, plan: Plan) -> Plan:
     before = _begin(tx, plan, "cancel")
     Study.objects.filter(plan=plan).delete()
     plan.steps.filter(status=PlanStep.Status.PENDING).update(status=PlanStep.Status.SKIPPED)
-    ours = [host for host in _rows(plan.disabled_hosts) if _is_as_left(plan, host)]
-    hosts.update_all(tx, [(host, hosts.HostChange(enabled=True)) for host in ours])
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        plan_hosts.cancel(tx, plan)
+    else:
+        ours = [host for host in _rows(plan.disabled_hosts) if plan_hosts.is_as_left(plan, host)]
+        hosts.update_all(tx, [(host, hosts.HostChange(enabled=True)) for host in ours])
     change(tx, plan, PlanStatus.CANCELLED)
     tx.audit("plan", plan, before, _audited(plan), "cancelled")
     return plan
@@ -182,10 +235,9 @@ def _start_applying(tx: Write, plan: Plan, before: dict[str, Any], verb: str) ->
     for other in Plan.objects.filter(status__in=UNDER_WAY).exclude(id=plan.id).defer("blockers"):
         if drained.intersection(other.question.get("hosts", ())):
             raise Conflict(f"The plan '{other.name}' is draining some of these hosts already.", code="plan_overlap")
-    closing = in_service(tx, plan)
-    disable = hosts.HostChange(enabled=False, disabled_reason=_disabled_reason(plan))
-    hosts.update_all(tx, [(host, disable) for host in _rows(closing)])
-    plan.disabled_hosts = sorted({*plan.disabled_hosts, *closing})
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        plan_hosts.require_unshared(plan)
+    plan_hosts.disable(tx, plan, _rows(in_service(tx, plan)))
     reviews.note_fresh(tx, Order.PLAN, plan.id)
     change(tx, plan, PlanStatus.APPLYING)
     tx.audit("plan", plan, before, _audited(plan), verb)
@@ -193,9 +245,9 @@ def _start_applying(tx: Write, plan: Plan, before: dict[str, Any], verb: str) ->
 
 
 def in_service(tx: Write, plan: Plan) -> list[str]:
-    """Those of a drain's hosts that are not disabled."""
+    """Those of the hosts that it is emptying which are not disabled."""
     topology = tx.snapshot.topology
-    present = (each for each in plan.question.get("hosts", ()) if each in topology.slots)
+    present = (each for each in draining(plan) if each in topology.slots)
     return [each for each in present if DISABLED_TRAIT not in topology.provider(each).traits]
 
 
@@ -203,24 +255,15 @@ def _rows(host_ids: list[str]) -> list[Provider]:
     return list(Provider.objects.in_bulk(host_ids).values())
 
 
-def _disabled_reason(plan: Plan) -> str:
-    return plan.name.strip()
-
-
 def is_disabled_by_drain(host: Provider) -> bool:
     """Whether cancelling some drain would enable the host."""
     under_way = Plan.objects.filter(status__in=UNDER_WAY).only("name", "disabled_hosts")
-    return any(str(host.id) in plan.disabled_hosts and _is_as_left(plan, host) for plan in under_way)
-
-
-def _is_as_left(plan: Plan, host: Provider) -> bool:
-    """Whoever else has disabled the host since has given it another reason."""
-    return host.disabled_by_admin and host.disabled_reason == _disabled_reason(plan)
+    return any(plan_hosts.is_disabled_by(plan, host) for plan in under_way)
 
 
 def is_optional(plan: Plan) -> bool:
     """Whether its guests could as well stay where they are."""
-    return plan.kind != Plan.Kind.DRAIN
+    return plan.kind not in (Plan.Kind.DRAIN, Plan.Kind.MAINTENANCE)
 
 
 def units(steps: Iterable[PlanStep]) -> Iterator[list[PlanStep]]:

@@ -1,20 +1,20 @@
 """Works out a plan's steps and blockers. It only reads."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import Field
 
-from scheduler.actions.planning import fixes, previews
+from scheduler.actions.planning import drains, fixes, maintenance_rounds
 from scheduler.actors import SCHEDULER, Actor
 from scheduler.engine import columns
-from scheduler.engine.planning import emptying, rebalancing, relocation
-from scheduler.engine.planning.relocation import Guest, Step
-from scheduler.engine.planning.resumable import Resumable, stage
+from scheduler.engine.planning import rebalancing
+from scheduler.engine.planning.relocation import Step
+from scheduler.engine.planning.resumable import Resumable
+from scheduler.engine.records import GUESTS
 from scheduler.errors import Invalid
 from scheduler.inputs import Input, Name, Reference
 from scheduler.models import Aggregate, Plan, PlanStep, Provider
@@ -23,7 +23,7 @@ from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet.impact import LeaseOutcome
 from scheduler.queries.load import rebalancing as by_load
-from scheduler.queries.planning import occupancy
+from scheduler.queries.planning import occupancy, plan_hosts
 from scheduler.queries.planning.occupancy import Blocker, Occupancy
 from scheduler.queries.planning.plans import Gain
 from scheduler.queries.scheduling import queue
@@ -31,27 +31,32 @@ from scheduler.queries.workloads import requests
 
 MAX_HOSTS = 5000
 MAX_BUDGET = 1000
-MAX_FAILURES = 3
+MAX_AT_ONCE = 50
 _FIELDS = {
     "drain": {"hosts", "aggregate"},
     "rebalance": {"goal", "budget", "aggregate", "zone"},
     "make_room": {"request"},
+    "maintenance": {"hosts", "aggregate", "at_once", "return_timeout"},
 }
 
 _GOAL_NAMES = {"even": "Even out", "empty": "Empty hosts in", "load": "Cool hot hosts in"}
 
 
 class NewPlan(Input):
-    kind: Literal["drain", "rebalance", "make_room"] = "drain"
+    kind: Literal["drain", "rebalance", "make_room", "maintenance"] = "drain"
     hosts: Annotated[list[Reference], Field(max_length=MAX_HOSTS)] = []
     aggregate: Reference | None = None
-    """A drain takes the hosts that are in it now. A rebalance stays within it."""
+    """A drain or a maintenance takes the hosts that are in it now. A rebalance stays within it."""
     zone: Name | None = None
     goal: Literal["even", "empty", "load"] = "even"
     budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 10
     """The most moves that a rebalance may make."""
     request: Reference | None = None
     """The waiting request to make room for."""
+    at_once: Annotated[int, Field(ge=1, le=MAX_AT_ONCE)] = 1
+    """The most hosts that a maintenance has out of service together."""
+    return_timeout: Annotated[int, Field(ge=1, le=7 * 86400)] = 900
+    """The seconds for which a maintenance waits for a host to come back, before it pauses."""
 
 
 @dataclass
@@ -61,6 +66,7 @@ class Proposal:
     gain: Gain | None = None
     seen: str = ""
     leases: list[LeaseOutcome] = field(default_factory=list)
+    round: maintenance_rounds.Round | None = None
 
 
 def draft(actor: Actor, data: NewPlan) -> Plan:
@@ -71,14 +77,20 @@ def draft(actor: Actor, data: NewPlan) -> Plan:
         raise Invalid(f"A plan of the kind {data.kind} takes no {name}.", field=name)
     aggregate = lookup.resolve(Aggregate.objects.all(), data.aggregate, "aggregate") if data.aggregate else None
     question: dict[str, Any]
-    if data.kind == "drain":
+    if data.kind in ("drain", "maintenance"):
         named = lookup.resolve_all(Provider.objects.filter(is_host=True), data.hosts, "host", "hosts")
         hosts = {*named, *(aggregate.providers.filter(is_host=True) if aggregate else ())}
         if not 0 < len(hosts) <= MAX_HOSTS:
             raise Invalid(f"Name from 1 to {MAX_HOSTS:,} hosts, or an aggregate that has them.", field="hosts")
         what = [each.name for each in (aggregate, *named) if each]
-        name = f"Drain {', '.join(what[:3])}{f' and {len(what) - 3:,} more' if len(what) > 3 else ''}"
+        verb = "Drain" if data.kind == "drain" else "Maintain"
+        name = f"{verb} {', '.join(what[:3])}{f' and {len(what) - 3:,} more' if len(what) > 3 else ''}"
         question = {"hosts": sorted(str(host.id) for host in hosts)}
+        if data.kind == "maintenance":
+            question = {
+                "hosts": _maintenance_order(named, hosts),
+                **data.model_dump(include={"at_once", "return_timeout"}),
+            }
     elif data.kind == "rebalance":
         zone = data.zone and lookup.known_zone(columns.zone_names(snapshots.current().topology), data.zone)
         where = ", ".join(filter(None, [aggregate.name if aggregate else None, zone and f"zone {zone}"])) or "the fleet"
@@ -103,6 +115,8 @@ def propose(plan: Plan) -> Resumable[Proposal]:
     made = [] if plan._state.adding else list(plan.steps.exclude(status__in=["PENDING", "SKIPPED"]))
     if plan.kind == Plan.Kind.DRAIN:
         return (yield from _drain(plan.question["hosts"], made))
+    if plan.kind == Plan.Kind.MAINTENANCE:
+        return (yield from _maintenance(plan, made))
     if plan.kind == Plan.Kind.REBALANCE:
         return (yield from _rebalance(plan, made))
     request = queue.rows().filter(id=plan.question["request"], status__in=PENDING).first()
@@ -114,28 +128,24 @@ def propose(plan: Plan) -> Resumable[Proposal]:
 
 def _drain(host_ids: list[str], made: list[PlanStep]) -> Resumable[Proposal]:
     seen = occupancy.digest(host_ids)
-    closed = yield from stage(previews.with_hosts(snapshots.current(), host_ids, relocation.disabled), 0, 0.1)
-    fleet = Occupancy(closed.snapshot)
-    host_ids = [each for each in host_ids if each in fleet.snapshot.topology.slots]
-    occupants = yield from stage(fleet.of(host_ids), 0.1, 0.2)
-    failures = defaultdict(list)
-    for step in made:
-        if step.status == PlanStep.Status.FAILED:
-            failures[str(step.request_id)].append(str(step.destination_id))
-    guests, blockers = [], occupants.blockers
-    for guest in occupants.guests:
-        if len(failures[guest.id]) >= MAX_FAILURES:
-            blockers.append(fleet.blocker(guest, f"Its move failed {MAX_FAILURES} times."))
-        else:
-            guests.append(_avoiding(guest, failures[guest.id]))
-    moved = yield from stage(emptying.search(fleet.snapshot, guests), 0.2, 1)
-    blockers += [fleet.blocker(guest, reason) for guest, reason in moved.stuck]
-    return Proposal(_rows(fleet, moved.steps), blockers, seen=seen, leases=closed.leases)
+    found = yield from drains.work_out(host_ids, made)
+    return Proposal(_rows(found.fleet, found.moved.steps), found.blockers, seen=seen, leases=found.leases)
 
 
-def _avoiding(guest: Guest, host_ids: list[str]) -> Guest:
-    demand = replace(guest.move_spec.demand, failed_hosts=guest.move_spec.demand.failed_hosts | frozenset(host_ids))
-    return replace(guest, move_spec=replace(guest.move_spec, demand=demand))
+def _maintenance(plan: Plan, made: list[PlanStep]) -> Resumable[Proposal]:
+    seen = "" if plan._state.adding else plan_hosts.digest(plan)
+    found = yield from maintenance_rounds.next_round(plan, made)
+    steps = _rows(found.drained.fleet, found.drained.moved.steps) if found.drained else []
+    passing = [each for each in found.drained.blockers if each["temporary"]] if found.drained else []
+    return Proposal(steps, found.blockers + passing, seen=seen, leases=found.leases, round=found)
+
+
+def _maintenance_order(named: list[Provider], hosts: set[Provider]) -> list[str]:
+    """Named hosts as they were given. Then the emptiest first, so that there are soon finished hosts to move to."""
+    snapshot = snapshots.current()
+    slots, guests = snapshot.topology.slots, snapshot.used(GUESTS)
+    rest = (host for host in hosts - set(named) if str(host.id) in slots)
+    return [str(host.id) for host in (*named, *sorted(rest, key=lambda host: (guests[slots[str(host.id)]], host.name)))]
 
 
 def _rebalance(plan: Plan, made: list[PlanStep]) -> Resumable[Proposal]:

@@ -54,6 +54,7 @@ def fill(snapshot: Snapshot, demand: Demand, within: Mask | None = None, *, depl
         snapshot = snapshot.fork()
         snapshot.add_used(BUSY, -snapshot.used(BUSY))
     usable = lasting_verdict(snapshot, demand).passing
+    snapshot = snapshot.fixing_kept_room() if snapshot.kept_room() else snapshot
     return _Filler(snapshot, demand, usable if within is None else usable & within, deploying).fill()
 
 
@@ -100,6 +101,8 @@ class _Filler:
         most = np.minimum.reduce(in_reach)
         if self.intricate.any():
             most = np.where(self.intricate, np.minimum.reduce(list(self._copies_by_sums().values())), most)
+        if kept := self.snapshot.kept_room():
+            most = np.minimum(most, kept.copies(self.snapshot.free, self.query.totals()))
         copies = self._allowed_by_rules(most * (self.usable & on_root))
         tangled = (self._tangled() | self.intricate) & (copies > 0)
         if self.pooled and (tangled.any() or self._order_decides(own, copies)):

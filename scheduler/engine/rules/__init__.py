@@ -10,6 +10,7 @@ from scheduler.engine.rules import (
     matching,
     moves,
     networks,
+    reserves,
     room,
     storage,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "matching",
     "moves",
     "networks",
+    "reserves",
     "room",
     "storage",
 ]

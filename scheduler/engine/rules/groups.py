@@ -9,21 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler.engine import columns
-from scheduler.engine import metadata as keys
+from scheduler.engine.columns import HOST_SCOPE, places
 from scheduler.engine.demand import Demand
-from scheduler.engine.records import Group, Provider
+from scheduler.engine.records import Group
 from scheduler.engine.rules.registry import Check, live_rule
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Topology
 
-HOST_SCOPE = "host"
 _NO_PLACE = ("",)
-
-
-def places(topology: Topology, host: Provider, scope: str) -> tuple[str, ...]:
-    if scope == HOST_SCOPE:
-        return (host.id,)
-    return topology.zones(host) if scope == keys.ZONE else topology.metadata(host).get(scope, ())
 
 
 def _members_by_place(topology: Topology, scope: str, members: Mapping[str, int]) -> Counter[str]:

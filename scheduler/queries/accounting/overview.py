@@ -18,6 +18,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import reviews, snapshots, usage
 from scheduler.queries.accounting.usage import Totals
 from scheduler.queries.fleet import unknown_guests
+from scheduler.queries.recovery import coverage, reserves
 from scheduler.queries.scheduling import liveness
 from scheduler.queries.storage import pools
 
@@ -34,7 +35,7 @@ class NamedTotals(Totals):
 class Concern(TypedDict):
     kind: str
     """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
-    clean_failed, error, pool_not_mounted, unknown_volume or foreign_guest."""
+    clean_failed, error, uncovered, reserve_short, pool_not_mounted, unknown_volume or foreign_guest."""
     count: int
     examples: list[str]
 
@@ -46,6 +47,8 @@ class Overview(TypedDict):
     fullest_aggregates: list[NamedTotals]
     requests: dict[str, int]
     """By status, without the deleted."""
+    ha_guests: dict[str, int]
+    """How many are `covered`, `uncovered` and `unchecked`."""
     attention: list[Concern]
 
 
@@ -72,7 +75,8 @@ def overview(actor: Actor) -> Overview:
         zones=[NamedTotals(name=zone, **use.totals(hosts)) for zone, hosts in usage.hosts_by_zone(topology).items()],
         fullest_aggregates=aggregates[:FULLEST_AGGREGATES],
         requests=count_by_status(Request.objects.all()),
-        attention=_attention(snapshot),
+        ha_guests=(ha_guests := coverage.counts()),
+        attention=_attention(snapshot) + _exposure(snapshot, ha_guests["uncovered"]),
     )
 
 
@@ -124,6 +128,16 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
         of_hosts("conflict", usage.with_conflicts(topology)),
         of_guests("foreign_guest", foreign),
+    ]
+    return [concern for concern in concerns if concern["count"]]
+
+
+def _exposure(snapshot: Snapshot, uncovered: int) -> list[Concern]:
+    short = [each["aggregate"] for each in reserves.views(snapshot) if each["problem"]]
+    first = coverage.guests().filter(coverage.STATES["uncovered"]).order_by("sequence")[: min(uncovered, EXAMPLES)]
+    concerns = [
+        Concern(kind="uncovered", count=uncovered, examples=[request.name for request in first]),
+        Concern(kind="reserve_short", count=len(short), examples=short[:EXAMPLES]),
     ]
     return [concern for concern in concerns if concern["count"]]
 

@@ -19,6 +19,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Counts, Topology
 from scheduler.models import Flavor, Image, Lease, Project, Request
 from scheduler.queries import lookup
+from scheduler.queries.recovery import reserves
 from scheduler.queries.workloads import demands
 
 MAX_LISTED = 100
@@ -84,6 +85,8 @@ class Impact(TypedDict):
     conflicts: list[MetadataConflict]
     leases: list[LeaseOutcome]
     kept_for_missing: list[KeptForMissing]
+    short_reserves: list[str]
+    """A sentence for each aggregate that would lack room for failures, or lack more of it."""
 
 
 def between(before: Snapshot, after: Snapshot, deleted: Collection[str] = ()) -> Impact:
@@ -110,6 +113,7 @@ def between(before: Snapshot, after: Snapshot, deleted: Collection[str] = ()) ->
         conflicts=_conflicts(old, new, hosts.tolist())[:MAX_LISTED],
         leases=of_leases(before, after),
         kept_for_missing=list(_kept_for_missing(old, new, frozenset(deleted)))[:MAX_LISTED],
+        short_reserves=reserves.breaches(before, after)[:MAX_LISTED],
     )
 
 

@@ -1,6 +1,5 @@
 """Claims as the Placement API groups them: by consumer, by provider and by project."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -85,9 +84,7 @@ def usage_by_type(project: str, user: str | None) -> dict[str | None, tuple[int,
         usage: dict[str | None, tuple[int, dict[str, int]]] = {type: (count, {}) for type, count in counts}
         for type, name, total in claims.values_list("consumer__type", "resource_class").annotate(Sum("amount")):
             usage[type][1][name] = total
-    if project == reservations.OWNER and user in (None, project):
-        snapshot = snapshots.current()
-        booked = {*snapshot.calendar.leases_on, *snapshot.calendar.holds_on}
-        if held := [amounts for each in booked if (amounts := reservations.on(snapshot, each))]:
-            usage[reservations.TYPE] = len(held), dict(sum(map(Counter, held), Counter()))
+    is_ours = project == reservations.OWNER and user in (None, project)
+    if is_ours and (reserved := reservations.in_all(snapshots.current()))[0]:
+        usage[reservations.TYPE] = reserved
     return usage

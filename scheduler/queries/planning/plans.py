@@ -13,6 +13,7 @@ from scheduler.models.plans import ENDED, PROPOSED
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters
 from scheduler.queries.fleet.impact import LeaseOutcome
+from scheduler.queries.planning import plan_hosts
 from scheduler.queries.planning.occupancy import Blocker
 
 OPEN_IN = {
@@ -61,6 +62,7 @@ class PlanView(TypedDict):
     leases: list[LeaseOutcome]
     """What applying a drain does to the leases that have slots on its hosts."""
     gain: Gain | None
+    maintenance: plan_hosts.Maintenance | None
     max_concurrent: int
     partial: bool
     replans: int
@@ -88,6 +90,7 @@ def describe(actor: Actor, plans: Sequence[Plan]) -> list[PlanView]:
     for plan_id, status, count in steps:
         counts[plan_id].update({status.lower(): count, "total": count})
     planning = dict(Study.objects.filter(plan__in=plans).values_list("plan_id", "progress"))
+    rolling = plan_hosts.summaries(plans)
     return [
         PlanView(
             id=plan.id,
@@ -101,6 +104,7 @@ def describe(actor: Actor, plans: Sequence[Plan]) -> list[PlanView]:
             blockers=plan.blockers,
             leases=plan.leases,
             gain=plan.gain,
+            maintenance=rolling.get(plan.id),
             max_concurrent=plan.max_concurrent,
             partial=plan.partial,
             replans=plan.replans,
