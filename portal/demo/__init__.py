@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import agents, fleet, jobs, leases, load, provisioner, storage, tenants
+from portal.demo import agents, fleet, jobs, leases, load, maintenance, provisioner, storage, tenants
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import worker
 from scheduler.actors import COMMAND_LINE
@@ -17,6 +17,7 @@ def seed() -> None:
         fleet.create(tx)
         tenants.create(tx)
         leases.create(tx)
+        maintenance.create(tx)
     worker.schedule_pending()
     for create in (storage.create, jobs.create, jobs.create_one_with_a_hold, load.create_busy_guests, load.invent_past):
         with ledger.write(COMMAND_LINE) as tx:

@@ -116,6 +116,28 @@ def test_leases_keep_off_it_until_they_lose_a_host(admin, three, keep, size):
     assert [lease["degraded"] for lease in admin.all("leases/")] == [False, False]
 
 
+def test_a_later_end_may_not_take_it_by_overlapping_with_a_lease(admin, keep, place):
+    admin.host("a", 12)
+    size = {"resources": {"VCPU": 4}}
+    admin.post("leases/", {"name": "early", "start": at(3), "end": at(4), **size})
+    admin.post("leases/", {"name": "late", "start": at(5), "end": at(6), **size})
+    place("brief", 4, expires_at=at(1))
+    admin.host("b", 4)
+    keep("1", "ab")
+    assert reserve(admin)["short"] == {}
+    assert admin.patch("leases/early/", {"end": at(6)}, 409)["code"] == "kept_for_failures"
+    assert admin.patch("requests/brief/", {"expires_at": at(4)}, 409)["code"] == "kept_for_failures"
+    admin.patch("leases/early/", {"end": at(5)}), admin.patch("requests/brief/", {"expires_at": at(3)})
+
+
+def test_a_hold_does_not_take_the_free_room_of_a_host_that_keeps_some(admin, three, keep, place, settings):
+    settings.HOLD_AFTER_SECONDS = 0
+    for host, cpus in {"a": 8, "b": 5, "c": 3}.items():
+        place(host, cpus, candidate_hosts=[host])
+    keep("1")
+    assert place("next", 4)["queue"]["holding"] and reserve(admin)["short"] == {}
+
+
 def test_a_lease_is_drawn_although_the_reserve_is_short(admin, three, keep, place):
     admin.post("leases/", {"name": "all", "count": 3, "end": at(2), "resources": {"VCPU": 6}})
     keep("1")

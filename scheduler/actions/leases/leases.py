@@ -9,6 +9,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability, lease_admission, lease_clock, lease_records
 from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
 from scheduler.actions.leases.lease_guard import LeaseNotes
+from scheduler.actions.recovery import reserve_guard
 from scheduler.engine.rebooking import Rebooking, rebook
 from scheduler.errors import Conflict
 from scheduler.models import Lease, Order
@@ -27,7 +28,8 @@ def create(tx: Write, data: NewLease) -> Lease:
     if leases.live(lease.project.leases.all()).count() >= MAX_PER_PROJECT:
         raise Conflict(f"A project may have at most {MAX_PER_PROJECT:,} leases at once.", code="too_many_leases")
     lease_admission.check_length(lease)
-    _admit(tx, lease, None)
+    with reserve_guard.keeping_room(tx):
+        _admit(tx, lease, None)
     return lease
 
 
@@ -48,7 +50,8 @@ def update(tx: Write, lease: Lease, data: LeaseChange) -> Lease:
             raise Conflict(message, code="lease_started", field=resized[0])
         lease.slots = []
     if before != _audited(lease):
-        _admit(tx, lease, before)
+        with reserve_guard.keeping_room(tx):
+            _admit(tx, lease, before)
     return lease
 
 

@@ -1,7 +1,8 @@
-"""Keeps claims that the scheduler did not choose off the room that is kept for failures."""
+"""Keeps what no placement rule has checked off the room that is kept for failures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.engine import units
@@ -27,3 +28,15 @@ def check(tx: Write, taken: Sequence[Allocation], released: Sequence[Allocation]
                     f"{topology.at(host).name} has too little {units.noun(name)}: it is kept {kept.purpose(host)}.",
                     code="kept_for_failures",
                 )
+
+
+@contextmanager
+def keeping_room(tx: Write) -> Iterator[None]:
+    """Around a change to when room is held, which may make it overlap with a lease on the same host."""
+    before = tx.snapshot.kept_room()
+    yield
+    if before and (after := tx.snapshot.kept_room()):
+        for key, layout in after.layouts.items():
+            if (layout.amounts.sum(axis=1) < before.layouts[key].amounts.sum(axis=1)).any():
+                whose = f"aggregate {layout.reserve.aggregate.name} keeps" if tx.actor.sees_fleet else "is kept"
+                raise Conflict(f"That would take room that {whose} for failures.", code="kept_for_failures")

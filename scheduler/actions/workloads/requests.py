@@ -12,6 +12,7 @@ from pydantic import Field
 from scheduler import events, request_options
 from scheduler.actions.accounting import claims, quotas, reviews, searches, write_limits
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.recovery import reserve_guard
 from scheduler.actions.scheduling import trials
 from scheduler.actions.storage import attachments, request_disks
 from scheduler.actions.workloads import boot, exits, releases, statuses
@@ -142,7 +143,8 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
     if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
-        claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.ends_at)
+        with reserve_guard.keeping_room(tx):
+            claims.set_end(tx, Consumer.objects.filter(id__in=[request.id, request.move_id]), request.ends_at)
     if before["expires_at"] != after["expires_at"]:
         reviews.note_fresh(tx, Order.EXPIRY, request.id)
     attachments.take_wanted(tx, request)

@@ -95,7 +95,8 @@ def _nearest(snapshot: Snapshot, unit: Unit, hosts: Mask, old: Booking | None) -
     for name, amount in unit.totals().items():
         lacking += np.maximum(1 - columns.sum_over_trees(topology, seen.free(name)) / amount, 0)
     stays = columns.among(topology, frozenset(slot.host for slot in old.slots) if old else frozenset())
-    slots = np.flatnonzero(hosts)
+    # This hold takes all that is free on its hosts, so none of that may be kept for failures.
+    slots = np.flatnonzero(hosts & ~reserved.hosts() if (reserved := seen.kept_room()) else hosts)
     ranked = slots[np.lexsort((~stays[slots], lacking[slots]))]
     found: dict[int, list[Decision]] = {}
 
