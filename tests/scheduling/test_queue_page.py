@@ -1,6 +1,7 @@
 """People can see the queue: its order and why, holds, expected starts, and shares against use."""
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from portal.demo import seed
 from scheduler import tasks
@@ -151,3 +152,14 @@ def test_the_dry_run_of_a_batch_tells_when_all_of_it_would_start(admin, place):
     batch = {"requests": [{"resources": {"VCPU": 2}}] * 2, "atomic": True}
     explanation = admin.post("requests/bulk/?dry_run=true", batch)["explanation"]
     assert (explanation["fits"], explanation["expected_start"]) == (False, at(9))
+
+
+def test_a_priority_that_is_too_high_is_refused_in_the_form(admin, tenant):
+    admin.patch("projects/shop/", {"max_priority": -5})
+    form = Visitor("tenant").get("/requests/new/")
+    refused = form.submit(name="typed", resources={"VCPU": "1"}, priority=3)
+    assert ("at most -5" in refused.error("priority"), refused.values["name"]) == (True, ["typed"])
+    form.submit(name="left-alone", resources={"VCPU": "1"})
+    assert [(each["name"], each["priority"]) for each in tenant.all("requests/")] == [("left-alone", -5)]
+    file = SimpleUploadedFile("jobs.csv", b"name,vcpus,priority\njob,1,3\n")
+    assert "at most -5" in Visitor("tenant").post("/import/", {"kind": "requests", "file": file}).text

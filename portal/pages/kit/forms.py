@@ -144,9 +144,10 @@ def form_view(
             outcome = change.commit(seal) if sent and (seal or not review) else change.review()
         except staleness.Overtaken:
             return request.view()
-        except (Forbidden, NotFound):
-            raise
         except Refusal as refusal:
+            # A value that the role may not choose is mended in the form, like any other.
+            if isinstance(refusal, NotFound) or (isinstance(refusal, Forbidden) and not refusal.errors):
+                raise
             if not sent:
                 form, blocked = form_class({}, actor=request.actor), True
             form.show(refusal)

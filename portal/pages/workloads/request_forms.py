@@ -152,6 +152,8 @@ class RequestForm(BootFields, SizedForm):
         values = {**super().values(), "candidate_hosts": self.cleaned_data.get("candidate_hosts") or None}
         if size := self.machine_sizes.get(values["flavor"]):
             values |= {"flavor": None, "resources": size | values["resources"]}
+        if "priority" not in self.changed_data:
+            del values["priority"]  # The project's highest may be below the default.
         # What is left open is the lease's to fill in.
         open_to_lease = [name for name in ("zone", "image") if values["lease"] and not values.get(name)]
         return {name: value for name, value in values.items() if name not in open_to_lease}
