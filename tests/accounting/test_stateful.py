@@ -17,6 +17,7 @@ MUST_REACH = {
     *("a guest is preempted", "a guest is spared", "a guest is requeued", "a victim keeps its room"),
     *("room is held", "quota is held", "room is held while a guest moves", "room is held beside a lease"),
     *("a guest with an address moves", "a range is used up", "network_in_use"),
+    *("a running guest has a volume", "a root disk stays through a move", "the pool is full", "volume_in_use"),
 }
 
 

@@ -31,9 +31,9 @@ class WatchedAgent:
         return self.stepped.driver.guests.all()
 
     def steps(self):
-        """An idle agent asks again only after an event for its host, or a change to its own guests."""
-        steps = self.stepped.steps()
-        if steps and self._idle_at and self._idle_at[1] == self.guests():
+        """An idle agent asks again only after an event for its host, or a change to its own guests or mounts."""
+        has_news, steps = self.stepped.guests.pools.have_news(), self.stepped.steps()
+        if steps and not has_news and self._idle_at and self._idle_at[1] == self.guests():
             told = Event.objects.filter(revision__gt=self._idle_at[0], host_id=self.stepped.welcome.host)
             assert told.exists(), f"No event woke {self.stepped.plan.name} for its work"
         self._idle_at = None if steps else (snapshots.head().revision, self.guests())

@@ -14,7 +14,7 @@ from scheduler.queries.accounting import invariants, snapshots
 from tests.accounting.model.run import check
 from tests.leases import future
 
-CLASSES = ("VCPU", "MEMORY_MB")
+CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 
 def contents(snapshot):
@@ -97,7 +97,7 @@ def final_states_are_final(run):
 def each_guest_runs_once_and_within_its_claims(run):
     copies, moves = Counter(), dict(Request.objects.values_list("id", "move_id"))
     for name, agent in run.agents.items():
-        claims = Claim.objects.filter(provider__name=name).values_list("consumer_id", "resource_class")
+        claims = Claim.objects.filter(provider__name__in=[name, "nfs"]).values_list("consumer_id", "resource_class")
         held = {(id, kind): amount for id, kind, amount in claims.annotate(Sum("amount"))}
         for id, guest in agent.guests().items():
             copies[id] += guest.running

@@ -54,7 +54,7 @@ def change_membership(run):
 
 
 def claimed_by_another_scheduler():
-    return Consumer.objects.exclude(kind__in=[Consumer.Kind.REQUEST, Consumer.Kind.MOVE]).first()
+    return Consumer.objects.exclude(kind__in=[Consumer.Kind.REQUEST, Consumer.Kind.MOVE, Consumer.Kind.VOLUME]).first()
 
 
 @event(1.5)

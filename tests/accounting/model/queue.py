@@ -144,5 +144,8 @@ def _open_to_everyone(run, name):
 def _end(run, guests):
     for request in guests:
         run.attempt("DELETE", f"requests/{request.id}/")
+    # An evacuation to a host with no agent holds room there until someone says that it is done.
+    for move in Move.objects.filter(status="MOVING", by_agents=False).order_by("sequence"):
+        run.attempt("POST", f"moves/{move.id}/confirm/")
     requests.automation_does_its_work(run)
     tasks.schedule_pending()

@@ -94,7 +94,7 @@ def schedule(run):
 
 def _assert_gives_what_it_promised(lease):
     plain = {"resources": lease.resources, "extra_specs": lease.extra_specs, "zone": None, "group": None}
-    plain |= {"networks": None}
+    plain |= {"networks": None, "root_pool": None, "volume_pools": []}
     every = list(lease.requests.exclude(status="DELETED").values(*plain, "status"))
     if (
         all(each.items() >= plain.items() for each in every)
@@ -107,6 +107,9 @@ def _assert_gives_what_it_promised(lease):
 def _assert_does_not_fit(run, request):
     """By the engine asked afresh, and by the reference scheduler on hosts with no lease, hold or move."""
     if Request.objects.get(id=request["id"]).batch:
+        return
+    if request["root_pool"] or request["volumes"]:
+        assert not run.admin.get(f"requests/{request['id']}/fixes/")["fits_now"], request
         return
     if "project's quota" in request["reason"]:
         assert request["project"] == "shop" and Project.objects.get(name="shop").queue_over_quota, request

@@ -11,6 +11,7 @@ from tests.leases.clock import MIDNIGHT
 from tests.placement.clients import Placement
 
 UNMANAGED, MANAGED = ["h0", "h1", "h2"], ["m0", "m1", "m2"]
+POOL_GB = 80
 EVENTS, CHECKS = {}, []
 
 
@@ -32,6 +33,8 @@ class Run:
         self.chance, self.admin, self.tenant = random.Random(seed), admin, tenant
         # New ids come from here, and some orders depend on them.
         monkeypatch.setattr("os.urandom", random.Random(seed).randbytes)
+        # It is real time, and would make a run depend on the machine's speed.
+        monkeypatch.setattr("scheduler.agent.pools.RETRY_SECONDS", 0)
         self.clock = Clock(monkeypatch)
         self.clock.now = MIDNIGHT
         self.placement = Placement.in_process(admin.token)
@@ -49,6 +52,8 @@ class Run:
         admin.aggregate("a0", ["h0", "m0"], {"availability_zone": "east", "rack": "r1"})
         admin.aggregate("a1", ["h0", "h1", "m1"], {"disk": "ssd"})
         admin.aggregate("a2", ["h1", "h2"], {"rack": "r2"})
+        admin.aggregate("mounted", ["h1", "h2", *MANAGED], {})
+        admin.post("pools/", {"name": "nfs", "capacity_gb": POOL_GB, "aggregate": "mounted", "path": "/mnt/nfs"})
         admin.patch("projects/shop/", {"quota": {"VCPU": 16}, "max_priority": 1})
         for api in (admin, self.tenant):
             api.post("groups/", {"name": "apart", "policy": "anti-affinity"})
