@@ -38,10 +38,15 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
         assert "upgrade" in api.post("requests/vm/rebuild/", {"image": "tiny"}, 409)["detail"]
         with Viewer(site, vm) as viewer:
             assert viewer.ending() == (4409, "The host's agent has no interactive console. Ask an admin to upgrade it.")
+        path = str(tmp_path_factory.mktemp("pool"))
+        api.post("pools/", {"name": "nfs", "capacity_gb": 2, "aggregate": "roomy", "path": path})
+        later = api.request("later", resources=SMALL, image="tiny", root_pool="nfs")["id"]
+        site.wait_for("requests/later/", status="WAITING")
+        assert "unable to use storage pools" in api.get("requests/later/")["reason"]
+        api.post("volumes/", {"name": "data", "size_gb": 1, "request": "vm"}, 409)
 
         stop(agent)
         agent = site.agent("host", *options, "--report-foreign-guests")
-        later = api.request("later", resources=SMALL, image="tiny")["id"]
         site.wait_for(f"requests/{later}/", status="RUNNING")
         [old] = api.post("hosts/host/unknown-guests/adopt/", {"project": "admin"})["results"]
         assert set(guests) < set(running(uri, podman))
@@ -50,6 +55,8 @@ def test_the_released_agent_runs_real_guests_and_todays_takes_them_over(embedded
             assert shell.ready().ask("hostname") == "box"
         with Viewer(site, old["id"]) as shell:
             assert shell.ready().ask("cat /proc/1/comm") == "sleep"
+        api.post("volumes/", {"name": "data", "size_gb": 1, "request": "vm"})
+        site.wait_for("volumes/data/", status="ATTACHED")
         # The count is on the guest's own disk.
         api.post("requests/vm/power/", {"action": "reboot"}, 202)
         site.wait_for_console(vm, "(?s)boot number1.*boot number2")
