@@ -111,7 +111,7 @@ def _assert_does_not_fit(run, request):
     if request["root_pool"] or request["volumes"]:
         assert not run.admin.get(f"requests/{request['id']}/fixes/")["fits_now"], request
         return
-    if "project's quota" in request["reason"]:
+    if "quota of" in request["reason"]:
         assert request["project"] == "shop" and Project.objects.get(name="shop").queue_over_quota, request
         return
     fields = ("project", "resources", "extra_specs", "zone", "group", "expires_at", "priority", "max_runtime")
