@@ -9,7 +9,7 @@ from functools import lru_cache
 from scheduler.files.values import UNITS
 from scheduler.request_options import BY_NAME as OPTIONS
 
-KINDS = ("hosts", "aggregates", "flavors", "networks", "pools", "volumes", "requests", "pci-aliases")
+KINDS = ("hosts", "aggregates", "pci-aliases", "flavors", "networks", "pools", "volumes", "requests")
 TENANTS_KINDS = ("requests", "volumes")
 """Those that the members of a project may import."""
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}

@@ -178,6 +178,7 @@ LIKELY = [
     *("zzfleet-1", "zzfleet-aggregate", "zzshop", "zzshop-group", "required", ">= 2", "2099-01-01T00:00:00Z"),
     *("0001-01-01T00:00:00+14:00", "COMPUTE_STATUS_DISABLED", "MISC_SHARES_VIA_AGGREGATE", "a='b'", "x" * 300),
 ]
+NEEDED = {"networks": {"kind": "overlay", "cidr": "10.7.0.0/24"}, "pci-aliases": {"resource_class": "PGPU"}}
 plain = st.sampled_from(LIKELY) | st.text(max_size=6) | st.integers(-1, 2**40) | st.none() | st.booleans()
 keys = st.sampled_from(["VCPU", "total", "reserved", "rack", ""])
 cells = st.sampled_from(LIKELY) | st.recursive(
@@ -199,7 +200,7 @@ def test_a_generated_table_is_imported_whole_or_refused_whole(admin, world, kind
             columns, rows = [*columns, "project"], [(*row, "zzshop") for row in rows]
         if kind in ("requests", "flavors") and "vcpus" not in columns:
             columns, rows = [*columns, "vcpus"], [(*row, 1) for row in rows]
-        for column, cell in {"kind": "overlay", "cidr": "10.7.0.0/24"}.items() if kind == "networks" else ():
+        for column, cell in NEEDED.get(kind, {}).items():
             if column not in columns:
                 columns, rows = [*columns, column], [(*row, cell) for row in rows]
         with undone():

@@ -59,6 +59,10 @@ REFUSED = {
         "name,zone,hosts,metadata:cpu_allocation_ratio\nok,,,2\na,,,high\nb,x:y,,\nc,,nobody,\n",
         ["row 3, column metadata:cpu_allocation_ratio", "row 4, column zone", "row 5, column hosts"],
     ),
+    "pci-aliases": (
+        "name,vendor_id,product_id,resource_class\nok,10de,20b5,\na,nvidia,20b5,\nb,,,VCPU\n",
+        ["row 3, column vendor_id", "row 4, column resource_class"],
+    ),
     "flavors": (
         "name,vcpus,extra_specs:cores\nok,1,\na,1,>= many\nb,0,\n",
         ["row 3, column extra_specs:cores", "row 4"],
@@ -141,6 +145,7 @@ def awkward_fleet(admin, tenant, schedule):
     admin.host("007", enabled=False, disabled_reason="fan; -loud", kind="baremetal")
     admin.aggregate("r1, top", ["=a", "007"], {"availability_zone": "east", "SSD": "true", "disk": "ssd, nvme"})
     admin.aggregate("zürich", [], {"io_ops_weight_multiplier": "-1", "country": "no"})
+    admin.post("pci-aliases/", {"name": "=vf", "vendor_id": "8086", "product_id": "0953", "traits": ["CUSTOM_X"]})
     admin.post("flavors/", {"name": "m", "resources": {"VCPU": 2}, "extra_specs": {"capabilities:version": "== 1.1"}})
     lan = {"name": "lan, 1", "kind": "bridge", "cidr": "10.0.0.0/24", "bridge": "br0", "aggregate": "r1, top"}
     admin.post("networks/", lan | {"gateway": "10.0.0.1", "dns": ["10.0.0.2", "::1"], "excluded": ["10.0.0.8/30"]})
