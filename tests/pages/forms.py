@@ -9,12 +9,15 @@ from datetime import UTC, datetime, timedelta
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from scheduler import tasks
+from scheduler.actions.accounting import ledger, reviews
+from scheduler.actors import SCHEDULER
 from scheduler.models import Move, Plan
 from tests.access.world import AGENT_CREDENTIAL, PASSWORD
 from tests.clients import PUBLIC_KEY, Api
 
 SOON = (datetime.now(UTC) + timedelta(hours=5)).strftime("%Y-%m-%dT%H:%M:%S")
 NODES = b'[{"uuid": "11111111-1111-4111-8111-111111111111", "name": "n", "provision_state": "available", "resource_class": "gold"}]'  # noqa: E501
+FOREIGN = "22222222-0000-4000-8000-000000000000"
 
 TYPED = {
     "/networks/new/": {"cidr": "10.9.0.0/24"},
@@ -60,7 +63,8 @@ def _calls(*lines):
 def _guest_of_an_agent(status):
     def prepare(admin, ids):
         agent, actions = Api.in_process(AGENT_CREDENTIAL), ["start", "stop", "reboot", "migrate"]
-        report = {"inventory": {"DISK_GB": {"total": 100}}, "abilities": {"vm": {"driver": "none", "actions": actions}}}
+        ability = {"driver": "none", "actions": actions, "features": ["rebuild"]}
+        report = {"inventory": {"DISK_GB": {"total": 100}}, "abilities": {"vm": ability}}
         agent.checked("PUT", "agent/host/", report, 200, None)
         guest = admin.request("guest", resources={"DISK_GB": 1})
         tasks.schedule_pending()
@@ -69,6 +73,29 @@ def _guest_of_an_agent(status):
         return {"request": guest["id"]}
 
     return prepare
+
+
+def _agent_has(**holdings):
+    Api.in_process(AGENT_CREDENTIAL).post("agent/sync/", holdings | {"last_seen": {"revision": 0}}, 200)
+
+
+def _foreign_guest(left_alone=False):
+    def prepare(admin, ids):
+        guest = {"id": FOREIGN, "attempt": 1, "name": "legacy", "kind": "vm", "state": "running", "foreign": {}}
+        _agent_has(foreign=[guest | {"resources": {"DISK_GB": 1}}])
+        admin.patch(f"hosts/{ids['managed_host']}/unknown-guests/{FOREIGN}/", {"left_alone": left_alone})
+        return {"unknown_guest": FOREIGN}
+
+    return prepare
+
+
+def _guest_on_another_host(admin, ids):
+    _agent_has(guests=[{"id": ids["waiting"], "attempt": 1, "state": "running", "resources": {"DISK_GB": 1}}])
+
+
+def _open_review(admin, ids):
+    with ledger.write(SCHEDULER) as tx:
+        reviews.open_review(tx, "clock", "The clock jumped.")
 
 
 def _move_between_silent_hosts(admin, ids):
@@ -109,6 +136,12 @@ PREPARED = {
     "/requests/{request}/start/": _guest_of_an_agent("STOPPED"),
     "/requests/{request}/stop/": _guest_of_an_agent("RUNNING"),
     "/requests/{request}/reboot/": _guest_of_an_agent("RUNNING"),
+    "/requests/{request}/rebuild/": _guest_of_an_agent("RUNNING"),
+    "/hosts/{managed_host}/unknown-guests/adopt/": _foreign_guest(),
+    "/hosts/{managed_host}/unknown-guests/{unknown_guest}/leave/": _foreign_guest(),
+    "/hosts/{managed_host}/unknown-guests/{unknown_guest}/offer/": _foreign_guest(left_alone=True),
+    "/review/reattach/": _guest_on_another_host,
+    "/review/finish/": _open_review,
     "/moves/{move}/abandon/": _move_between_silent_hosts,
     "/plans/{plan}/apply/": _plan(),
     "/plans/{plan}/replan/": _plan(),

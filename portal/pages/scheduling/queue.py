@@ -24,11 +24,11 @@ def queue_page(request: PageRequest) -> HttpResponse:
     paging = Paginator(waiting.places(actor, project), PER_PAGE).get_page(request.GET.get("page"))
     standings = shares.describe(actor)
     own = [each for each in standings if project in (each["project"], str(each["project_id"]))]
-    context = {
+    context: dict[str, Any] = {
         "title": "Queue",
         "project": own[0]["project"] if own else project,
         "paging": paging,
-        "waiting": waiting.describe(actor, paging.object_list),
+        "waiting": waiting.describe(actor, list(paging)),
         "holds": holds.describe(actor, list(holds.visible(actor))),
         "shares": standings[:PROJECTS_SHOWN],
         "more_projects": len(standings[PROJECTS_SHOWN:]),
