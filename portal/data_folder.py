@@ -1,4 +1,4 @@
-"""The folder that holds the SQLite file and the secret key. Only its owner may read them."""
+"""The folder that holds the SQLite file and the generated keys. Only its owner may read them."""
 
 import contextlib
 import os
@@ -21,6 +21,9 @@ def switch_to_demo() -> None:
     os.environ["MOORAGE_DATA_DIR"] = str(path() / "demo")
     for name in ("MOORAGE_DATABASE_URL", "MOORAGE_REDIS_URL"):
         os.environ.pop(name, None)
+    # So that a failover can be watched.
+    os.environ.setdefault("MOORAGE_HOST_DOWN_SECONDS", "24")
+    os.environ.setdefault("MOORAGE_FENCE_GRACE_SECONDS", "5")
 
 
 def private_file(name: str) -> Path:
@@ -35,8 +38,8 @@ def create_private(name: str | Path) -> Path:
     return file
 
 
-def secret_key() -> str:
-    file = path() / "secret_key"
+def secret_key(name: str = "secret_key") -> str:
+    file = path() / name
     if not file.exists():
         path().mkdir(mode=0o700, parents=True, exist_ok=True)
         # Linking a finished file lets processes that start together agree on one whole key.

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.functional import lazy
 
 from portal import data_folder
 from portal.operations import options
@@ -32,6 +33,11 @@ DEPLOY_TIMEOUT_SECONDS = options.whole_number("DEPLOY_TIMEOUT_SECONDS", 300)
 LEASE_WARNING_SECONDS = options.whole_number("LEASE_WARNING_SECONDS", 900)
 HOLD_AFTER_SECONDS = options.seconds_or_never("HOLD_AFTER_SECONDS", 43200)
 PREEMPTION_GRACE_SECONDS = options.seconds("PREEMPTION_GRACE_SECONDS", 120)
+FENCE_GRACE_SECONDS = options.whole_number("FENCE_GRACE_SECONDS", 60, most=86400)
+FENCE_TIMEOUT_SECONDS = options.whole_number("FENCE_TIMEOUT_SECONDS", 60, most=3600)
+FENCE_AT_MOST = options.whole_number("FENCE_AT_MOST", 2)
+# The file is made when it is first needed, so an installation that stores no secret needs none.
+ENCRYPTION_KEY = options.text("ENCRYPTION_KEY") or lazy(data_folder.secret_key, str)("encryption_key")
 OVERDUE_SECONDS = options.whole_number("OVERDUE_SECONDS", 300)
 HTTP_THREADS = options.whole_number("HTTP_THREADS", 10, most=1000)
 TRUSTED_PROXIES = options.items("TRUSTED_PROXIES", "127.0.0.1,::1")
@@ -234,6 +240,7 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 _TASK_SECONDS = {"schedule_pending": 1, "keep_time": 1, "advance_plans": 1, "sample_shares": 20, "prune": 600}
 _TASK_SECONDS["watch_load"] = 30
 _TASK_SECONDS["check_coverage"] = 1
+_TASK_SECONDS["recover"] = 1
 CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in _TASK_SECONDS.items()
@@ -243,6 +250,7 @@ CELERY_BEAT_SCHEDULE["prune_logins"] = {"task": "portal.operations.tasks.prune_l
 _log_level = options.choice("LOG_LEVEL", "warning", "debug", "info", "warning", "error").upper()
 _log_format = options.choice("LOG_FORMAT", "text" if sys.stderr.isatty() else "json", "text", "json")
 _secrets = [SECRET_KEY, BOOTSTRAP_TOKEN, OIDC_CLIENT_SECRET, str(_database.get("PASSWORD") or "")]
+_secrets.append(options.text("ENCRYPTION_KEY"))
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

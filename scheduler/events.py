@@ -34,6 +34,21 @@ class ExitData(RequestData):
     exit_code: int | None
 
 
+class CrashData(RequestData):
+    restart_at: datetime
+    restarts: int
+
+
+class FailoverData(Named):
+    host_id: UUID | None
+    status: str
+    reason: str
+
+
+class FencingTestData(Named):
+    error: str | None
+
+
 class MoveData(Identified):
     request: str
     request_id: UUID
@@ -133,6 +148,7 @@ REQUEST_REBUILD = _declare("request", "rebuild", RequestData, "Its host was aske
 REQUEST_REBUILT = _declare("request", "rebuilt", RequestData, "Its host has rebuilt it")
 REQUEST_CONSOLE = _declare("request", "console", RequestData, "Someone opened its interactive console")
 REQUEST_EXITED = _declare("request", "exited", ExitData, "Its guest ended by itself")
+REQUEST_CRASHED = _declare("request", "crashed", CrashData, "Its `ha` guest went off unasked, and will be started")
 REQUEST_HOLD = _declare("request", "hold", RequestData, "The room that is held for it changed")
 REQUEST_PREEMPTING = _declare("request", "preempting", PreemptionData, "It will be stopped for a higher priority")
 REQUEST_SPARED = _declare("request", "spared", RequestData, "It will not be preempted after all")
@@ -162,6 +178,9 @@ HOST_CLEANING = _declare("host", "cleaning", WipeData, "The machine needs a wipe
 HOST_CLEAN_FAILED = _declare("host", "clean_failed", WipeData, "The wipe failed")
 HOST_WITHHELD = _declare("host", "withheld", WipeData, "The provisioning tool does not offer the machine")
 HOST_READY = _declare("host", "ready", WipeData, "The machine is on offer")
+HOST_FENCING = _declare("host", "fencing", Named, "Its fencing method was set or removed, or is to be tested")
+HOST_FENCING_TESTED = _declare("host", "fencing_tested", FencingTestData, "A test was asked for, or has a new result")
+HOST_QUARANTINED = _declare("host", "quarantined", Named, "It kept going down, and was disabled")
 POOL_CLAIMED = _declare("provider", "claimed", Named, "A Placement client's claims on a shared pool changed")
 
 POOL_MOUNTS = _declare("pool", "mounts", Named, "A host has gained or lost its mount")
@@ -177,6 +196,8 @@ UNKNOWN_GUEST_GONE = _declare("unknown_guest", "gone", UnknownGuestData, "It was
 REVIEW_OPENED = _declare("review", "opened", ReviewData, "A rollback or a jump of the clock was noticed")
 REVIEW_UPDATED = _declare("review", "updated", ReviewData, "A held order was let through or dropped")
 REVIEW_FINISHED = _declare("review", "finished", ReviewData, "An admin finished it")
+
+FAILOVER_STATUS = _declare("failover", "status", FailoverData, "It opened, or took a step")
 
 PLAN_STATUS = _declare("plan", "status", PlanStatusData, "Its status or one of its steps changed")
 PLAN_HOST = _declare("plan", "host", PlanHostData, "A host took another step of a rolling maintenance")

@@ -29,7 +29,7 @@ def _no_nul(text: str) -> str:
     return text
 
 
-def _scalar_as_text(value: Any) -> Any:
+def scalar_as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
@@ -63,7 +63,7 @@ Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=255), 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255), AfterValidator(_one_line)]
 Reference = Name
 """An id or a name."""
-Value = Annotated[Line, BeforeValidator(_scalar_as_text)]
+Value = Annotated[Line, BeforeValidator(scalar_as_text)]
 """A metadata, fact or spec value. Numbers and booleans become text."""
 LongText = Annotated[str, StringConstraints(max_length=65_536), AfterValidator(_no_nul)]
 Symbol = Annotated[str, AfterValidator(_symbol)]

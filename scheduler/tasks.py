@@ -11,7 +11,7 @@ from scheduler.actions.fleet import heartbeats
 from scheduler.actions.load import policies
 from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
-from scheduler.actions.recovery import coverage_checks
+from scheduler.actions.recovery import coverage_checks, crashes, failover_rounds, failovers, fence_tests
 from scheduler.actions.scheduling import shares, worker
 from scheduler.actions.workloads import deadlines
 
@@ -49,6 +49,15 @@ def keep_time() -> None:
     deadlines.time_out_deploys()
     move_reports.time_out_unstarted()
     deadlines.delete_expired()
+
+
+@shared_task
+def recover() -> None:
+    """Fence agents run in threads of their own, so this returns at once."""
+    failovers.watch()
+    failover_rounds.start_due()
+    fence_tests.start_due()
+    crashes.restart_due()
 
 
 @shared_task

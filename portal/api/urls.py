@@ -12,7 +12,7 @@ from portal.api.load import load
 from portal.api.moves import moves
 from portal.api.networks import networks
 from portal.api.planning import capacity, plans, studies
-from portal.api.recovery import coverage
+from portal.api.recovery import coverage, failovers, fencing
 from portal.api.scheduling import queue
 from portal.api.storage import pools, volumes
 from portal.api.workloads import forecast, groups, requests
@@ -25,6 +25,7 @@ for prefix, routes in {
     "moves": moves.Moves,
     "leases": leases.Leases,
     "hosts": hosts.Hosts,
+    "failovers": failovers.Failovers,
     "machines": machines.Machines,
     "join-tokens": join_tokens.JoinTokens,
     "agent": agents.AgentCalls,
@@ -73,6 +74,8 @@ urlpatterns = [
     path("load/", load.FleetLoad.as_view(), name="load"),
     path("hosts/<str:reference>/load/", load.HostLoad.as_view(), name="host-load"),
     path("requests/<str:reference>/load/", load.GuestLoad.as_view(), name="request-load"),
+    path("hosts/<str:host>/fencing/", fencing.Fencing.as_view(), name="fencing"),
+    path("hosts/<str:host>/fencing/test/", fencing.FencingTest.as_view(), name="fencing-test"),
     path("metadata/", metadata_use.Metadata.as_view(), name="metadata"),
     path("capacity/", capacity.Capacity.as_view(), name="capacity"),
     path("capacity/table/", capacity.CapacityTable.as_view(), name="capacity-table"),

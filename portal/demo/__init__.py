@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import agents, fleet, jobs, leases, load, maintenance, provisioner, storage, tenants
+from portal.demo import agents, fleet, jobs, leases, load, maintenance, power, provisioner, storage, tenants
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import worker
 from scheduler.actors import COMMAND_LINE
@@ -18,6 +18,7 @@ def seed() -> None:
         tenants.create(tx)
         leases.create(tx)
         maintenance.create(tx)
+        power.give_every_host_a_method(tx)
     worker.schedule_pending()
     for create in (storage.create, jobs.create, jobs.create_one_with_a_hold, load.create_busy_guests, load.invent_past):
         with ledger.write(COMMAND_LINE) as tx:
@@ -34,5 +35,5 @@ def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
         say(f"If the admin's password is lost: MOORAGE_DATA_DIR={settings.DATA_DIR} moorage changepassword admin")
     say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
     say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
-    with agents.simulated(url), provisioner.simulated():
+    with agents.simulated(url) as hosts, power.simulated(hosts), provisioner.simulated():
         yield

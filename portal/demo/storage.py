@@ -24,6 +24,6 @@ def create(tx: Write) -> None:
         volumes.create(tx, volumes.NewVolume(project=project, name=name, pool=pool, size_gb=size))
     for project, name, pool, sizes in VMS:
         vm = NewRequest(
-            project=project, name=name, flavor="medium", image="debian-12", root_pool=pool, volumes=[*sizes]
+            project=project, name=name, flavor="medium", image="debian-12", root_pool=pool, volumes=[*sizes], ha=True
         )
         requests.create(tx, vm)

@@ -28,10 +28,10 @@ GROUPS = [
     ("analytics", "brokers", "anti-affinity", "host"),
     ("billing", "ledger-db", "anti-affinity", "availability_zone"),
 ]
-WORKLOADS: list[tuple[str, str, str, int, dict[str, str]]] = [
+WORKLOADS: list[tuple[str, str, str, int, dict[str, Any]]] = [
     ("storefront", "db", "db.fast", 6, {"group": "databases"}),
-    ("storefront", "web", "large", 48, {"group": "frontends"}),
-    ("storefront", "api", "xlarge", 24, {}),
+    ("storefront", "web", "large", 48, {"group": "frontends", "ha": True, "ha_rebuild": True}),
+    ("storefront", "api", "xlarge", 24, {"ha": True, "ha_rebuild": True}),
     ("storefront", "cache", "mem.large", 9, {}),
     ("storefront", "staging", "medium", 18, {"zone": "west"}),
     ("analytics", "broker", "db.fast", 9, {"group": "brokers"}),

@@ -14,11 +14,12 @@ from rest_framework.views import APIView
 
 from portal.api.kit.writing import actor_of
 from scheduler.engine import columns
-from scheduler.models import Ledger, Provider, Request, Status, UnknownGuest
+from scheduler.models import FailoverStatus, Guest, Ledger, Provider, Request, Status, UnknownGuest
 from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet import unknown_guests
+from scheduler.queries.recovery import failovers, fencing
 from scheduler.queries.scheduling import liveness
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -46,6 +47,7 @@ class _Collector(Collector):
         yield from _scheduler()
         yield from _requests()
         yield from _fleet()
+        yield from _recovery()
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
@@ -84,6 +86,18 @@ def _requests() -> Iterator[Metric]:
     yield _gauge("requests", "Requests that are not deleted.", "status", counts)
     yield _gauge("queue_depth", "Requests not yet placed.", "status", {status: counts[status] for status in PENDING})
     yield _gauge("queue_age_seconds", "How long the oldest of them has had that status.", "status", ages)
+
+
+def _recovery() -> Iterator[Metric]:
+    counted = dict(failovers.still_open().values_list("status").annotate(Count("pk")))
+    statuses = [status for status in FailoverStatus.values if status != FailoverStatus.RETURNED]
+    yield _gauge("failovers", "Failovers whose host is still down.", "status", dict.fromkeys(statuses, 0) | counted)
+    for name, meaning, rows in (
+        ("fencing_tests_failed", "Fencing methods that failed their latest test.", fencing.failing()),
+        ("hosts_quarantined", "Hosts that are disabled for flapping.", failovers.quarantined()),
+        ("guests_crashed", "Guests with ha that wait to be started again.", Guest.objects.exclude(restart_at=None)),
+    ):
+        yield GaugeMetricFamily(f"moorage_{name}", meaning, rows.count())
 
 
 def _fleet() -> Iterator[Metric]:

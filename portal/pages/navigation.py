@@ -31,6 +31,7 @@ ENTRIES = [
     Entry("Workloads", "Volumes", "volumes", "database"),
     Entry("Workloads", "Load", "load", "chart-bar"),
     Entry("Fleet", "Hosts", "hosts", "server", fleet_viewers, "h"),
+    Entry("Fleet", "Failovers", "failovers", "shield-check", fleet_viewers),
     Entry("Fleet", "Bare metal", "machines", "cpu", fleet_viewers, "b"),
     Entry("Fleet", "Aggregates", "aggregates", "stack-2", fleet_viewers, "a"),
     Entry("Fleet", "Pools", "pools", "folders", fleet_viewers),

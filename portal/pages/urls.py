@@ -9,7 +9,7 @@ from portal.pages.load import load
 from portal.pages.moves import moves
 from portal.pages.networks import networks
 from portal.pages.planning import capacity, plans, studies
-from portal.pages.recovery import coverage
+from portal.pages.recovery import coverage, failovers, fencing
 from portal.pages.scheduling import queue
 from portal.pages.storage import pools, volumes
 from portal.pages.workloads import groups, guests, rebuilds, requests
@@ -29,6 +29,8 @@ urlpatterns = [
     *rebuilds.routes,
     *hosts.routes,
     *agents.routes,
+    *fencing.routes,
+    *failovers.routes,
     *aggregates.routes,
     *metadata_use.routes,
     *claims.routes,

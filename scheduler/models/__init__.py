@@ -6,6 +6,7 @@ from scheduler.models.claims import Claim, Consumer
 from scheduler.models.consoles import ConsoleSession
 from scheduler.models.coverage import Coverage
 from scheduler.models.etcd import EtcdKey
+from scheduler.models.failovers import Failover, FailoverStatus, FailoverStep
 from scheduler.models.fencing import Fencing
 from scheduler.models.fleet import Aggregate, AggregateMember, Inventory, Provider, ProviderTrait, ResourceClass, Trait
 from scheduler.models.leases import Lease
@@ -37,6 +38,9 @@ __all__ = [
     "Decision",
     "EtcdKey",
     "Event",
+    "Failover",
+    "FailoverStatus",
+    "FailoverStep",
     "Fencing",
     "Flavor",
     "FreshOrder",

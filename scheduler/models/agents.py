@@ -44,6 +44,11 @@ class Guest(models.Model):
     power_error = models.TextField(null=True)
     adopted_move = models.UUIDField(null=True)
     """The move that its host says brought it, if it was adopted there. The ledger may have no such move."""
+    restart_at = models.DateTimeField(null=True, db_index=True)
+    """Set from a crash of an `ha` guest until it runs again."""
+    restarts = models.IntegerField(default=0)
+    """In a row."""
+    restarted_at = models.DateTimeField(null=True)
 
 
 class ConsoleLog(models.Model):

@@ -15,7 +15,9 @@ class Fencing(models.Model):
     serial = models.IntegerField(default=1)
     """Counts changes, so that a late result of an earlier method is dropped."""
     test_asked_at = models.DateTimeField(null=True)
-    """Set while a test is due or runs."""
+    """Set until the test that was asked for has ended."""
+    test_began_at = models.DateTimeField(null=True)
+    """Set by the worker that takes a test, outside the ledger's lock."""
     tested_at = models.DateTimeField(null=True)
     test_error = models.TextField(null=True)
     """Why the latest test failed. None if it passed, or if there has been none."""

@@ -170,6 +170,13 @@ REST = {
     "POST import/pools/": (ADMIN, [NEW_POOL]),
     "POST import/volumes/": (OWNER, [NEW_VOLUME]),
     **dict.fromkeys(["GET export/pools/", "GET export/volumes/"], KNOWN),
+    # Recovery
+    "GET hosts/{dead_host}/fencing/": FLEET,
+    "PUT hosts/{host}/fencing/": (ADMIN, {"agent": "fence_simulated", "options": {"plug": "7"}}),
+    "DELETE hosts/{dead_host}/fencing/": ADMIN,
+    "POST hosts/{dead_host}/fencing/test/": ADMIN,
+    **dict.fromkeys(["GET failovers/", "GET failovers/{failover}/", "GET failovers/{failover}/steps/"], FLEET),
+    **{f"POST failovers/{{failover}}/{step}/": ADMIN for step in ("proceed", "dismiss")},
     # The catalog
     **collection("flavors", "flavor", {"name": "new", "resources": {"VCPU": 1}}, listing=KNOWN, read=KNOWN),
     **collection("images", "image", {"name": "new"}, listing=KNOWN, read=KNOWN),
@@ -269,6 +276,13 @@ PAGES = {
     "/pools/{pool}/recheck/": ADMIN,
     **pages("volumes", "volume", listing=USERS, read=PROJECT, write=OWNER, new=MEMBERS),
     **dict.fromkeys(["/volumes/{volume}/attach/", "/volumes/{volume}/detach/", "/requests/{request}/attach/"], OWNER),
+    # Recovery
+    **dict.fromkeys(["/failovers/", "/failovers/{failover}/"], FLEET),
+    **{f"/failovers/{{failover}}/{step}/": ADMIN for step in ("proceed", "dismiss")},
+    **{
+        f"/hosts/{{managed_host}}/{to}/": ADMIN
+        for to in ("fencing", "fencing/test", "fencing/remove", "kill", "revive")
+    },
     # Planning
     "/load/": USERS,
     **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),
@@ -308,6 +322,7 @@ CONSOLE_SOCKETS = {
 }
 
 ELSEWHERE = {
+    **dict.fromkeys(["host-kill", "host-revive"], "Only the demo has them: tests/recovery/test_demo.py."),
     "api:no-such-route": "It gives 404 to all.",
     "placement": "Its own routes are tried with PLACEMENT.",
     "logout": "It ends the caller's own session: tests/pages/test_accounts.py.",

@@ -54,7 +54,7 @@ class World:
         return sorted({match[0] for match in re.finditer(pattern, reply, re.IGNORECASE) if match[0] not in sent})
 
 
-def build(admin, schedule=lambda: None):
+def build(admin, schedule=None):
     """`admin` is a REST client. Without a running worker, `schedule` does its work."""
     world = World(tokens={"admin": admin.token, "agent": AGENT_CREDENTIAL})
     world.tokens["read-only admin"] = admin.post("tokens/", {"name": "zzfleet-token", "read_only": True})["token"]
@@ -62,7 +62,9 @@ def build(admin, schedule=lambda: None):
     # The shop comes last, so that its objects keep the placeholders.
     for project in ("zzother", "zzshop"):
         world.keep("project", admin.post("projects/", {"name": project, "quota": {"requests": 50}}))
-        _add_work(admin, world, project, schedule)
+        _add_work(admin, world, project, schedule or (lambda: None))
+    if schedule:
+        _add_failover(admin, world)
     world.keep("plan", admin.post("plans/", {"kind": "rebalance"}), "zzfleet-plan")
     maintenance = {"kind": "maintenance", "aggregate": "zzfleet-aggregate"}
     world.keep("maintenance", admin.post("plans/", maintenance), "zzfleet-maintenance")
@@ -97,6 +99,24 @@ def _add_fleet(admin, world):
     world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
     world.keep("pci_alias", admin.post("pci-aliases/", {"name": "gpu", "resource_class": "PGPU"}))
     world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
+
+
+def _add_failover(admin, world):
+    """In this process only, since no call makes one."""
+    from scheduler.models import Agent, Failover, Fencing
+    from scheduler.power import fence_agents
+
+    fence_agents.simulated.setdefault("fence_simulated", lambda *_: "on")
+    enrolment = {"name": "zzfleet-dead", "credential": "moorage_host_" + "d" * 43, "report": AGENT_REPORT}
+    host = world.ids["dead_host"] = admin.post("agent/enrol/", enrolment, 200)["host"]
+    admin.delete(f"hosts/{host}/agent/")
+    method = {"agent": "fence_simulated", "options": {"plug": "zzfleet-plug"}}
+    admin.checked("PUT", f"hosts/{host}/fencing/", method, 200, None)
+    agent = Agent.objects.get(host=host)
+    Fencing.objects.update(test_asked_at=None, tested_at=agent.heard_at)
+    times = dict.fromkeys(["silent_since", "created_at", "due_at"], agent.heard_at)
+    failover = Failover.objects.create(host_id=host, name="zzfleet-dead", sequence=1, status="HELD", **times)
+    world.keep("failover", {"id": str(failover.id), "name": failover.name})
 
 
 def _add_work(admin, world, project, schedule):

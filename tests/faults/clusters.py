@@ -17,6 +17,7 @@ from celery import Celery
 from redis import Redis
 
 from tests import parts
+from tests.faults import fence_switch
 from tests.faults.launcher import OFFSET
 from tests.installation import MANAGE, Installation
 from tests.parts import eventually
@@ -193,6 +194,8 @@ def _launch_with(module, installation):
 
 def _prepare_for_agents(installation):
     _launch_with("launcher", installation)
+    fence_switch.install(installation)
+    installation.env["MOORAGE_FENCE_GRACE_SECONDS"] = "1"
     (clock := installation.folder / "clock").write_bytes(OFFSET.pack(0))
     installation.env |= {"FAULTS_CLOCK_FILE": str(clock), "MOORAGE_HOST_DOWN_SECONDS": str(HOST_DOWN_SECONDS)}
 

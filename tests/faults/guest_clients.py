@@ -7,6 +7,8 @@ from tests.faults.clients import Caller
 from tests.faults.witness import Copy
 
 MOST_GUESTS = 10
+HANDS_OFF = "watched-"
+"""Starts the name of a guest that the owner leaves to the round."""
 PAUSE_SECONDS = 0.15
 LIFETIME_SECONDS = 30 * 86400
 # A restore may have lost the object, and the state of a guest or its host may forbid the step.
@@ -26,7 +28,7 @@ class Owner(Caller):
 
     def run(self, over):
         while not over.wait(PAUSE_SECONDS):
-            listed = self.all("requests/")
+            listed = [each for each in self.all("requests/") if not each["name"].startswith(HANDS_OFF)]
             if self.random.random() >= len(listed) / MOST_GUESTS:
                 self.create()
             else:
@@ -39,6 +41,7 @@ class Owner(Caller):
 
     def create(self):
         body = {"name": f"vm-{self.new_id()[:8]}", "project": "north", "resources": {"VCPU": self.random.randint(1, 3)}}
+        body["ha"] = self.random.random() < 0.5
         if self.random.random() < 0.5:
             body["expires_at"] = as_text(time.time() + LIFETIME_SECONDS)
         # While the server's clock is months ahead, that time is in its past.

@@ -9,9 +9,9 @@ import time
 from contextlib import ExitStack, suppress
 
 from scheduler.agent.drivers.simulated import Simulation
-from tests.faults import judge
+from tests.faults import fence_switch, judge
 from tests.faults.clients import PATIENCE_SECONDS, Surprise
-from tests.faults.guest_clients import ANSWERS, LIFETIME_SECONDS, Owner, Reviewer, as_text
+from tests.faults.guest_clients import ANSWERS, HANDS_OFF, LIFETIME_SECONDS, Owner, Reviewer, as_text
 from tests.faults.hosts import Host
 from tests.faults.launcher import OFFSET
 from tests.faults.rounds import SETTLE_SECONDS, Round
@@ -33,6 +33,7 @@ FAULTS = {
     "restore": 5,
     "roll_back": 5,
     "lose_a_host": 1,
+    "cut_off_and_fence": 3,
 }
 """How often each comes in a long round, in which each of the cluster's own faults comes once."""
 
@@ -133,6 +134,42 @@ class GuestRound(Round):
             host.give_up(move["request_id"])
         self.await_writes()
         host.start_agent()
+
+    def cut_off_and_fence(self):
+        """A live host loses its line, and its guests run on until Moorage's fence agent cuts the power."""
+        wanted = {"name": HANDS_OFF + self.admin.new_id()[:8], "project": "north", "resources": {"VCPU": 1}, "ha": True}
+        guest = self.admin.call("POST", "requests/", wanted, (201,)).json()["id"]
+        self._await("the guest to run", lambda: self._runs_on(guest))
+        host = self._runs_on(guest)
+        asked, off = fence_switch.files(self.cluster.installation, host.name)
+        method = {"agent": fence_switch.AGENT, "options": {"ip": "127.0.0.1", "plug": host.name}}
+        self.admin.call("PUT", f"hosts/{host.name}/fencing/", method, (200,))
+        host.line.loses = "everything"
+        self._await("the order to power off", lambda: self._proceed_if_held() or asked.exists())
+        # A restart that did not wait for the switch would now find the first copy running.
+        time.sleep(TICK_SECONDS)
+        if self._runs_on(guest) is not host:
+            raise Surprise(f"{guest} did not run on while {host.name} was only cut off.")
+        host.cut_power(), off.touch()
+        self._await("the guest to run elsewhere", lambda: self._proceed_if_held() or self._runs_on(guest))
+        self.admin.call("POST", f"failovers/{host.name}/dismiss/", {}, (200,))
+        for step in self.admin.all(f"failovers/{host.name}/steps/"):
+            if step["move_id"]:
+                host.give_up(step["request_id"])
+        self.admin.call("DELETE", f"hosts/{host.name}/fencing/", None, (204, 404))
+        asked.unlink(), off.unlink(), host.line.mend(), host.start_agent()
+        self.witness.seen["failovers"] += 1
+        self.witness.order_deletion(guest)
+        self.admin.call("DELETE", f"requests/{guest}/", None, (*ANSWERS, 204))
+
+    def _runs_on(self, guest):
+        running = self.witness.guests()
+        return next((host for host in self.hosts if running.get((guest, host.name), (0, False))[1]), None)
+
+    def _proceed_if_held(self):
+        """On a busy machine a server can miss its own heartbeat, and then rightly asks."""
+        for failover in self.admin.all("failovers/?status=HELD"):
+            self.admin.call("POST", f"failovers/{failover['id']}/proceed/", {}, ANSWERS)
 
     def jump_forward(self):
         """Past every expiry time, and then it is set right."""

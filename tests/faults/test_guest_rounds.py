@@ -28,6 +28,7 @@ def test_no_guest_is_lost_or_runs_twice(played):
     assert findings == [], log[-5000:]
     assert round.faults == list(guest_rounds.FAULTS)
     assert round.record.settled.count("review") >= 3 and round.witness.seen["migrations"]
+    assert round.witness.seen["failovers"] == 1
 
 
 DAMAGE = {

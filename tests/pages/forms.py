@@ -30,6 +30,7 @@ TYPED = {
     "/requests/{request}/evacuate/": {"evacuate": "on"},
     "/hosts/{host}/evacuate/": {"is_off": "on"},
     "/hosts/{host}/disable/": {"disabled_reason": "fans"},
+    "/hosts/{dead_host}/fencing/": {"password": "secret"},
     "/leases/new/": {"name": "", "end": SOON},
     "/aggregates/{aggregate}/metadata/": {"metadata": {"availability_zone": "east", "disk": "ssd"}},
     "/aggregates/{aggregate}/paste/": {"add": "zzfleet-3"},

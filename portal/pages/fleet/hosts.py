@@ -33,6 +33,7 @@ from portal.pages.kit import (
 )
 from portal.pages.kit.forms import Values
 from portal.pages.load import panels
+from portal.pages.recovery import fencing
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import aggregates as aggregate_actions
 from scheduler.actions.fleet import hosts as actions
@@ -159,6 +160,7 @@ def host_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "host": host,
         "states": states(host),
         "agent": agents.panel(row),
+        "fencing": fencing.panel(request.actor, row) if row.kind == Provider.Kind.HYPERVISOR else None,
         "foreign": foreign_guests.panel(request.actor, row) if hasattr(row, "agent") else None,
         "machine": machines.panel(request.actor, row),
         "measured": panels.on_host_page(request, row, host),

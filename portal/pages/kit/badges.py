@@ -28,7 +28,15 @@ _TONES = {
     "red": "HOT UNCOVERED BLOCKED ERROR DOWN HOST_DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
     "purple": "HANDED_OVER REQUESTED_DELETE HOLD DELETING DETACHING",
 }
-_TONE_OF_STATE = {name: colour for colour, names in _TONES.items() for name in names.split()}
+_FAILOVER_TONES = {
+    "green": "RECOVERED ARRIVED PASSED",
+    "blue": "FENCING FENCED RESTARTING PLACED",
+    "amber": "LEFT QUARANTINED",
+    "red": "HELD UNCONFIRMED STRANDED",
+}
+_TONE_OF_STATE = {
+    name: colour for tones in (_FAILOVER_TONES, _TONES) for colour, names in tones.items() for name in names.split()
+}
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
 _CLASS_LABELS = {"MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests", "volumes": "Volumes"}
 _CLASS_LABELS |= {"NUMA_MEMORY_MB": "Node memory", "NUMA_THREAD": "Node VCPU"}

@@ -49,6 +49,7 @@ from scheduler.inputs import parse
 from scheduler.models import Provider, Request, Status
 from scheduler.queries.accounting import events
 from scheduler.queries.imports import exports
+from scheduler.queries.recovery import eligibility
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
@@ -149,6 +150,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "measured": panels.on_request_page(request, row),
         "place": queue.on_request_page(actor, row),
         "disks": volumes.on_request_page(actor, row),
+        "not_restarted": eligibility.why_not_restarted(row) if row.ha else None,
         "ended": row.status in ENDED,
         "explanation": explanation,
         "timeline": events.history(actor, f"request/{id}", without=("guest", "move", "console")),

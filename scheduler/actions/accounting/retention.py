@@ -13,6 +13,7 @@ from scheduler.models import (
     AuditEntry,
     Change,
     Event,
+    Failover,
     GuestLoad,
     HostLoad,
     HostLoadHistory,
@@ -61,6 +62,7 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
         yield model.objects.filter(measured_at__lt=now - LOAD_KEPT)
     ended = Plan.objects.exclude(status__in=UNDER_WAY).exclude(id__in=plan_hosts.away().values("plan_id"))
     yield ended.filter(status_at__lt=before["requests"])
+    yield Failover.objects.filter(ended_at__lt=before["audit"])
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

@@ -70,8 +70,10 @@ def update_states() -> None:
 
 
 def _due() -> QuerySet[Provider]:
-    lately = timezone.now() - timedelta(seconds=2 * heartbeat_seconds())
-    due = Q(state=Provider.State.DOWN, agent__heard_at__gt=lately, agent__digest__isnull=False)
+    now = timezone.now()
+    # A time far ahead was stored before the clock went back, and is no sign of life.
+    lately = now - timedelta(seconds=2 * heartbeat_seconds()), now + timedelta(seconds=settings.HOST_DOWN_SECONDS)
+    due = Q(state=Provider.State.DOWN, agent__heard_at__range=lately, agent__digest__isnull=False)
     if start := listened_since(settings.HOST_DOWN_SECONDS):
         due |= Q(state=Provider.State.UP, agent__heard_at__lt=start)
     return Provider.objects.filter(due)

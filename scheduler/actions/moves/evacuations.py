@@ -3,6 +3,7 @@
 `search` looks for hosts without the lock, just as a loss study does. `start` then checks each of them under the lock.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 from uuid import UUID
@@ -81,8 +82,13 @@ def _other_dead_hosts(fleet: Occupancy, host_id: str) -> list[str]:
     return [each for slot in slots.tolist() if (each := topology.at(slot).id) != host_id]
 
 
-def start(tx: Write, host: Provider, data: Evacuation, found: Emptied | None) -> EvacuationResult:
-    """`found` comes from `search`. A guest that it does not know, or whose host has filled up, goes where it can."""
+def start(
+    tx: Write, host: Provider, data: Evacuation, found: Emptied | None, only: Collection[str] | None = None
+) -> EvacuationResult:
+    """`found` comes from `search`. A guest that it does not know, or whose host has filled up, goes where it can.
+
+    `only` has the ids of the requests to evacuate, if not all.
+    """
     tx.actor.require_admin("evacuate")
     if host.state == Provider.State.UP:
         raise Conflict(movability.STILL_UP, code="move_refused")
@@ -93,10 +99,10 @@ def start(tx: Write, host: Provider, data: Evacuation, found: Emptied | None) ->
         lease_repair.repair_touched(tx)
     fleet = Occupancy(tx.snapshot)
     occupants = finished(fleet.of([str(host.id)], lost=True))
-    checked = finished(emptying.follow(fleet.snapshot, occupants.guests, found.destinations if found else {}))
-    requests = {
-        str(each.id): each for each in host.requests.select_related(*demands.RELATED, "host").order_by("sequence")
-    }
+    rows = host.requests.select_related(*demands.RELATED, "host").order_by("sequence")
+    requests = {str(each.id): each for each in rows if only is None or str(each.id) in only}
+    guests = [guest for guest in occupants.guests if guest.id in requests]
+    checked = finished(emptying.follow(fleet.snapshot, guests, found.destinations if found else {}))
     each, outcome = moves.NewMove(evacuate=True, auto_confirm=data.auto_confirm), EvacuationResult()
     for step in checked.steps:
         request = requests.pop(step.guest.id)

@@ -223,13 +223,13 @@ def revert(tx: Write, move: Move) -> Move:
     return move
 
 
-def abandon(tx: Write, move: Move) -> Move:
+def abandon(tx: Write, move: Move, cause: str = "a host went down, and an admin gave up on it.") -> Move:
     """An admin's word that the host which a leg waits for is off. The guest counts as where it was last known to be."""
     before = _require(tx, move, "abandon")
     if legs.role_of(move, move.here_id) == "drop" or legs.was_sent(move):
         move_steps.arrive(tx, move)
     else:
-        move_steps.fail_leg(tx, move, "a host went down, and an admin gave up on it.")
+        move_steps.fail_leg(tx, move, cause)
     tx.audit("move", move, before, _progress(move), "abandoned")
     return move
 

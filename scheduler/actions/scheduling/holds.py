@@ -39,6 +39,14 @@ def end_those_not_waiting(tx: Write) -> None:
             _set(tx, request, None)
 
 
+def end_on(tx: Write, host_ids: set[str]) -> None:
+    """For a failover that needs the room. The next pass holds room for these requests anew."""
+    ids = [id for id, hold in tx.snapshot.calendar.holds.items() if any(slot.host in host_ids for slot in hold.slots)]
+    for request in Request.objects.select_related("project").filter(id__in=ids):
+        _set(tx, request, None)
+    tx.retry_waiting()
+
+
 def can_still_preempt(tx: Write, done: Pass, outcome: Decided) -> bool:
     """Whether the victims, and the hosts that they are on, are as the pass saw them."""
     then, now, booking = done.snapshot, tx.snapshot, done.hold_changes.get(str(outcome.unit[0].id))

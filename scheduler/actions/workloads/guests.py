@@ -15,7 +15,7 @@ from scheduler.agent.protocol import GuestReport, PowerAction
 from scheduler.db import rows
 from scheduler.errors import Conflict
 from scheduler.inputs import Input
-from scheduler.models import ConsoleLog, Guest, Order, Request
+from scheduler.models import ConsoleLog, Guest, Order, Request, Status
 from scheduler.queries import lookup
 from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.fleet import unknown_guests
@@ -29,6 +29,8 @@ class PowerChange(Input):
 def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
     """Asks the host. The status changes when the host has done it. A stopped guest keeps its claim."""
     tx.actor.require_member(request.project_id)
+    if data.action == "stop" and _call_off_restart(tx, request):
+        return request
     if reason := guests.why_no_power(request, data.action):
         raise Conflict(reason, code="power_refused", field="action")
     if data.action != "stop" and unknown_guests.has_copy(request):
@@ -49,6 +51,17 @@ def switch_power(tx: Write, request: Request, data: PowerChange) -> Request:
     tx.audit("request", request, {"power": None}, {"power": data.action}, "switched power of")
     _store(tx, request, guest, events.REQUEST_POWER)
     return request
+
+
+def _call_off_restart(tx: Write, request: Request) -> bool:
+    """For a crashed `ha` guest that is waiting to be started again."""
+    guest = Guest.objects.filter(request=request, power_action=None).exclude(restart_at=None).first()
+    if guest is None or request.status != Status.STOPPED:
+        return False
+    tx.audit("request", request, {"restart_at": guest.restart_at}, {"restart_at": None}, "called off the restart of")
+    guest.restart_at = None
+    _store(tx, request, guest, events.REQUEST_GUEST)
+    return True
 
 
 def drop_power_action(tx: Write, request: Request) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from scheduler.actions.accounting import claims
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.recovery import crashes
 from scheduler.actions.workloads import exits, rebuilds, releases, statuses
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amount, Input, LongText
@@ -73,6 +74,7 @@ def report(tx: Write, request: Request, data: Report) -> Request:
     request.last_report = said
     if exited and not request.rebuild:
         exits.record(tx, request, data.exit_code)
+        crashes.note_report(tx, request, in_good_order=not data.exit_code)
         statuses.store(tx, [request])
         return request
     cause = (data.reason or "no reason given")[:MAX_REASON]
@@ -90,6 +92,9 @@ def report(tx: Write, request: Request, data: Report) -> Request:
             statuses.change(tx, request, status, f"{request.host} reports: {cause}", for_tenant)
         else:
             statuses.change(tx, request, status)
+        if before not in STARTING:
+            # A job that stopped for a reason of its host's may have finished.
+            crashes.note_report(tx, request, in_good_order=request.on_exit == "release" and bool(data.reason))
         statuses.store(tx, [request])
     tx.audit("request", request, {"status": before}, {"status": request.status}, "reported")
     return request

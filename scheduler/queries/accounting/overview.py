@@ -18,7 +18,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import reviews, snapshots, usage
 from scheduler.queries.accounting.usage import Totals
 from scheduler.queries.fleet import unknown_guests
-from scheduler.queries.recovery import coverage, reserves
+from scheduler.queries.recovery import alarms, coverage, reserves
 from scheduler.queries.scheduling import liveness
 from scheduler.queries.storage import pools
 
@@ -35,6 +35,7 @@ class NamedTotals(Totals):
 class Concern(TypedDict):
     kind: str
     """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
+    failover_held, fencing_unconfirmed, failover_stranded, fencing_test_failed, quarantined,
     clean_failed, error, uncovered, reserve_short, pool_not_mounted, unknown_volume or foreign_guest."""
     count: int
     examples: list[str]
@@ -114,6 +115,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         Concern(kind="review", count=int(bool(review)), examples=[review.reason] if review else []),
         of_guests("unknown_guest", unknown),
         of_requests("stalled", Request.objects.filter(status__in=PENDING if liveness.is_stalled() else ())),
+        *(Concern(kind=kind, count=len(names), examples=names[:EXAMPLES]) for kind, names in alarms.raised().items()),
         of_hosts("down", usage.down(topology)),
         of_hosts("over_capacity", usage.over_capacity(snapshot)),
         Concern(kind="pool_not_mounted", count=len(unmounted), examples=unmounted[:EXAMPLES]),

@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 import django_filters
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
@@ -20,7 +20,10 @@ from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots, usage
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter
 from scheduler.queries.load import levels
+from scheduler.queries.recovery.failovers import IN_QUARANTINE
 from scheduler.queries.workloads import demands
+
+_BY_FENCING = {"none": Q(fencing=None), "set": ~Q(fencing=None), "failed": Q(fencing__test_error__isnull=False)}
 
 
 class InventoryView(TypedDict):
@@ -77,6 +80,8 @@ class Filters(NamedFilters):
     traits = django_filters.CharFilter("traits__name")
     over_capacity = StrictBooleanFilter(method="by_condition", label="Over capacity")
     conflict = StrictBooleanFilter(method="by_condition", label="Has conflicting metadata")
+    fencing = django_filters.ChoiceFilter(choices=[(each, each) for each in _BY_FENCING], method="by_fencing")
+    quarantined = StrictBooleanFilter(method="by_quarantine", label="Quarantined")
     flavor = django_filters.CharFilter(method="usable_by", label="Allows this flavor, and is large enough for it")
 
     def by_condition(self, hosts: QuerySet, name: str, wanted: bool) -> QuerySet:
@@ -84,6 +89,12 @@ class Filters(NamedFilters):
         mask = usage.over_capacity(snapshot) if name == "over_capacity" else usage.with_conflicts(snapshot.topology)
         found = among(usage.ids_of(snapshot.topology, mask))
         return hosts.filter(found if wanted else ~found)
+
+    def by_fencing(self, hosts: QuerySet, name: str, wanted: str) -> QuerySet:
+        return hosts.filter(_BY_FENCING[wanted])
+
+    def by_quarantine(self, hosts: QuerySet, name: str, wanted: bool) -> QuerySet:
+        return hosts.filter(IN_QUARANTINE if wanted else ~IN_QUARANTINE)
 
     def usable_by(self, hosts: QuerySet, name: str, reference: str) -> QuerySet:
         demand = demands.of_flavor(lookup.resolve(Flavor.objects.all(), reference, "flavor"))

@@ -1,6 +1,6 @@
 """Which guests a failover restarts."""
 
-from scheduler.models import Request
+from scheduler.models import Request, Status
 from scheduler.queries.moves import legs
 
 
@@ -17,4 +17,18 @@ def why_not_restarted(request: Request) -> str | None:
         return "It does not have ha set."
     if has_local_disk(request) and not request.ha_rebuild:
         return "Its disk is on its host and would be lost, and it does not have ha_rebuild set."
+    return None
+
+
+def why_left(request: Request) -> str | None:
+    """Why a failover would leave it on its host as things are now. In words that name no host."""
+    if reason := why_not_restarted(request):
+        return reason
+    if request.status == Status.REQUESTED_DELETE or request.preempt_at:
+        return "It is being deleted or preempted."
+    if request.status == Status.ERROR:
+        return "It was in error before its host failed."
+    guest = getattr(request, "guest", None)
+    if request.status == Status.STOPPED and has_local_disk(request) and not (guest and guest.restart_at):
+        return "It is stopped, so its disk is not given up for it."
     return None

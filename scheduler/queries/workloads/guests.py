@@ -31,6 +31,10 @@ class GuestView(TypedDict):
     """What the host has been asked to do, until it has done it."""
     power_error: Private[str]
     """Why the last action failed."""
+    restart_at: datetime | None
+    """When an `ha` guest that has crashed is started again. A stop calls that off."""
+    restarts: int
+    """How often in a row it has been started after a crash."""
     refused: dict[str, str]
     """Power action → why it cannot be asked for now."""
 
@@ -110,11 +114,15 @@ def address(given: list[interfaces.InterfaceView] | None, reported: Guest | None
 @redacted
 def describe(actor: Actor, request: Request) -> GuestView:
     guest = Guest.objects.filter(request=request).first() or Guest()
+    restart_at = guest.restart_at if request.ha and request.status == Status.STOPPED else None
+    asked = [action for action in POWER_ACTIONS if not (action == "stop" and restart_at)]
     return GuestView(
         address=address(interfaces.describe([request]).get(request.id), guest) if request.host_id else None,
         power_action=pending_action(request, guest),
         power_error=redaction.reason(guest.power_error, "The host could not do the last action."),
-        refused={action: reason for action in POWER_ACTIONS if (reason := why_no_power(request, action))},
+        restart_at=restart_at,
+        restarts=guest.restarts,
+        refused={action: reason for action in asked if (reason := why_no_power(request, action))},
     )
 
 
