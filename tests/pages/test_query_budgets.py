@@ -46,6 +46,7 @@ BUDGETS = {
     "/plans/": 9,
     "/studies/": 7,
     "/coverage/": 8,
+    "/failovers/": 7,
     "/pools/": 8,
     "/pools/{pools}/": 16,
     "/volumes/": 11,

@@ -42,7 +42,8 @@ class Site:
         self.admin.request(name, cpus, ha=ha, candidate_hosts=[on], **fields)
         tasks.schedule_pending(), self.hosts[on].settle()
         Request.objects.filter(name=name).update(candidate_hosts=None)
-        assert (request := self.admin.get(f"requests/{name}/"))["status"] == "RUNNING"
+        request = self.admin.get(f"requests/{name}/")
+        assert request["status"] == "RUNNING"
         return request
 
     def switch(self, action, options):

@@ -57,9 +57,7 @@ def test_a_secret_reaches_the_agent_on_its_input_and_nowhere_else(
     one, admin, as_admin, scripted, tmp_path, backup, caplog
 ):
     seen = tmp_path / "seen"
-    scripted(
-        f"print(options, file=open({str(seen)!r}, 'w'))\nprint(options, sys.argv[1:], list(os.environ))\nsys.exit(1)"
-    )
+    scripted(f"print(options, file=open({str(seen)!r}, 'w'))\nsys.exit(str([options, sys.argv[1:], *os.environ]))")
     saved = put(admin, "a", "fence_scripted", ipaddr="127.0.0.1", passwd=PASSWORD, ssl_insecure=False)
     assert (saved["options"], saved["secrets"], saved["test"]) == ({"ip": "127.0.0.1"}, ["password"], "pending")
     test, error = result(one)
