@@ -55,16 +55,19 @@ def main() -> None:
             with psycopg.connect(site.env["MOORAGE_DATABASE_URL"]) as database:
                 # That list only put them on their hosts.
                 database.execute("UPDATE scheduler_request SET candidate_hosts = NULL")
-            times = []
+            times, worker = [], [each.pid for each in site.processes if "worker" in each.args]
+            cpu_before = measuring.cpu_seconds(worker)
             for name in names:
                 api.post(f"failovers/{name}/proceed/", expect=200)
                 while not api.get(f"moves/?source={name}&limit=1")["results"]:
-                    time.sleep(0.1)
+                    time.sleep(0.05)
                 times.append(time.time() - float((site.folder / "bin" / name).read_text()))
                 assert len(api.all(f"moves/?source={name}")) == GUESTS
+            cpu = (measuring.cpu_seconds(worker) - cpu_before) / RUNS
     print(f"{hosts:,} hosts; {measuring.machine()}")
     figures = f"median {statistics.median(times):.2f} s, slowest {max(times):.2f} s of {RUNS}"
     print(f"From a confirmed power-off to {GUESTS} guests placed (target 2 s): {figures}")
+    print(f"The worker's CPU time for each whole failover, with its other tasks meanwhile: {cpu:.2f} s")
 
 
 if __name__ == "__main__":

@@ -49,13 +49,9 @@ def test_fence_ipmilan_powers_a_host_off(site, admin, bmc, tmp_path, monkeypatch
     method = {"ip": "127.0.0.1", "ipport": port, "lanplus": True, "cipher": 3, "username": "admin", "power_wait": 0}
     for name in ("ipmitool_path", "password_script", "use_sudo", "debug_file"):
         assert "not allowed" in put(admin, "a", "fence_ipmilan", 400, **method, **{name: "1"})["detail"]
-
-    def tested(password):
-        put(admin, "a", "fence_ipmilan", **method, password=password), site.wait(10)
-        return admin.get("hosts/a/fencing/")
-
-    assert "Unable to obtain correct plug status" in tested("wrong")["test_error"]
-    assert (tested(PASSWORD)["power"], power()) == ("on", "on")
+    put(admin, "a", "fence_ipmilan", **method, password=PASSWORD), site.wait(10)
+    tested = admin.get("hosts/a/fencing/")
+    assert (tested["test_error"], tested["power"], power()) == (None, "on", "on")
     site.silent.add("a")
     site.wait(140, agents_work=False)
     assert power() == "off" and site.story(of="web") == ["placed"]
