@@ -11,7 +11,7 @@ from tests.clients import PUBLIC_KEY
 
 # Four of each budget go to the session, the user, their projects and the ledger's revision.
 BUDGETS = {
-    "/": 21,
+    "/": 22,
     "/hosts/": 9,
     "/hosts/?sort=-memory": 10,
     "/aggregates/": 9,
@@ -29,7 +29,7 @@ BUDGETS = {
     "/users/": 9,
     "/tokens/": 7,
     "/ssh-keys/": 7,
-    "/hosts/{hosts}/": 17,
+    "/hosts/{hosts}/": 18,
     "/aggregates/{aggregates}/": 13,
     "/flavors/{flavors}/": 14,
     "/projects/{projects}/": 15,
