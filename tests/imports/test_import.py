@@ -46,6 +46,7 @@ def test_a_dry_run_tells_the_same_and_changes_nothing(admin):
     text, before = "name,vcpus,aggregates\na,4,rack-1\n", snapshots.head().revision
     preview = send(admin, "hosts", text, query="?dry_run=true")
     assert (snapshots.head().revision, admin.all("hosts/"), admin.all("aggregates/")) == (before, [], [])
+    assert preview.pop("impact")["capacity"] == {"VCPU": 4}
     assert preview == send(admin, "hosts", text)
     assert "rack-1" in preview["notes"][0]
 
@@ -71,6 +72,11 @@ REFUSED = {
         "name,kind,cidr,gateway\nok,overlay,10.0.0.0/24,\na,overlay,10.0.0.1/24,\nb,overlay,fd00::/64,10.0.0.1\n",
         ["row 3, column cidr", "row 4, column gateway"],
     ),
+    "pools": (
+        "name,capacity_gb,aggregate,path\na,10,absent,/mnt/a\nb,10,absent,mnt\n",
+        ["row 2, column aggregate", "row 3, column path"],
+    ),
+    "volumes": ("name,size_gb,pool\na,1,absent\nb,0,absent\n", ["row 2, column pool", "row 3, column size_gb"]),
     "requests": (
         "name,vcpus,flavor,zone\nok,1,,\na,,huge,\nb,1,,mars\n",
         ["row 3, column flavor", "row 4, column zone"],
@@ -152,6 +158,10 @@ def awkward_fleet(admin, tenant, schedule):
     tenant.post("networks/", {"name": "own", "kind": "overlay", "cidr": "fd00::/64"})
     tenant.request("wired", networks=["own", {"network": "lan, 1", "address": "10.0.0.5", "min_kbps": 9}, "own"])
     admin.request("plugged", kind="container", networks=["lan, 1"], ports=["80", "53:53/udp"])
+    admin.post("pools/", {"name": "nfs, 1", "capacity_gb": 2001, "aggregate": "r1, top", "path": "/mnt/a b"})
+    for name in ("007", "data, old"):
+        tenant.post("volumes/", {"name": name, "size_gb": 1000})
+    tenant.request("stored", resources={"VCPU": 99, "DISK_GB": 1}, root_pool="nfs, 1", volumes=["data, old", "007"])
     admin.request("one", flavor="m", zone="east", expires_at="2099-01-01T00:00:00+04:00")
     tenant.request("one", 99, kind="container", extra_specs={"disk": "<or> ssd <or> hdd"})
     schedule()

@@ -21,6 +21,8 @@ FOREIGN = "22222222-0000-4000-8000-000000000000"
 
 TYPED = {
     "/networks/new/": {"cidr": "10.9.0.0/24"},
+    "/pools/new/": {"capacity_gb": "10", "aggregate": "zzfleet-aggregate"},
+    "/volumes/{volume}/attach/": {"request": "zzshop-request"},
     "/password/": {"current": PASSWORD, "new": "another-password", "again": "another-password"},
     "/import/": {"kind": "hosts", "file": SimpleUploadedFile("hosts.csv", b"name,vcpus\nnew,4\n"), "confirm": ""},
     "/machines/import/": {"file": SimpleUploadedFile("nodes.json", NODES)},
@@ -116,6 +118,7 @@ def _plan(*steps):
 
 _DISABLED_HOST = _calls(("PATCH", "hosts/{host}/", {"enabled": False}))
 _SPARE_HOST = _spare("hosts", "host", inventory={"VCPU": 1})
+_SPARE_POOL = _spare("pools", "pool", capacity_gb=1, aggregate="zzfleet-aggregate")
 
 PREPARED = {
     "/hosts/{host}/enable/": _DISABLED_HOST,
@@ -131,6 +134,9 @@ PREPARED = {
     "/images/ Delete": _spare("images", "image"),
     "/projects/{project}/delete/": _spare("projects", "project"),
     "/projects/ Delete": _spare("projects", "project"),
+    "/pools/{pool}/delete/": _SPARE_POOL,
+    "/pools/ Delete": _SPARE_POOL,
+    "/volumes/{volume}/detach/": _calls(("PATCH", "volumes/{volume}/", {"request": "zzshop-request"})),
     "/users/ Activate": _calls(("PATCH", "users/{user}/", {"active": False})),
     "/machines/ End maintenance": _calls(("POST", "machines/{machine}/maintenance/", {})),
     "/machines/{machine}/report/": _calls(("POST", "machines/{machine}/clean/", None)),
