@@ -12,6 +12,7 @@ from scheduler.engine.demand import Demand
 from scheduler.engine.explanation import Explanation, Ranked, Step
 from scheduler.engine.hardware import layout as hardware_layout
 from scheduler.engine.hardware import parts as host_parts
+from scheduler.engine.load.heat import Weighed
 from scheduler.engine.records import DISK, GUESTS, Allocation, Delta
 from scheduler.engine.rules import FIXED_RULES, LIVE_RULES, Check, networks
 from scheduler.engine.rules.leases import obstacle, seen_by
@@ -94,10 +95,10 @@ def _on_host(snapshot: Snapshot, demand: Demand, slot: int, budget: Budget) -> A
 def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> Decision:
     snapshot = seen_by(snapshot, demand)
     topology, found = snapshot.topology, verdict(snapshot, demand, also)
-    budget = Budget()
+    budget, load = Budget(), weighers.load_part(snapshot)
     best: list[tuple[int, Ranked, Allocation]] = []
     unfit = []
-    for slot, ranked in _ranking(snapshot, demand, found.passing):
+    for slot, ranked in _ranking(snapshot, demand, found.passing, load):
         if allocation := layout(snapshot, demand, slot, budget):
             best.append((slot, ranked, allocation))
             if len(best) == BEST_SHOWN:
@@ -120,7 +121,7 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
         best=[ranked for _, ranked, _ in best],
         nearest_misses=[] if best else explain.nearest_misses(topology, checks),
     )
-    if best and (avoided := weighers.avoided(snapshot, found.passing)):
+    if best and load and (avoided := load.among(found.passing)):
         explanation["load"] = avoided
     if not best and (cause := obstacle(snapshot, demand)):
         explanation.update({"reason": f"It cannot be placed yet: {cause}.", "nearest_misses": []})
@@ -134,21 +135,31 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
     return Decision(explanation, host=topology.at(best[0][0]).id, allocation=best[0][2])
 
 
-def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask) -> Iterator[tuple[int, Ranked]]:
+def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask, load: Weighed | None) -> Iterator[tuple[int, Ranked]]:
     """Hosts from best to worst; among equals, the oldest first."""
     slots = np.flatnonzero(passing)
     if not len(slots):
         return
     parts = weighers.score_parts(snapshot, demand, slots)
-    scores = np.zeros(len(slots))
-    for part in parts.values():
+    each = list(parts.values())
+    # Starting from zeros would cost two more passes over the hosts.
+    scores = each.pop(0) + each.pop(0) if len(each) > 1 else np.zeros(len(slots))
+    for part in each:
         scores += part
     if demand.failed_hosts:
-        scores -= (np.ptp(scores) + 1) * columns.among(snapshot.topology, demand.failed_hosts)[slots]
+        failed = columns.among(snapshot.topology, demand.failed_hosts)[slots]
+        scores -= (weighers.widest_gap(snapshot, scores) + 1) * failed
+    owed = load
     for _ in range(len(slots)):
         index = scores.argmax()
+        # While load only takes points away, a host that leads and loses none would lead in any case.
+        if owed and (owed.highest or owed.parts.item(slots.item(index))):
+            scores, owed = scores + owed.parts.take(slots), None
+            index = scores.argmax()
         scores[index] = -np.inf
         slot, shares = int(slots[index]), {name: round(part.item(index), 4) + 0.0 for name, part in parts.items()}
+        if load:
+            shares["load"] = load.parts.item(slot)
         yield slot, Ranked(host=snapshot.topology.at(slot).name, score=round(sum(shares.values()), 4), parts=shares)
 
 

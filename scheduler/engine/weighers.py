@@ -10,7 +10,7 @@ from scheduler.engine import columns, fragmentation
 from scheduler.engine import metadata as keys
 from scheduler.engine.demand import Demand
 from scheduler.engine.hardware import parts as host_parts
-from scheduler.engine.load.heat import Avoided
+from scheduler.engine.load.heat import Weighed
 from scheduler.engine.records import BUSY, GUESTS, Group
 from scheduler.engine.rules import groups
 from scheduler.engine.snapshot import Snapshot
@@ -131,10 +131,6 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
         if not uniform or multipliers != 1:
             normalised *= multipliers if uniform else multipliers[slots]
         parts[name] = normalised
-    if snapshot.heat:
-        of_all, warm = snapshot.heat.on(topology).weighed(by_weigher["load"])
-        if len(warm):
-            parts["load"] = of_all if len(slots) == len(of_all) else of_all.take(slots)
     if packs is not None and packs.any():
         for name, weigh in PACK_WEIGHERS.items():
             multipliers = by_weigher[name]
@@ -148,16 +144,19 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
     return parts
 
 
-def avoided(snapshot: Snapshot, passing: Mask) -> Avoided | None:
-    """What measured load did to the scores of these hosts."""
-    if snapshot.heat is None:
-        return None
-    heat = snapshot.heat.on(snapshot.topology)
-    warm = heat.weighed(_multipliers(snapshot.topology)["load"])[1]
-    if not (count := int(np.count_nonzero(among := passing.take(warm)))):
-        return None
-    hottest = warm.item(among.argmax())
-    return {"hosts": count, "hottest": snapshot.topology.at(hottest).name, "level": heat.levels.item(hottest)}
+def load_part(snapshot: Snapshot) -> Weighed | None:
+    """The share of measured load. It is not in `score_parts`, since most decisions can be ranked without it."""
+    return snapshot.heat and snapshot.heat.weighed(snapshot.topology, _load_multipliers)
+
+
+def widest_gap(snapshot: Snapshot, scores: Scores) -> float:
+    """The most by which two of these scores can differ, once measured load is added."""
+    load = load_part(snapshot)
+    return float(np.ptp(scores)) + (load.highest - load.lowest if load else 0)
+
+
+def _load_multipliers(topology: Topology) -> Any:
+    return _multipliers(topology)["load"]
 
 
 def _weigher_of(group: Group) -> str:
@@ -175,5 +174,5 @@ def _soft_rule_penalty(
     """Each step away from the best that the rule can get costs more than all other scores could make up for."""
     strict, penalty = ~weighing_soft_rule(snapshot.topology, group)[slots], np.zeros(len(slots))
     steps = np.unique(groups.strain(snapshot, demand)[slots[strict]], return_inverse=True)[1]
-    penalty[strict] = steps * (np.floor(np.ptp(scores)) + 1)
+    penalty[strict] = steps * (np.floor(widest_gap(snapshot, scores)) + 1)
     return penalty

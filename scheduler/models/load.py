@@ -8,6 +8,9 @@ from scheduler.models.base import Plain
 from scheduler.models.fleet import Provider
 from scheduler.models.requests import Request
 
+UNSTORED = "unstored"
+"""In `open_points`: pairs of a guest's id and a complete point that is not in its history yet."""
+
 
 def _of(model: type[models.Model]) -> Any:
     return models.OneToOneField(model, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="+")

@@ -23,9 +23,9 @@ class Site:
             self.fleet.add(name, cpus)
         return self.admin.aggregate("-".join(names), list(names), {"cpu_allocation_ratio": "4", **metadata})
 
-    def guest(self, name, cpus, on, busy=100, memory_mb=1024, **fields):
+    def guest(self, name, cpus, on, busy=100, memory_mb=1024, gpus=0, **fields):
         specs = {"simulated:cpu_percent": str(busy), "simulated:memory_percent": "25"}
-        resources = {"VCPU": cpus, "MEMORY_MB": memory_mb}
+        resources = {"VCPU": cpus, "MEMORY_MB": memory_mb, "PGPU": gpus}
         return self.fleet.run(name, on=on, resources=resources, extra_specs=specs, **fields)
 
     def set_busy(self, name, percent):

@@ -65,6 +65,23 @@ def test_history_has_means_peaks_claims_and_gaps(site, admin):
     assert "24h, 7d" in admin.get("requests/web/load/?period=6h", 400)["detail"]
 
 
+def test_the_end_of_an_hour_is_stored_a_few_guests_at_a_time_and_none_is_lost(site, admin, monkeypatch):
+    monkeypatch.setattr(reports, "GUEST_HISTORIES_PER_FLUSH", 1)
+    site.hosts("a", "b", "c")
+    for host in "abc":
+        site.guest(host, 1, host)
+    site.measure()
+    site.wait(hours=1)
+    assert GuestLoad.objects.count() == 1
+    assert [admin.get(f"requests/{name}/load/")["cpus"][-2:] for name in "abc"] == [[1, 1]] * 3
+    site.measure()
+    assert GuestLoad.objects.count() == 2
+    site.wait(hours=1)
+    assert 2 in {row.hours for row in GuestLoad.objects.all()} and GuestLoad.objects.count() == 3
+    site.measure(2)
+    assert [row.hours for row in GuestLoad.objects.all()] == [2, 2, 2]
+
+
 def test_history_is_bounded_and_is_pruned_once_nothing_reports(site):
     stored = []
     for hour in range(200):

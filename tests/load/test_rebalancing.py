@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.actions.accounting import ledger, reviews
 from scheduler.actors import SCHEDULER
+from scheduler.agent.hardware.simulated import simulated_parts
 from scheduler.models import AuditEntry, Event
 from tests.reviews.calls import finish, later
 
@@ -84,6 +85,16 @@ def test_it_respects_groups(site, admin, policy):
     site.guest("other", 3, "c")
     site.measure()
     assert site.plan()["steps"] == [("mover", "c")]
+
+
+def test_a_container_and_a_guest_with_a_device_stay(site):
+    for name in "ab":
+        site.fleet.add(name, 10, parts=simulated_parts({"VCPU": 10, "MEMORY_MB": 16384}, 2, devices=[("PGPU", [])]))
+    site.guest("trainer", 4, "a", gpus=1)
+    site.guest("container", 4, "a", kind="container", image="localhost/app:1")
+    site.guest("plain", 1, "a")
+    site.measure()
+    assert site.plan()["steps"] == [("plain", "b")]
 
 
 def test_it_takes_no_room_that_is_leased(site, admin):

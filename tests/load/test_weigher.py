@@ -56,3 +56,19 @@ def test_aggregates_tune_it(uneven, admin, metadata, part):
     explained(admin)
     admin.aggregate("tuned", ["hot"], metadata)
     assert {each["host"]: each["parts"].get("load") for each in explained(admin)["best"]}["hot"] == part
+
+
+def test_a_soft_rule_still_comes_first(uneven, admin):
+    admin.post("groups/", {"name": "together", "policy": "soft-affinity"})
+    uneven.guest("first", 1, "hot", busy=0, group="together")
+    admin.aggregate("strict", ["hot"], {"load_weight_multiplier": "-100"})
+    uneven.measure()
+    assert uneven.fleet.run("second", group="together")["host"] == "hot"
+
+
+def test_a_positive_multiplier_draws_guests_to_a_busy_host(uneven, admin):
+    uneven.guest("filler", 20, "hot", busy=0, memory_mb=8192)
+    admin.aggregate("drawn", ["hot"], {"load_weight_multiplier": "3"})
+    assert explained(admin)["host"] == "cool"
+    uneven.measure()
+    assert explained(admin)["host"] == "hot"

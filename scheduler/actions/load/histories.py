@@ -35,7 +35,7 @@ def of_guests(ended: Sequence[GuestPoint]) -> list[GuestLoad]:
         for load, id, point in some:
             if size := sizes.get((id, load.pk)):
                 sized = point._replace(claimed_cpus=size[0], claimed_memory_mb=size[1])
-                hourly = history.appended(stored.get(id, ()), sized, HOURLY)
+                hourly = stored[id] = history.appended(stored.get(id, ()), sized, HOURLY)
                 made.append(judged(id, hourly, load.measured_at, simulated=load.use["simulated"]))
     return made
 

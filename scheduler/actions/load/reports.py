@@ -20,6 +20,7 @@ from scheduler.engine.load import heat, history
 from scheduler.engine.load.history import HOURLY, RECENT, Point, Reading
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import HostLoad
+from scheduler.models.load import UNSTORED
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.load import levels
 
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 FLUSH_SECONDS = 10
 # SQLite has one writer at a time, so each write is kept short.
 HOSTS_PER_WRITE = 100
+# An hour ends for all guests at once. Their histories are then written over the following minutes.
+GUEST_HISTORIES_PER_FLUSH = 400
 _STORED = ["measured_at", "measured_since", "use", "cpu_level", "memory_level", "own_cpus", "guests", "open_points"]
 
 _heard: dict[UUID, tuple[datetime, str]] = {}
@@ -44,8 +47,11 @@ def flush() -> None:
     with _lock:
         taken = sorted(_heard.items())
         _heard.clear()
+    allowance = GUEST_HISTORIES_PER_FLUSH
     for some in chunked(taken, HOSTS_PER_WRITE):
-        _store(list(_parsed(some)))
+        batch = _Batch(allowance)
+        _store(list(_parsed(some)), batch)
+        allowance -= len(batch.ended_of_guests)
     if taken:
         levels.forget()
 
@@ -58,8 +64,8 @@ def _parsed(taken: Sequence[tuple[UUID, tuple[datetime, str]]]) -> Iterator[tupl
             logger.info("Host %s sent a frame that is no report of load: %s", host_id, error.errors()[0]["msg"])
 
 
-def _store(reports: list[tuple[UUID, datetime, LoadReport]]) -> None:
-    snapshot, batch = snapshots.current(), _Batch()
+def _store(reports: list[tuple[UUID, datetime, LoadReport]], batch: "_Batch") -> None:
+    snapshot = snapshots.current()
     earlier = HostLoad.objects.in_bulk([host_id for host_id, _, _ in reports])
     for host_id, time, report in reports:
         if str(host_id) in snapshot.topology.slots:
@@ -72,6 +78,7 @@ def _store(reports: list[tuple[UUID, datetime, LoadReport]]) -> None:
 
 @dataclass
 class _Batch:
+    allowance: int
     latest: list[HostLoad] = field(default_factory=list)
     ended_of_hosts: list[histories.HostPoint] = field(default_factory=list)
     ended_of_guests: list[histories.GuestPoint] = field(default_factory=list)
@@ -117,14 +124,19 @@ class _Batch:
             )
 
     def _add_to_guests(self, row: HostLoad, points: dict[str, list], guests: dict[str, Reading]) -> None:
-        start = HOURLY.start(row.measured_at.timestamp())
+        start, waiting, ended = HOURLY.start(row.measured_at.timestamp()), points.pop(UNSTORED, []), []
         for id, reading in guests.items():
             row.open_points[id] = list(history.added(points.get(id), start, reading))
         for id, stored in points.items():
             if stored[0] != start:
-                self.ended_of_guests.append((row, UUID(id), Point(*stored)))
+                ended.append([id, stored])
             elif len(row.open_points) < MOST_MEASURED_GUESTS:
                 row.open_points.setdefault(id, stored)  # It has stopped, and keeps its part of the hour.
+        # No point waits for more than an hour.
+        if len(self.ended_of_guests) < self.allowance or (waiting and ended):
+            self.ended_of_guests += [(row, UUID(id), Point(*stored)) for id, stored in waiting + ended]
+        elif waiting or ended:
+            row.open_points[UNSTORED] = waiting + ended
 
 
 def _reading(use: Use, sustained: float) -> Reading:

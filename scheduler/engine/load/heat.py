@@ -1,6 +1,9 @@
 """How hot hosts are. A level is the share of a host's CPUs or memory that is wanted, whichever is higher."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,31 +40,46 @@ def reporting(topology: Topology) -> Mask:
     return topology.where("up".__eq__, columns.attribute, "state")
 
 
+@dataclass(frozen=True, slots=True)
+class Weighed:
+    parts: NDArray[np.float64]
+    """Of every host's score."""
+    lowest: float
+    highest: float
+    """Of the parts and 0."""
+    slots: NDArray[np.intp]
+    """Of the hosts that have a part, hottest first. `hosts` has their names and levels."""
+    hosts: list[tuple[str, float]]
+
+    def among(self, passing: Mask) -> Avoided | None:
+        passed = passing.take(self.slots).tobytes()
+        if (first := passed.find(1)) < 0:
+            return None
+        name, level = self.hosts[first]
+        return {"hosts": passed.count(1), "hottest": name, "level": level}
+
+
 class Heat:
-    """The warm hosts of one topology. A host with no fresh figures is not among them, and so is not avoided."""
+    """The levels of the hosts that may be warm. One with no fresh figures is not among them, and so is not avoided."""
 
-    def __init__(self, topology: Topology, levels: Mapping[str, float]) -> None:
-        self.topology, self.by_host = topology, levels
-        self.levels = np.zeros(topology.size)
-        for host_id in levels.keys() & topology.slots.keys():
-            self.levels[topology.slots[host_id]] = levels[host_id]
-        self.values = np.clip((self.levels - limits(topology) + MARGIN) / (2 * MARGIN), 0, 1) * reporting(topology)
-        self._weighed: tuple[NDArray[np.float64], NDArray[np.intp]] | None = None
-        self._other: Heat | None = None
+    def __init__(self, levels: Mapping[str, float]) -> None:
+        self.levels = levels
+        self._weighed: WeakKeyDictionary[Topology, Weighed | None] = WeakKeyDictionary()
 
-    def on(self, topology: Topology) -> "Heat":
-        """The same figures, for a fork whose hosts have changed."""
-        if topology is self.topology:
-            return self
-        other = self._other
-        if other is None or other.topology is not topology:
-            other = self._other = Heat(topology, self.by_host)
-        return other
+    def weighed(self, topology: Topology, multipliers: Callable[[Topology], Any]) -> Weighed | None:
+        """None if it changes no score. It is worked out once for each topology."""
+        try:
+            return self._weighed[topology]
+        except KeyError:
+            return self._weighed.setdefault(topology, self._weigh(topology, multipliers(topology)))
 
-    def weighed(self, multipliers: float | NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-        """Each host's part of the score, and the slots that have one, hottest first. The multipliers never change."""
-        if self._weighed is None:
-            parts = self.values * multipliers
-            slots = np.flatnonzero(parts)
-            self._weighed = parts, slots[np.argsort(-self.levels[slots], kind="stable")]
-        return self._weighed
+    def _weigh(self, topology: Topology, multipliers: Any) -> Weighed | None:
+        levels = np.zeros(topology.size)
+        for host_id in self.levels.keys() & topology.slots.keys():
+            levels[topology.slots[host_id]] = self.levels[host_id]
+        parts = np.clip((levels - limits(topology) + MARGIN) / (2 * MARGIN), 0, 1) * reporting(topology) * multipliers
+        parts = parts.round(4) + 0.0
+        slots = np.flatnonzero(parts)
+        slots = slots[np.argsort(-levels[slots], kind="stable")]
+        hosts = [(topology.at(slot).name, levels.item(slot)) for slot in slots.tolist()]
+        return Weighed(parts, float(parts.min(initial=0)), float(parts.max(initial=0)), slots, hosts) if hosts else None

@@ -11,6 +11,7 @@ from scheduler.actors import Actor
 from scheduler.engine.load.history import HOURLY, RECENT, Point, Reading, Resolution, size_of
 from scheduler.errors import Invalid
 from scheduler.models import GuestLoad, HostLoad, HostLoadHistory, Provider, Request, Status
+from scheduler.models.load import UNSTORED
 from scheduler.queries.load import levels
 
 HostPeriod = Literal["6h", "24h", "7d"]
@@ -67,8 +68,9 @@ def of_guest(request: Request, period: str) -> GuestLoadHistory:
     simulated, latest = bool(stored and stored[1]), None
     if request.host_id and (load := HostLoad.objects.filter(pk=request.host_id).first()):
         simulated, (cpus, memory_mb) = load.use["simulated"], size_of(request.resources)
-        if unfinished := load.open_points.get(str(request.id)):
-            points.append(Point(*unfinished)._replace(claimed_cpus=cpus, claimed_memory_mb=memory_mb))
+        for held in (dict(load.open_points.get(UNSTORED, ())), load.open_points):
+            if point := held.get(str(request.id)):
+                points.append(Point(*point)._replace(claimed_cpus=cpus, claimed_memory_mb=memory_mb))
         is_current = request.status != Status.STOPPED and levels.is_fresh(load.measured_at, timezone.now())
         if is_current and (found := load.guests.get(str(request.id))):
             now = Reading(*found)

@@ -91,8 +91,8 @@ def heat_of(topology: Topology) -> Heat | None:
     if known is None or known[1] != warm_from or not known[0] <= now < known[0] + REMEMBERED_FOR:
         warm = fresh().filter(above(warm_from))
         found = {str(id): max(both) for id, *both in warm.values_list("pk", "cpu_level", "memory_level")}
-        known = _remembered = now, warm_from, Heat(topology, found) if found else None
-    return known[2] and known[2].on(topology)
+        known = _remembered = now, warm_from, Heat(found) if found else None
+    return known[2]
 
 
 def _warm_from(topology: Topology) -> float | None:
