@@ -146,7 +146,7 @@ def score_parts(snapshot: Snapshot, demand: Demand, slots: NDArray[np.intp]) -> 
 
 def load_part(snapshot: Snapshot) -> Weighed | None:
     """The share of measured load. It is not in `score_parts`, since most decisions can be ranked without it."""
-    return snapshot.heat and snapshot.heat.weighed(snapshot.topology, _load_multipliers)
+    return snapshot.heat.weighed(snapshot.topology, _load_multipliers) if snapshot.heat else None
 
 
 def widest_gap(snapshot: Snapshot, scores: Scores) -> float:

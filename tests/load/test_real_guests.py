@@ -78,6 +78,15 @@ def test_a_vm_on_huge_pages_holds_all_of_its_memory():
     assert [domain_counters.of(xml, stats).memory_mb for xml in ("<domain/>", backed)] == [32, 1024]
 
 
+def test_huge_pages_that_no_guest_has_are_not_in_use(tmp_path, monkeypatch):
+    (tmp_path / "hugepages-2048kB").mkdir()
+    (tmp_path / "hugepages-2048kB/free_hugepages").write_text("100\n")
+    memory = psutil.virtual_memory()._replace(total=2**30, available=2**29)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(counters, "HUGE_PAGES", tmp_path)
+    assert counters.of_machine()[0].memory_mb == 512 - 200
+
+
 def test_a_container_under_version_2_is_read_at_its_own_group(tmp_path, monkeypatch):
     files = {
         "proc/7/cgroup": "0::/machine.slice/libpod-abc.scope/container\n",

@@ -41,7 +41,7 @@ def _panel(
         chart(
             "CPUs",
             cpus,
-            "CPU",
+            "",
             times,
             ("Used", BLUE, "bars", series["cpus"]),
             ("Peak", AMBER, "dashes", series["peak_cpus"]),

@@ -10,7 +10,7 @@ import psutil
 from scheduler.agent.load.messages import HostUse
 
 MIB = 2**20
-PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+PROC, CGROUPS, HUGE_PAGES = Path("/proc"), Path("/sys/fs/cgroup"), Path("/sys/kernel/mm/hugepages")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,13 @@ def of_machine() -> tuple[Counters, HostUse]:
     busy = times.user + times.nice + times.system + times.irq + times.softirq + times.steal
     waits = _waited(PROC / "pressure/cpu"), _waited(PROC / "pressure/memory")
     size = HostUse(cpus=0, memory_mb=0, total_cpus=psutil.cpu_count(), total_memory_mb=memory.total // MIB)
-    return Counters(busy, (memory.total - memory.available) // MIB, *waits), size
+    return Counters(busy, max(memory.total - memory.available - _in_free_huge_pages(), 0) // MIB, *waits), size
+
+
+def _in_free_huge_pages() -> int:
+    """Bytes. The kernel does not call them available, although no guest has them."""
+    pools = ((each.name.removeprefix("hugepages-").removesuffix("kB"), each) for each in HUGE_PAGES.glob("hugepages-*"))
+    return sum(1024 * int(kb) * int((pool / "free_hugepages").read_text()) for kb, pool in pools)
 
 
 def of_container(container_id: str, process: int) -> Counters | None:

@@ -71,7 +71,7 @@ def search(plan_id: UUID, snapshot: Snapshot, within: Mask, budget: int, movable
 
     @cache
     def measured_on(host_id: str) -> list[MeasuredGuest]:
-        if not (load := levels.fresh().filter(pk=host_id).first()):
+        if not (load := levels.fresh().filter(pk=UUID(host_id)).first()):
             return []
         guests = [guest for guest in movable_on(host_id) if guest.id in load.guests]
         pasts, found = _pasts([guest.id for guest in guests]), []
