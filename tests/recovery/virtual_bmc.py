@@ -16,8 +16,9 @@ def main(libvirt_folder):
     # The test driver keeps its state for as long as one connection is open.
     machine = libvirt.open("test:///default").lookupByName("test")
     bmc = VirtualBMC("admin", os.environ["BMC_PASSWORD"], 0, "127.0.0.1", "test", "test:///default")
+    bmc.port = bmc.serversocket.getsockname()[1]
     threading.Thread(target=bmc.listen, daemon=True).start()
-    print(bmc.serversocket.getsockname()[1], flush=True)
+    print(bmc.port, flush=True)
     for _ in sys.stdin:
         print("on" if machine.isActive() else "off", flush=True)
 
