@@ -17,13 +17,14 @@ def seed() -> None:
         fleet.create(tx)
         tenants.create(tx)
         leases.create(tx)
-        maintenance.create(tx)
         power.give_every_host_a_method(tx)
     worker.schedule_pending()
     for create in (storage.create, jobs.create, jobs.create_one_with_a_hold, load.create_busy_guests, load.invent_past):
         with ledger.write(COMMAND_LINE) as tx:
             create(tx)
         worker.schedule_pending()
+    with ledger.write(COMMAND_LINE) as tx:
+        maintenance.create(tx)
 
 
 @contextmanager

@@ -2,9 +2,14 @@
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.planning import plans, proposals
+from scheduler.models import Provider
 
-HOSTS = ["west-r2-01", "west-r2-02", "west-r2-03", "west-r2-04"]
+HOSTS = 4
 
 
 def create(tx: Write) -> None:
-    plans.create(tx, proposals.draft(tx.actor, proposals.NewPlan(kind="maintenance", hosts=HOSTS, at_once=2)))
+    # A container cannot migrate, so its host could not be emptied.
+    plain = Provider.objects.filter(aggregates__name="zone-west").filter(aggregates__name="ssd")
+    names = plain.exclude(requests__kind="container").exclude(aggregates__name="billing-only").order_by("name")
+    wanted = proposals.NewPlan(kind="maintenance", hosts=[host.name for host in names[:HOSTS]], at_once=2)
+    plans.create(tx, proposals.draft(tx.actor, wanted))
