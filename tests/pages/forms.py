@@ -11,7 +11,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from scheduler import tasks
 from scheduler.actions.accounting import ledger, reviews
 from scheduler.actors import SCHEDULER
-from scheduler.models import Move, Plan
+from scheduler.models import Move, Plan, PlanHost
 from tests.access.world import AGENT_CREDENTIAL, PASSWORD
 from tests.clients import PUBLIC_KEY, Api
 
@@ -37,6 +37,7 @@ TYPED = {
     "/aggregates/{aggregate}/metadata/": {"metadata": {"availability_zone": "east", "disk": "ssd"}},
     "/aggregates/{aggregate}/paste/": {"add": "zzfleet-3"},
     "/plans/drain/": {"hosts": "zzfleet-1"},
+    "/plans/maintenance/": {"hosts": "zzfleet-1"},
     "/plans/make-room/": {"request": "zzshop-waiting"},
     "/studies/what-if/": {"remove_hosts": "zzfleet-1"},
     "/flavors/new/": {"resources": {"VCPU": "1"}},
@@ -105,6 +106,10 @@ def _move_between_silent_hosts(admin, ids):
     Move.objects.filter(id=ids["move"]).update(by_agents=True)
 
 
+def _handed_over(admin, ids):
+    PlanHost.objects.filter(plan_id=ids["maintenance"]).update(status="HANDED_OVER")
+
+
 def _plan(*steps):
     def prepare(admin, ids):
         plan = admin.post("plans/", {"kind": "drain", "hosts": ["zzfleet-1"]})
@@ -151,6 +156,7 @@ PREPARED = {
     "/review/finish/": _open_review,
     "/moves/{move}/abandon/": _move_between_silent_hosts,
     "/plans/{plan}/apply/": _plan(),
+    "/plans/{maintenance}/hosts/{host}/done/": _handed_over,
     "/plans/{plan}/replan/": _plan(),
     "/plans/{plan}/pause/": _plan("apply"),
     "/plans/{plan}/resume/": _plan("apply", "pause"),

@@ -96,6 +96,16 @@ def test_the_loss_is_what_the_aggregate_keeps_room_for(admin, hosts, on, checked
         assert "too little VCPU" in checked()["x"] and admin.all("coverage/")[0]["loss"] == loss
 
 
+def test_a_failover_does_what_was_foreseen_and_uses_the_kept_room(trio, admin, checked):
+    trio.run("low", 2), trio.run("high", 2, priority=5), trio.run("full", 4, on="b", ha=False)
+    trio.run("small", 1, on="c", ha=False)
+    admin.aggregate("all", [*"abc"], {"failover_reserve": "1"})
+    foreseen = checked()
+    assert foreseen["high"] == "c" and "too little VCPU" in foreseen["low"]
+    trio.lose("a")
+    assert (trio.where("high"), trio.where("low")[0]) == (("c", "RUNNING"), "a")
+
+
 def test_the_worker_checks_again_after_a_change_and_after_it_was_killed(admin, hosts, on, monkeypatch):
     def states():
         for _ in range(50):

@@ -7,7 +7,6 @@ those that were checked longest ago, so a worker that dies loses one host's work
 import logging
 import time
 from dataclasses import dataclass, field
-from itertools import groupby
 from uuid import UUID
 
 import numpy as np
@@ -17,6 +16,7 @@ from django.utils import timezone
 from scheduler import events
 from scheduler.actions.accounting import ledger
 from scheduler.actions.planning import losses, studies
+from scheduler.actions.recovery import restarts
 from scheduler.actors import SCHEDULER
 from scheduler.engine import columns, reserves
 from scheduler.engine.planning import emptying
@@ -136,14 +136,13 @@ def _try(today: Occupancy, host_ids: list[str]) -> Resumable[_Trial]:
     """Leases are repaired first, and then the guests are evacuated by priority."""
     _, fleet = yield from losses.without(today, host_ids)
     occupants, trial = (yield from fleet.of(host_ids, lost=True)), _Trial()
-    wanted = {str(each.id): each for each in coverage.guests().filter(host_id__in=host_ids)}
+    wanted = {str(each.id): each for each in coverage.guests().filter(host_id__in=host_ids).select_related("guest")}
     trial.reasons = {each["id"]: each["reason"] for each in occupants.blockers if each["id"] in wanted}
-    trial.reasons |= {id: reason for id, each in wanted.items() if (reason := eligibility.why_not_restarted(each))}
+    trial.reasons |= {id: reason for id, each in wanted.items() if (reason := eligibility.why_left(each))}
     guests = [guest for guest in occupants.guests if guest.id in wanted and guest.id not in trial.reasons]
-    guests.sort(key=lambda guest: -wanted[guest.id].priority)
     snapshot = fleet.snapshot
-    for _, equals in groupby(guests, lambda guest: wanted[guest.id].priority):
-        evacuated = yield from emptying.in_stages((yield from emptying.search(snapshot, list(equals))))
+    for equals in restarts.by_priority(fleet, guests, wanted):
+        evacuated = yield from emptying.in_stages((yield from emptying.search(snapshot, equals)))
         snapshot = evacuated.snapshot
         trial.destinations |= {id: snapshot.topology.provider(host).name for id, host in evacuated.destinations.items()}
         trial.reasons |= {guest.id: reason for guest, reason in evacuated.stuck}

@@ -36,7 +36,7 @@ def search(failover: Failover, found: Casualties) -> tuple[Plan, Reasons]:
         return Plan(fleet.snapshot), {}
     occupants = finished(fleet.of([str(failover.host_id)], lost=True))
     guests = [_avoiding(each, found.failed_at[UUID(each.id)]) for each in occupants.guests if each.id in wanted]
-    tiers = _by_priority(fleet, guests, wanted)
+    tiers = by_priority(fleet, guests, wanted)
     plan = _search(fleet.snapshot, tiers)
     if plan.stuck and fleet.snapshot.calendar.holds:
         freer = _search(fleet.snapshot.without_holds(), tiers)
@@ -59,7 +59,7 @@ def _avoiding(guest: Guest, failed_hosts: list[str]) -> Guest:
     return replace(guest, move_spec=replace(guest.move_spec, demand=demand))
 
 
-def _by_priority(fleet: Occupancy, guests: list[Guest], requests: dict[str, Request]) -> list[list[Guest]]:
+def by_priority(fleet: Occupancy, guests: list[Guest], requests: dict[str, Request]) -> list[list[Guest]]:
     """An affinity group goes with its highest member. Within a priority, stopped guests come last."""
 
     def together(guest: Guest) -> str:
