@@ -154,8 +154,8 @@ def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask, load: Weighed | 
         index = scores.argmax()
         # While load only takes points away, a host that leads and loses none would lead in any case.
         if owed and (owed.highest or owed.parts.item(slots.item(index))):
-            scores, owed = scores + owed.parts.take(slots), None
-            index = scores.argmax()
+            scores += owed.parts.take(slots)
+            index, owed = scores.argmax(), None
         scores[index] = -np.inf
         slot, shares = int(slots[index]), {name: round(part.item(index), 4) + 0.0 for name, part in parts.items()}
         if load:

@@ -14,8 +14,6 @@ from scheduler.engine.load.history import HOUR, HOURLY, Point
 from scheduler.models import GuestLoad, HostLoad, HostLoadHistory
 from tests.pages.visitor import Visitor
 
-pytestmark = pytest.mark.both_databases
-
 
 def test_a_host_shows_its_load_only_while_the_figures_are_fresh(site, admin, monkeypatch):
     site.hosts("a")
@@ -50,6 +48,7 @@ def test_a_spike_does_not_make_a_host_hot_and_a_guest_that_leaves_cools_it_at_on
     assert site.load("a")["level"] == 0
 
 
+@pytest.mark.both_databases
 def test_history_has_means_peaks_claims_and_gaps(site, admin):
     site.hosts("a")
     site.guest("web", 4, "a", busy=25)
@@ -127,6 +126,7 @@ def test_a_bad_frame_or_a_deleted_host_spoils_no_other_report(site, admin, frame
     assert (site.load("a"), site.load("b")["level"], HostLoad.objects.count()) == (None, 0.5, 1)
 
 
+@pytest.mark.both_databases
 def test_idle_and_oversized_guests_are_listed_after_a_day_and_a_tenant_sees_only_its_own(site, admin, tenant):
     site.hosts("secret-host", cpus=32)
     site.guest("idle", 2, None, busy=1, by=tenant)

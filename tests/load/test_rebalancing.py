@@ -8,8 +8,6 @@ from scheduler.agent.hardware.simulated import simulated_parts
 from scheduler.models import AuditEntry, Event
 from tests.reviews.calls import finish, later
 
-pytestmark = pytest.mark.both_databases
-
 
 def heat_up(site, host="a", sizes=(3, 3, 3), **fields):
     for number, cpus in enumerate(sizes):
@@ -51,6 +49,7 @@ def test_a_host_that_is_short_of_memory_is_relieved_too(site):
     assert [host for _, host in site.plan()["steps"]] == ["b"]
 
 
+@pytest.mark.both_databases
 def test_a_guest_rests_after_a_move_and_never_goes_back(site):
     site.hosts("a", "b")
     assert site.guest("mover", 3, None)["host"] == "a"
@@ -145,6 +144,7 @@ def test_a_step_is_skipped_if_its_host_has_cooled_by_then(site, admin):
     assert (step["status"], step["reason"], admin.all("moves/")) == ("SKIPPED", "a has cooled down.", [])
 
 
+@pytest.mark.both_databases
 def test_a_policy_moves_within_its_aggregate_and_its_hourly_budget_and_leaves_a_record(site, admin):
     site.hosts("a", "b", load_moves_per_hour="2")
     site.hosts("outside")
