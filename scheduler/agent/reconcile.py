@@ -56,7 +56,8 @@ class GuestReconciler:
         if assignment.rebuild:
             return partial(rebuild_in_place, assignment, seen, self.guests, self.client)
         if assignment.status in ("SCHEDULED_DEPLOY", "DEPLOYING"):
-            return self.deploy
+            # Until a host has named a pool's directory, no mount can be checked against it.
+            return self.deploy if all(disk.pool.directory for disk in assignment.pooled_disks) else None
         if seen is None:
             return self._volumes_step() if assignment.status == "ERROR" else self.report_gone
         if record is None or record.phase != "ready":

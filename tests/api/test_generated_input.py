@@ -179,6 +179,7 @@ LIKELY = [
     *("0001-01-01T00:00:00+14:00", "COMPUTE_STATUS_DISABLED", "MISC_SHARES_VIA_AGGREGATE", "a='b'", "x" * 300),
 ]
 NEEDED = {"networks": {"kind": "overlay", "cidr": "10.7.0.0/24"}, "pci-aliases": {"resource_class": "PGPU"}}
+NEEDED |= {"pools": {"capacity_gb": 10, "aggregate": "zzfleet-aggregate"}, "volumes": {"size_gb": 1}}
 plain = st.sampled_from(LIKELY) | st.text(max_size=6) | st.integers(-1, 2**40) | st.none() | st.booleans()
 keys = st.sampled_from(["VCPU", "total", "reserved", "rack", ""])
 cells = st.sampled_from(LIKELY) | st.recursive(

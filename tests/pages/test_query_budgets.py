@@ -16,7 +16,7 @@ BUDGETS = {
     "/hosts/?sort=-memory": 10,
     "/aggregates/": 9,
     "/requests/": 14,
-    "/claims/": 10,
+    "/claims/": 11,
     "/metadata/": 6,
     "/flavors/": 7,
     "/images/": 7,

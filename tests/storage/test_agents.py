@@ -234,3 +234,19 @@ def test_a_guest_waits_for_its_pool_after_a_reboot_and_a_start_says_why_it_fails
     fleet.settle()
     assert "Pool nfs is not mounted" in str(admin.get("requests/vm/power/"))
     assert a.has() == {"vm": True}
+
+
+def test_the_first_agent_of_a_pool_that_is_in_use_marks_it_before_it_deploys(admin, fleet, pool, place):
+    vm = place("vm", **pooled(candidate_hosts=["a"]))
+    agent = fleet.add("a", token=fleet.token(host="a"))
+
+    def may_mark():
+        return agent.client.sync(agent.guests.holdings()).pools[0].may_mark
+
+    assert may_mark()
+    for step in reversed(agent.steps()):
+        step()
+    fleet.settle()
+    assert fleet.read(vm, "status", "attempt") == ("RUNNING", 1)
+    admin.post("pools/nfs/recheck/", {}, 200)
+    assert not may_mark()

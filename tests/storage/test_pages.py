@@ -20,6 +20,8 @@ def test_a_tenant_makes_a_volume_and_a_pooled_vm_and_moves_the_volume_about(admi
     assert state(tenant, "data", "size_gb") == ("AVAILABLE", None, 20)
     member.get(f"{request.url}attach/").submit()
     assert member.get("/volumes/").rows == [["data", "shop", "Attached", "20 GB", "nfs", "vm"]]
+    shown = Visitor("admin").get("/claims/?consumer_kind=volume")
+    assert shown.names == ["data"] and "/open/pool/?name=nfs" in shown.html
     member.get(f"{page.url}delete/").submit()
     assert state(tenant) == ("ATTACHED", "vm")
 

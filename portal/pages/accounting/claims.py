@@ -7,8 +7,13 @@ from scheduler.queries.accounting import claims
 
 
 def _consumer(claim: claims.ClaimView) -> object:
-    name = claim["request"]
+    name = claim["request"] or claim["volume"]
     return badges.link(name, claim["consumer_kind"], claim["consumer"]) if name else claim["consumer"]
+
+
+def _provider(claim: claims.ClaimView) -> object:
+    name = claim["provider"]
+    return badges.link(name, "pool" if claim["in_pool"] else "host") if name == claim["host"] else name
 
 
 LISTING = Listing(
@@ -19,12 +24,7 @@ LISTING = Listing(
         Column("Consumer", _consumer, css="name"),
         Column("Kind", "consumer_kind"),
         Column("Project", "project"),
-        Column(
-            "Provider",
-            lambda claim: (
-                badges.link(claim["host"], "host") if claim["host"] == claim["provider"] else claim["provider"]
-            ),
-        ),
+        Column("Provider", _provider),
         Column("Class", "resource_class", sort="resource_class"),
         Column(
             "Amount", lambda claim: badges.amount(claim["amount"], claim["resource_class"]), sort="amount", css="number"

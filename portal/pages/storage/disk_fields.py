@@ -11,12 +11,10 @@ def add_to(form: PageForm, actor: Actor, *, volumes: bool = True) -> None:
     """A fleet with no pool gets neither."""
     if not (names := choices.names(pools.visible(actor))):
         return
-    kept = "In a pool it survives the loss of its host, and is not copied in a move."
-    form.fields["root_pool"] = forms.TypedChoiceField(
-        label="Root disk", required=False, empty_value=None, help_text=kept
-    )
+    form.fields["root_pool"] = forms.TypedChoiceField(label="Root disk", required=False, empty_value=None)
     form.offer("root_pool", [("", "On its host"), *((name, f"In pool {name}") for name, _ in names)])
     if volumes:
+        form.fields["root_pool"].help_text = "In a pool it survives the loss of its host, and is not copied in a move."
         form.fields["volumes"] = NamesField(
             rows=1, help_text="Names of the project's volumes, with commas between them."
         )

@@ -20,7 +20,7 @@ from scheduler.models.requests import PENDING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import quotas as quota_queries
 from scheduler.queries.storage import pools, volumes
-from scheduler.queries.storage.orders import LISTED
+from scheduler.queries.storage.orders import LISTED, MARKED
 
 _LOOSE = (VolumeStatus.AVAILABLE, VolumeStatus.UNKNOWN, VolumeStatus.DELETING)
 
@@ -36,7 +36,7 @@ def report_pool(tx: Write, reference: str, data: PoolReport) -> None:
         host.mounts[id] = data.mount.model_dump()
     if not pool.facts[DIRECTORY] and not data.mount.problem and data.mount.path == pool.facts[PATH]:
         with providers.editing(tx, pool):
-            pool.facts = pool.facts | {DIRECTORY: data.mount.directory}
+            pool.facts = pool.facts | {DIRECTORY: data.mount.directory, MARKED: "true"}
     if (problem := _problem(tx, pool, host)) != before:
         tx.audit("pool", pool, {host.name: before or "Mounted."}, {host.name: problem or "Mounted."}, "reported on")
         tx.emit(events.POOL_MOUNTS, events.Named(id=pool.id, name=pool.name))

@@ -16,6 +16,8 @@ from scheduler.queries.storage import pools, volumes
 
 LISTED = "listed"
 """A pool's fact: the ledger's `doubted_revision` when a host last listed the pool's files."""
+MARKED = "marked"
+"""A fact that a pool has once any agent has found its marker."""
 REMOVALS_AT_ONCE = 100
 
 
@@ -35,7 +37,7 @@ def for_host(ledger: Ledger, host_id: UUID) -> list[protocol.PoolWork]:
 
 def _pool_work(ledger: Ledger, pool: records.Provider, host: records.Provider) -> protocol.PoolWork:
     work = protocol.PoolWork.model_validate({"pool": _pool(pool), "reported": host.mounts.get(pool.id)})
-    work.may_mark = not work.pool.directory and not pools.has_files(work.pool.id)
+    work.may_mark = not work.pool.directory and not (MARKED in pool.facts and pools.has_files(work.pool.id))
     if not storage.mount_problem(pool, host):
         work.wants_listing = pool.facts[LISTED] != str(ledger.doubted_revision)
         work.removals = _removals(ledger, work.pool.id)
