@@ -33,7 +33,8 @@ if options['action'] == 'off' or os.path.exists(off):
 def main() -> None:
     hosts, rng = int(sys.argv[1]) if sys.argv[1:] else 10_000, random.Random(0)
     names = [f"doomed-{number}" for number in range(RUNS)]
-    report = HostReport(inventory={name: Supply(total=10**7) for name in ("VCPU", "MEMORY_MB", "DISK_GB")})
+    sizes = {"VCPU": 4096, "MEMORY_MB": 10**7, "DISK_GB": 10**6}
+    report = HostReport(inventory={name: Supply(total=total) for name, total in sizes.items()})
     with parts.postgres() as postgres, measuring.moorage(postgres, fleets.flat(hosts)) as site:
         site.env |= {"PATH": write_agent(site.folder / "bin", SWITCH), "MOORAGE_HOST_DOWN_SECONDS": "8"}
         site.env |= {"MOORAGE_FENCE_GRACE_SECONDS": "3600"}
