@@ -4,6 +4,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.storage import pools, volumes
 from scheduler.actions.workloads import requests
 from scheduler.actions.workloads.admission import NewRequest
+from scheduler.inputs import parse
 
 POOLS = [("north-nfs", 4000, "zone-north", "/mnt/nfs"), ("south-ceph", 20_000, "zone-south", "/mnt/cephfs/moorage")]
 # Project, name, pool and, for each volume, its name and size.
@@ -23,7 +24,5 @@ def create(tx: Write) -> None:
     for project, name, pool, size in [*attached, *UNATTACHED]:
         volumes.create(tx, volumes.NewVolume(project=project, name=name, pool=pool, size_gb=size))
     for project, name, pool, sizes in VMS:
-        vm = NewRequest(
-            project=project, name=name, flavor="medium", image="debian-12", root_pool=pool, volumes=[*sizes], ha=True
-        )
-        requests.create(tx, vm)
+        vm = {"project": project, "name": name, "flavor": "medium", "image": "debian-12", "ha": True}
+        requests.create(tx, parse(NewRequest, vm | {"root_pool": pool, "volumes": [*sizes]}))
