@@ -215,7 +215,7 @@ def test_dry_runs_and_fixes_name_the_victims_to_admins_only(admin, tenant, place
     assert "preempted" in told["reason"] and "secret" not in str(told)
     place("mine", 4, by=tenant)
     [fix] = tenant.get("requests/mine/fixes/")["results"]
-    assert (fix["change"], "secret" in str(fix), victims()) == ({"priority": 3}, False, set())
+    assert (fix["change"], "secret" in str(fix), victims()) == ({"priority": 1}, False, set())
     assert "admin/secret" in admin.get("requests/mine/fixes/")["results"][0]["summary"]
     tenant.patch("requests/mine/", fix["change"])
     place("unrelated", 99)
@@ -245,3 +245,11 @@ def test_a_victim_that_is_still_deploying_gives_up_its_turn_among_the_hosts_depl
     place("victim", 4, preemptible=True)
     place("newcomer", 4, priority=5)
     assert victims() == {"victim"}
+
+
+def test_a_fix_offers_the_lowest_priority_that_is_enough(admin, tenant, place):
+    admin.host("h", 4)
+    admin.patch("projects/shop/", {"max_priority": 1000})
+    place("guest", 4, preemptible=True, priority=6)
+    place("mine", 4, by=tenant)
+    assert [fix["change"] for fix in tenant.get("requests/mine/fixes/")["results"]] == [{"priority": 7}]

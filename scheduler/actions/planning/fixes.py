@@ -141,8 +141,16 @@ class FixFinder:
         return self._edit("max_runtime", summary, {"max_runtime": seconds})
 
     def higher_priority(self) -> Iterator[Fix]:
-        most = self.request.project.max_priority
-        return self.with_priority(most) if most > self.request.priority else iter(())
+        """The lowest that is enough."""
+        too_low, enough = self.request.priority, self.request.project.max_priority
+        best = list(self.with_priority(enough)) if enough > too_low else []
+        while best and enough - too_low > 1:
+            middle = (too_low + enough) // 2
+            if found := list(self.with_priority(middle)):
+                best, enough = found, middle
+            else:
+                too_low = middle
+        return iter(best)
 
     def with_priority(self, priority: int) -> Iterator[Fix]:
         return (
