@@ -274,3 +274,11 @@ def test_one_that_the_backup_lacks_shows_in_the_review_and_a_fresh_one_is_not_he
     rebuild(admin)
     fleet.settle()
     assert (fleet.read(vm, "status", "attempt"), has_its_data(agent)) == (("RUNNING", 3), False)
+
+
+def test_a_tenant_rebuilds_a_guest_that_an_admin_sized_past_its_flavor(fleet, admin, tenant, agent):
+    admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1, "MEMORY_MB": 512}})
+    fleet.run("vm", project="shop", flavor="small", image="old", resources={"VCPU": 2})
+    assert rebuild(tenant)["resources"]["VCPU"] == 2
+    fleet.settle()
+    assert tenant.post("requests/vm/move/", {"resources": {"VCPU": 3}}, 400)["code"] == "flavor_fixed"

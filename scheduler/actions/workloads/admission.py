@@ -194,7 +194,9 @@ class Admission:
         if not request._state.adding and _size_asked(request) != before:
             request.literal_specs = False
         self._imply(request, new_size=_size_asked(request) != before, new_image=new_image)
-        if not self.actor.is_admin:
+        # A size that an admin gave it does not stop its owner from changing the image.
+        is_kept = not request._state.adding and _size_asked(request) == before
+        if not self.actor.is_admin and not (is_kept and self._totals_of(request) == request.resources):
             _require_flavor_intact(request)
             _require_amounts_intact(request, self._totals_of(request))
         self._total(request)
