@@ -106,7 +106,12 @@ def _notes(apart: Snapshot, move_spec: MoveSpec, host: str) -> Iterator[str]:
 def leaving_list(move_spec: MoveSpec, host: str) -> str | None:
     if move_spec.listed_hosts is None or host in move_spec.listed_hosts:
         return None
-    cause = "the move names another host" if move_spec.demand.candidate_hosts else "none of them can take it"
+    if move_spec.demand.candidate_hosts:
+        cause = "the move names another host"
+    elif move_spec.listed_hosts == {move_spec.host} and not move_spec.resize:
+        cause = "the only one is the host that it leaves"
+    else:
+        cause = "none of them can take it"
     return f"It goes outside its candidate hosts, because {cause}."
 
 

@@ -193,3 +193,8 @@ def test_nothing_moves_without_a_policy_and_a_bad_one_is_refused(site, admin):
     assert site.watch() == []
     for metadata in ({"load_moves_per_hour": "many"}, {"load_moves_per_hour": "1001"}, {"hot_percent": "0.8"}):
         assert "must be" in admin.post("aggregates/", {"name": "bad", "metadata": metadata}, 400)["detail"]
+
+
+def test_a_plan_says_when_nothing_is_measured(admin):
+    admin.host("unmanaged", 8)
+    assert "No host has fresh figures" in admin.post("plans/", {"kind": "rebalance", "goal": "load"})["reason"]

@@ -48,3 +48,9 @@ def test_an_admin_may_name_a_host_outside_the_list(admin):
 
 def test_a_rebalance_does_not_leave_the_list(admin):
     assert admin.post("plans/", {"kind": "rebalance"})["moves"]["total"] == 0
+
+
+def test_a_move_off_a_list_of_one_does_not_blame_its_host(admin, place):
+    place("single", 2, candidate_hosts=["a"])
+    note = admin.post("requests/single/explain-move/", {}, 200)["note"]
+    assert note == "It goes outside its candidate hosts, because the only one is the host that it leaves."

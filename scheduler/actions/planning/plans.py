@@ -27,6 +27,7 @@ from scheduler.models.plan_hosts import OUT
 from scheduler.models.plans import UNDER_WAY
 from scheduler.models.requests import PENDING
 from scheduler.queries.fleet import impact
+from scheduler.queries.load import levels
 from scheduler.queries.load import rebalancing as by_load
 from scheduler.queries.moves import movability
 from scheduler.queries.planning import occupancy
@@ -78,6 +79,12 @@ def change(tx: Write, plan: Plan, status: str, reason: str | None = None) -> Non
     tx.emit(events.PLAN_STATUS, events.PlanStatusData(id=plan.id, name=plan.name, status=str(status), reason=reason))
 
 
+def _why_nothing(plan: Plan) -> str:
+    if by_load.is_by_load(plan) and not levels.fresh().exists():
+        return "No host has fresh figures of its load. Only agents measure it."
+    return _NOTHING_TO_DO[plan.kind]
+
+
 def plan_again(tx: Write, plan: Plan) -> None:
     named = {"name": plan.name, "owner": plan.owner, "created_at": tx.now, "status_at": tx.now}
     Study.objects.create(plan=plan, kind=Study.Kind.PLAN, sequence=tx.next_revision(), **named)
@@ -101,7 +108,7 @@ def adopt(tx: Write, plan: Plan, proposal: Proposal) -> None:
         _adopt_round(tx, plan, proposal.round)
     elif plan.status == PlanStatus.PLANNING:
         plan.leases = proposal.leases
-        reason = obstacle(plan) or (None if proposal.steps or plan.blockers else _NOTHING_TO_DO[plan.kind])
+        reason = obstacle(plan) or (None if proposal.steps or plan.blockers else _why_nothing(plan))
         change(tx, plan, PlanStatus.BLOCKED if obstacle(plan) else PlanStatus.READY, reason)
     elif obstacle(plan) and not plan.partial:
         change(tx, plan, PlanStatus.PAUSED, f"The fleet has changed. {obstacle(plan)}")
