@@ -219,3 +219,11 @@ def test_capacity_counts_what_the_scheduler_would_place(add, admin, schedule, am
     schedule()
     assert (foreseen["fits"], len(admin.all("requests/?status=SCHEDULED_DEPLOY"))) == (copies, copies)
     assert all(limit["rule"] != "layout" for limit in foreseen["limits"])
+
+
+def test_a_host_with_no_agent_lists_the_entered_devices_that_a_guest_claims(admin, tenant, place):
+    admin.host("h", 8, inventory={"PGPU": 2, "CUSTOM_SEATS": 2})
+    vm = place("vm", project="shop", resources={"VCPU": 1, "PGPU": 2, "CUSTOM_SEATS": 1})
+    device = {"resource_class": "PGPU", "amount": 2, "type": "entered", "address": None, "provider": "h"}
+    assert vm["devices"] == [device]
+    assert tenant.get("requests/vm/")["devices"] == [device | {"provider": None}]

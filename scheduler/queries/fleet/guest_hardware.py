@@ -27,7 +27,7 @@ class DeviceView(TypedDict):
     resource_class: str
     amount: int
     type: str
-    """`pci`, `mdev`, `cdi`, `path` or `simulated`."""
+    """`pci`, `mdev`, `cdi`, `path` or `simulated`; or `entered`, for inventory of a host that has no agent."""
     address: Private[str]
     """What its host calls it: a PCI address, that with a mediated type, a CDI name or a path."""
     provider: Private[str]
@@ -144,7 +144,11 @@ def moves_cold(here: Hardware | None, there: Hardware | None) -> bool:
     return bool((here and here.devices) or (there and there.devices)) or inside(here) != inside(there)
 
 
-def device_view(provider: str, facts: Mapping[str, str], resource_class: str, amount: int) -> DeviceView | None:
+def device_view(
+    provider: str, facts: Mapping[str, str], resource_class: str, amount: int, *, unmanaged: bool
+) -> DeviceView | None:
+    if unmanaged and PART_TYPE not in facts and parts.is_named_as_device(resource_class):
+        return DeviceView(resource_class=resource_class, amount=amount, type="entered", address=None, provider=provider)
     if facts.get(PART_TYPE) not in parts.DEVICE_KINDS or parts.PART_KEY not in facts:
         return None
     return DeviceView(

@@ -174,9 +174,10 @@ def _claims(requests: Sequence[Request]) -> tuple[dict[UUID, list[HeldAmount]], 
     amounts: Counter[tuple[UUID, str, str]] = Counter()
     columns = ("consumer_id", "provider__name", "provider__facts", "resource_class", "amount")
     devices = defaultdict(list)
+    unmanaged = {each.id for each in requests if each.host and each.host.state == Provider.State.UNMANAGED}
     held = Claim.objects.filter(consumer_id__in=owners).order_by("id").values_list(*columns) if owners else []
     for consumer_id, provider, facts, name, amount in held:
-        if device := device_view(provider, facts, name, amount):
+        if device := device_view(provider, facts, name, amount, unmanaged=consumer_id in unmanaged):
             devices[consumer_id].append(device)
         amounts[owners[consumer_id], provider, name] += amount
     claims = defaultdict(list)
