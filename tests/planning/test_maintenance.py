@@ -5,6 +5,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from scheduler.actions.accounting import ledger, reviews
@@ -289,6 +290,18 @@ def test_a_round_that_was_worked_out_for_a_skipped_host_is_dropped(admin, put, m
 def test_bad_questions_are_refused(admin, question):
     admin.host("a")
     admin.post("plans/", {"kind": "maintenance", "hosts": ["a"], **question}, 400)
+
+
+def test_the_command_shows_the_hosts_and_can_apply_the_plan(admin, capsys, monkeypatch):
+    monkeypatch.setattr("portal.management.base.MoorageCommand.prepare_database", lambda self: None)
+    fleet(admin, ["first", "second"])
+    call_command("maintain", "--aggregate", "all", "--at-once", "2", "--apply")
+    [plan] = admin.all("plans/")
+    assert (plan["status"], plan["maintenance"]["at_once"], "second" in capsys.readouterr().out) == (
+        "APPLYING",
+        2,
+        True,
+    )
 
 
 def test_it_goes_on_after_the_server_is_killed(embedded):

@@ -177,7 +177,7 @@ def apply(tx: Write, plan: Plan, data: PlanOptions) -> Plan:
     if plan.kind == Plan.Kind.MAINTENANCE:
         # It cannot be stale, since each round is worked out when it begins.
         plan.steps.all().delete()
-        plan.seen = ""
+        plan.seen, plan.leases = "", []
         return _start_applying(tx, plan, before, "applied")
     open_fleet = tx.snapshot.fork()
     _start_applying(tx, plan, before, "applied")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 import numpy as np
-from django.db.models import Count, F, Min
+from django.db.models import Count, Min
 from django.utils import timezone
 
 from scheduler import events
@@ -72,8 +72,10 @@ def advance() -> None:
 def sweep() -> Resumable[bool]:
     began, trials = timezone.now(), dict[frozenset[str], _Trial]()
     by_host = coverage.guests().values("host_id")
-    due = by_host.annotate(new=Count("id", filter=coverage.STATES["unchecked"]), oldest=Min("coverage__checked_at"))
-    for host_id in list(due.order_by("-new", F("oldest").asc()).values_list("host_id", flat=True)):
+    due = by_host.annotate(
+        unchecked=Count("id", filter=coverage.STATES["unchecked"]), oldest=Min("coverage__checked_at")
+    )
+    for host_id in list(due.order_by("-unchecked", "oldest").values_list("host_id", flat=True)):
         guests = coverage.guests().filter(host_id=host_id)
         # Another worker may have been here since.
         if guests.exclude(coverage.CHECKED, coverage__checked_at__gt=began).exists():
@@ -103,7 +105,8 @@ def _check(host_id: UUID, requests: list[Request], trials: dict[frozenset[str], 
         loss, trial = min(tried.items(), key=lambda each: id in each[1].destinations)
         if trial.has(request):
             reason = " ".join(filter(None, [unfenced, trial.reasons.get(id)])) or None
-            found.append(Coverage(request.id, host_id, not reason, loss, trial.destinations.get(id), reason, now))
+            outcome = {"covered": not reason, "destination": trial.destinations.get(id), "reason": reason}
+            found.append(Coverage(request_id=request.id, host_id=host_id, loss=loss, checked_at=now, **outcome))
     _store(today.snapshot.topology.provider(str(host_id)).name, requests, found)
 
 
@@ -115,7 +118,9 @@ def _losses(snapshot: Snapshot, host_id: str) -> dict[str, frozenset[str]]:
         if reserve.scope != columns.HOST_SCOPE:
             for place in columns.places(topology, host, reserve.scope):
                 there = columns.hosts(topology) & topology.where({place}.intersection, columns.places, reserve.scope)
-                found[f"{reserve.scope} {place}"] = frozenset(topology.at(slot).id for slot in np.flatnonzero(there))
+                found[f"{reserve.scope} {place}"] = frozenset(
+                    topology.at(slot).id for slot in np.flatnonzero(there).tolist()
+                )
         elif reserve.count > 1:
             others = [each for each in map(topology.at, _roomiest(snapshot, reserve)) if each.id != host_id]
             lost = [host, *others[: reserve.count - 1]]
