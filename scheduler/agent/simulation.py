@@ -65,7 +65,7 @@ class _SwitchedAgents(Agents):
         while True:
             switched.clear()
             life = asyncio.create_task(super()._run_or_explain(plan, lanes, greeting))
-            life.add_done_callback(lambda ended: ended.cancelled() or switched.set())
+            life.add_done_callback(lambda ended: None if ended.cancelled() else switched.set())
             try:
                 await switched.wait()
                 if life.done():

@@ -279,10 +279,7 @@ PAGES = {
     # Recovery
     **dict.fromkeys(["/failovers/", "/failovers/{failover}/"], FLEET),
     **{f"/failovers/{{failover}}/{step}/": ADMIN for step in ("proceed", "dismiss")},
-    **{
-        f"/hosts/{{managed_host}}/{to}/": ADMIN
-        for to in ("fencing", "fencing/test", "fencing/remove", "kill", "revive")
-    },
+    **{f"/hosts/{{dead_host}}/fencing/{to}": ADMIN for to in ("", "test/", "remove/")},
     # Planning
     "/load/": USERS,
     **dict.fromkeys(["/capacity/", "/plans/", "/plans/{plan}/", "/studies/", "/studies/{study}/"], FLEET),

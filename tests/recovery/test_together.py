@@ -114,3 +114,11 @@ def test_a_guest_that_is_being_deleted_is_not_restarted(trio, admin):
     admin.delete("requests/going/", 202)
     trio.lose("a")
     assert trio.where("going") == ("a", "REQUESTED_DELETE") and trio.story(of="going") == ["left"]
+
+
+def test_room_that_is_kept_for_failures_is_taken(site, admin):
+    site.add("ab")
+    site.run("web", 4)
+    admin.aggregate("cluster", ["a", "b"], {"failover_reserve": "1"})
+    site.lose("a")
+    assert site.where("web") == ("b", "RUNNING")

@@ -29,10 +29,10 @@ _AT_REST = (Status.WAITING, Status.NOT_NEEDED, Status.HELD, Status.RECOVERED)
 
 def watch() -> None:
     """Takes the lock only if something has changed."""
-    for due, act in ((_returned, _end), (_newly_down, _open)):
-        if due().exists():
-            with ledger.write(FAILOVER) as tx:
-                act(tx, list(due()[:PER_WRITE]))
+    if _returned().exists() or _newly_down().exists():
+        with ledger.write(FAILOVER) as tx:
+            _end(tx, list(_returned()[:PER_WRITE]))
+            _open(tx, list(_newly_down()[:PER_WRITE]))
     _judge_those_due()
 
 
