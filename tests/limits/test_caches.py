@@ -10,7 +10,7 @@ from scheduler.engine.decide import decide
 from scheduler.engine.records import Delta, Group
 from scheduler.engine.rules import matching
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.scheduling import forks
 from tests.engine.fleets import demand, fleet, provider
 
 SIZE = {"VCPU": 1}
@@ -85,5 +85,5 @@ def test_the_mix_of_recent_sizes_leaves_out_requests_with_long_specs(admin):
     admin.aggregate("packed", ["a"], {"placement_policy": "pack"})
     admin.request("plain", extra_specs={"disk": "ssd"})
     admin.request("long", extra_specs=dict.fromkeys(KEYS, "x" * 200))
-    [kept] = recent_sizes.fork_with_recent_sizes(snapshots.current()).size_mix.counts
+    [kept] = forks.for_weighing(snapshots.current()).size_mix.counts
     assert [key for key, _ in kept.specs.metadata] == ["disk"]

@@ -21,6 +21,7 @@ FOREIGN = "22222222-0000-4000-8000-000000000000"
 
 TYPED = {
     "/networks/new/": {"cidr": "10.9.0.0/24"},
+    "/pci-aliases/new/": {"vendor_id": "10de", "product_id": "20b5"},
     "/pools/new/": {"capacity_gb": "10", "aggregate": "zzfleet-aggregate"},
     "/volumes/{volume}/attach/": {"request": "zzshop-request"},
     "/password/": {"current": PASSWORD, "new": "another-password", "again": "another-password"},

@@ -20,7 +20,7 @@ from scheduler.models import Move, MoveStatus, Provider, Request
 from scheduler.queries import lookup
 from scheduler.queries.fleet import abilities
 from scheduler.queries.moves import allowed_steps, legs, movability
-from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.scheduling import forks
 from scheduler.queries.workloads import requests
 from scheduler.redaction import redacted
 
@@ -145,7 +145,7 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     )
     if planned.host:
         move_spec = replace(move_spec, planned_hosts=frozenset([planned.host]))
-    fork = recent_sizes.fork_with_recent_sizes(snapshot)
+    fork = forks.for_weighing(snapshot)
     decision = decide_move(fork, move_spec) if planned.host else _search(fork, move_spec)
     if (
         kind == Move.Kind.RESIZE

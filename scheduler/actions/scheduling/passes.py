@@ -19,7 +19,7 @@ from scheduler.engine.records import Booking
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Ledger, Request, Status
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.scheduling import queue, recent_sizes, standing
+from scheduler.queries.scheduling import forks, queue, standing
 from scheduler.queries.scheduling.queue import Brief
 
 CPU_SECONDS = 0.25
@@ -65,7 +65,7 @@ def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False,
     due, all_due = (tried or Sweep()).due(shapes, result.head.opened_revision) if opened else (shapes, True)
     if new or due:
         result.snapshot = snapshots.current()
-        fork = recent_sizes.fork_with_recent_sizes(result.snapshot)
+        fork = forks.for_weighing(result.snapshot)
         run = Run(result, fork, new, due, rows, replanning_rows=REPLANNING_ROWS * (25 if review else 1))
         finished(run.through(limit, CPU_SECONDS, MISSES_BEFORE_COMMIT if hasty and opened else inf))
     result.tried_all_waiting = opened and all_due and not result.cut_short

@@ -19,14 +19,14 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Invalid
 from scheduler.models import Lease, Request, Status
 from scheduler.queries.accounting import snapshots
-from scheduler.queries.scheduling import outlook, recent_sizes
+from scheduler.queries.scheduling import forks, outlook
 from scheduler.queries.scheduling.queue import Brief
 from scheduler.redaction import redacted
 
 
 def decide(snapshot: Snapshot, units: Sequence[Sequence[Request]]) -> list[Decided]:
     """In turn, up to the first that is not placed. The holds that would be ahead of them bind them."""
-    result, fork = Pass(snapshots.head()), recent_sizes.fork_with_recent_sizes(snapshot)
+    result, fork = Pass(snapshots.head()), forks.for_weighing(snapshot)
     copies = [[copy.copy(request) for request in unit] for unit in units]
     for index, unit in enumerate(copies):
         unit[0].status, unit[0].sequence = Status.REQUESTED_NEW, unit[0].sequence or result.head.revision + 1 + index

@@ -18,7 +18,7 @@ from scheduler.models.requests import STARTING
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.moves import movability
-from scheduler.queries.scheduling import recent_sizes
+from scheduler.queries.scheduling import forks
 from scheduler.queries.workloads import demands
 
 HOSTS_AT_ONCE = 20
@@ -47,7 +47,7 @@ class Occupancy:
     """Reads hosts when asked, so rows may be newer than its snapshot. It leaves out what would not add up there."""
 
     def __init__(self, snapshot: Snapshot | None = None) -> None:
-        self.snapshot = recent_sizes.fork_with_recent_sizes(snapshot or snapshots.current())
+        self.snapshot = forks.for_weighing(snapshot or snapshots.current())
         self._movable: dict[str, list[Guest]] = {}
 
     def movable_on(self, host_id: str) -> list[Guest]:

@@ -1,4 +1,4 @@
-"""Gives a snapshot what bears only on scores: measured load and, if any host packs, the mix of the latest requests."""
+"""The mix of the latest requests, by which `pack` prices the gaps that a placement leaves."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,11 +8,9 @@ import orjson
 from django.db.models import TextField
 from django.db.models.functions import Cast, Length
 
-from scheduler.engine import size_mix, weighers
+from scheduler.engine import size_mix
 from scheduler.engine.demand import Demand
-from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Request
-from scheduler.queries.load import levels
 from scheduler.queries.workloads import demands
 
 _SIZE = ("kind", "zone", "flavor_name", "flavor_resources", "flavor_specs", "own_resources", "extra_specs")
@@ -37,16 +35,12 @@ class _Kept:
 _kept: _Kept | None = None
 
 
-def fork_with_recent_sizes(snapshot: Snapshot) -> Snapshot:
+def mix() -> size_mix.SizeMix | None:
     global _kept
-    fork = snapshot.fork()
-    fork.heat = levels.heat_of(snapshot.topology)
-    if weighers.any_packing(snapshot.topology):
-        kept = _kept
-        if kept is None or not kept.is_fresh():
-            kept = _kept = _read()
-        fork.size_mix = kept.size_mix if kept else None
-    return fork
+    kept = _kept
+    if kept is None or not kept.is_fresh():
+        kept = _kept = _read()
+    return kept.size_mix if kept else None
 
 
 def _read() -> _Kept | None:
