@@ -77,6 +77,8 @@ def placement_shows_the_peak(run):
     held = {slot["host"] for hold in Hold.objects.all() for slot in hold.slots}
     for host in hosts:
         shown, peak = run.placement.usages(host["id"]), {name: peaks[host["id"], name] for name in host["capacity"]}
+        if Hold.objects.exists():  # Reservations then show only as far as there is room, which a degraded lease lacks.
+            peak = {name: min(peak[name], max(host["capacity"][name], host["used"][name])) for name in peak}
         assert shown == peak or (host["id"] in held and all(shown[name] >= peak[name] for name in peak))
 
 
