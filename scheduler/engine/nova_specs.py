@@ -13,6 +13,7 @@ from scheduler.errors import Invalid
 
 PCI_ALIAS, ALIAS_SUFFIX = "pci_passthrough:alias", "_pci"
 """Each device that the spec asks for is a group of its own, with this suffix and a number."""
+TRANSLATED_SCOPES = ("hw:", "os:", "pci_passthrough:")
 _CPU_POLICY, _EMULATOR_POLICY = "hw:cpu_policy", "hw:emulator_threads_policy"
 # A spec that sets an amount of the first class stands in for the flavor's amount of the second.
 _REPLACES = {"VCPU": "VCPU", "PCPU": "VCPU", "MEMORY_MB": "MEMORY_MB", "DISK_GB": "DISK_GB"}

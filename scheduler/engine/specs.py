@@ -51,6 +51,10 @@ def metadata_key(key: str) -> str | None:
     return key if ":" not in key and key not in _UNSCOPED else None
 
 
+def is_inert(key: str) -> bool:
+    return not (_GROUPED.fullmatch(key) or key == GROUP_POLICY or key.startswith(FACT_SCOPE) or metadata_key(key))
+
+
 def parse(resources: Mapping[str, int], extra_specs: Mapping[str, str]) -> Specs:
     parser = _Parser(resources)
     for key, text in sorted(extra_specs.items()):
@@ -73,7 +77,9 @@ class _Parser:
     def read(self, key: str, text: str) -> None:
         if key in (METADATA_SCOPE, FACT_SCOPE):
             raise Invalid("Name the key to test after the colon.")
-        if grouped := _GROUPED.fullmatch(key):
+        if is_inert(key):
+            self.inert.append(key)
+        elif grouped := _GROUPED.fullmatch(key):
             self._read_grouped(grouped[1], grouped[2], grouped[3], text)
         elif key == GROUP_POLICY:
             if text not in ("none", "isolate"):
@@ -83,8 +89,6 @@ class _Parser:
             self.facts.append((key.removeprefix(FACT_SCOPE), operators.parse(text)))
         elif tested := metadata_key(key):
             self.metadata.append((tested, operators.parse(text)))
-        else:
-            self.inert.append(key)
 
     def _read_grouped(self, scope: str, suffix: str, name: str, text: str) -> None:
         if not SYMBOL.fullmatch(name):

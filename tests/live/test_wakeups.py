@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from channels.layers import InMemoryChannelLayer
+from websockets.asyncio import client
 from websockets.asyncio.server import serve
 from websockets.sync.client import connect
 
@@ -102,8 +103,9 @@ def test_an_agent_hears_events_while_it_waits_for_a_pong(monkeypatch):
         return await really(socket)
 
     async def converse():
-        async with serve(never_pong, "127.0.0.1", port), link.connect(f"ws://127.0.0.1:{port}", proxy=None) as socket:
-            conversation = asyncio.create_task(link._converse(SimpleNamespace(wake=woken.set), socket, AN_HOUR))
+        async with serve(never_pong, "127.0.0.1", port), client.connect(f"ws://127.0.0.1:{port}", proxy=None) as socket:
+            host = SimpleNamespace(wake=woken.set, load=SimpleNamespace())
+            conversation = asyncio.create_task(link._converse(host, socket, AN_HOUR))
             try:
                 await asyncio.wait_for(woken.wait(), 30)
             finally:

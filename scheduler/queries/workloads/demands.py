@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from scheduler import request_options
 from scheduler.agent.protocol import ADOPT
-from scheduler.engine import caches, nova_specs
+from scheduler.engine import caches, nova_specs, specs
 from scheduler.engine.demand import Demand, Need
 from scheduler.engine.metadata import TRAIT_PREFIX
 from scheduler.engine.specs import Specs
@@ -67,9 +67,27 @@ def effective_specs(request: Request) -> dict[str, str]:
 
 
 def specs_of(request: Request) -> Specs:
+    return _parse_as(request, _all_specs(request))
+
+
+def inert_specs(request: Request) -> set[str]:
+    """It parses no more than it must, since a bulk write describes its requests under the lock."""
+    given = _all_specs(request)
+    inert = set(filter(specs.is_inert, given))
+    if doubtful := {key for key in inert if key.startswith(nova_specs.TRANSLATED_SCOPES)}:
+        bearing = {key: value for key, value in given.items() if key in doubtful or specs.sized_class(key)}
+        return inert - doubtful | set(_parse_as(request, bearing).inert)
+    return inert
+
+
+def _all_specs(request: Request) -> dict[str, str]:
     extra_specs = {**image_traits(request.image), **effective_specs(request)}
     for implied in request.implied_specs.values():
         extra_specs |= implied
+    return extra_specs
+
+
+def _parse_as(request: Request, extra_specs: Mapping[str, str]) -> Specs:
     return parse(request.flavor_resources, extra_specs, wiring.own_resources(request), literal=request.literal_specs)
 
 

@@ -189,7 +189,7 @@ def _claims(requests: Sequence[Request]) -> tuple[dict[UUID, list[HeldAmount]], 
 def specs_without_effect(request: Request) -> list[str]:
     if not (given := demands.effective_specs(request)):
         return []
-    unheeded = set(demands.specs_of(request).inert)
+    unheeded = demands.inert_specs(request)
     if request.kind != Request.Kind.VM:
         unheeded |= profiles.TOPOLOGY_KEYS
     if request.host and request.host.facts.get(drivers.driver_fact(request.kind)) == "simulated":
