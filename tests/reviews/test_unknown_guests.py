@@ -311,6 +311,8 @@ def test_the_command_lists_it_all_and_settles_it(restored, admin, monkeypatch):
     with pytest.raises(CommandError, match="moorage review adopt HOST ID"):
         review("adopt", new["id"])
     review("reattach"), review("proceed", "delete", deleted["id"]), review("adopt", new["host"], new["id"])
+    call_command("review", "reattach", stdout=StringIO(), stderr=(warned := StringIO()))
+    assert "none was re-attached" in warned.getvalue()
     assert review("finish").strip() == "No review is open."
 
 

@@ -23,6 +23,9 @@ _TAKES = {
     "proceed": ["KIND", "ID"],
     "drop": ["KIND", "ID"],
 }
+_NONE_REATTACHED = (
+    "No guest is its request's only known copy, so none was re-attached. Choose with: moorage review adopt HOST ID"
+)
 
 
 class Command(AnsweringCommand):
@@ -53,7 +56,8 @@ class Command(AnsweringCommand):
         if doing == "finish":
             actions.finish(tx, actions.Finish(without_unheard_hosts=options["without_unheard_hosts"]))
         elif doing == "reattach":
-            guest_adoption.reattach_all(tx)
+            if not guest_adoption.reattach_all(tx):
+                self.stderr.write(_NONE_REATTACHED)
         elif doing in ("proceed", "drop"):
             (actions.proceed if doing == "proceed" else actions.drop)(tx, *which)
         else:
