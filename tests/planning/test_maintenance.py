@@ -315,3 +315,18 @@ def test_it_goes_on_after_the_server_is_killed(embedded):
     eventually(lambda: plan.hosts() == {"a": "DONE", "b": "HANDED_OVER"})
     plan.do("hosts/b/done")
     eventually(lambda: api.get(plan.path)["status"] == "DONE")
+
+
+def test_a_guest_whose_moves_fail_pauses_it_with_the_cause_and_the_way_on(admin, put, maintain, work):
+    fleet(admin, "ab"), put(a=[2])
+    plan = maintain(hosts=["a"])
+    plan.do("apply")
+    for _ in range(20):
+        work()
+        for move in admin.all("moves/?status=MOVING"):
+            admin.post(f"moves/{move['id']}/report/", {"number": 1, "step": "failed", "reason": "No route"}, 200)
+    paused = admin.get(plan.path)
+    assert paused["status"] == "PAUSED" and "No route" in paused["reason"] and "move it yourself" in paused["reason"]
+    admin.post(f"moves/{admin.post('requests/a0/move/', {})['id']}/confirm/", {}, 200)
+    plan.do("resume")
+    assert plan.run()[0] == ["a"]

@@ -39,14 +39,16 @@ def work_out(
     fleet = Occupancy(closed.snapshot)
     host_ids = [each for each in host_ids if each in fleet.snapshot.topology.slots]
     occupants = yield from stage(fleet.of(host_ids), 0.1, 0.2)
-    failures = defaultdict(list)
+    failures, causes = defaultdict(list), dict[str, str | None]()
     for step in made:
         if step.status == PlanStep.Status.FAILED:
             failures[str(step.request_id)].append(str(step.destination_id))
+            causes[str(step.request_id)] = step.reason
     guests, blockers = [], occupants.blockers
     for guest in occupants.guests:
         if len(failed := failures[guest.id]) >= MAX_FAILURES:
-            blockers.append(fleet.blocker(guest, f"Its move failed {MAX_FAILURES} times."))
+            reason = f"Its move failed {MAX_FAILURES} times. This plan will not try again, so move it yourself."
+            blockers.append(fleet.blocker(guest, f"{reason} {causes[guest.id] or ''}".strip()))
         elif failed or not last_resort or _would_strain(fleet.snapshot, guest, last_resort):
             guests.append(_avoiding(guest, frozenset(failed)))
         else:
