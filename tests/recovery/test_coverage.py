@@ -6,11 +6,15 @@ from scheduler import tasks
 from scheduler.actions.recovery import coverage_checks
 from scheduler.engine.planning.resumable import finished
 from scheduler.models import Coverage, Fencing, Provider
+from scheduler.queries.recovery import eligibility
 from tests.leases.clock import Clock, at
 
 
 @pytest.fixture
-def hosts(admin):
+def hosts(admin, monkeypatch):
+    """They stand for hosts with agents."""
+    monkeypatch.setattr(eligibility, "why_unwatched", lambda host: None)
+
     def make(**sizes):
         for name, cpus in sizes.items():
             admin.host(name, cpus)
@@ -61,6 +65,13 @@ def test_room_is_not_enough(admin, hosts, on, checked):
     on("a", "unfenced", 1), on("b", "untested", 1), on("c", "local", 1, image="debian")
     found = checked()
     assert "no fencing method" in found["unfenced"] and "failed" in found["untested"] and "ha_rebuild" in found["local"]
+
+
+def test_a_guest_on_a_host_with_no_agent_is_not_covered(admin, as_admin, on, checked):
+    admin.host("a", 8), admin.host("b", 8)
+    Fencing.objects.create(host=Provider.objects.get(name="a"), agent="fence_ipmilan")
+    vm = on("a", "vm", 1)
+    assert "would not notice" in checked()["vm"] and "would not notice" in as_admin.get(f"/requests/{vm['id']}/").text
 
 
 def test_a_guest_needs_a_host_with_its_pool_and_its_network(admin, hosts, on, checked):

@@ -150,7 +150,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "measured": panels.on_request_page(request, row),
         "place": queue.on_request_page(actor, row),
         "disks": volumes.on_request_page(actor, row),
-        "not_restarted": eligibility.why_not_restarted(row) if row.ha else None,
+        "not_restarted": eligibility.why_unprotected(row) if row.ha else None,
         "ended": row.status in ENDED,
         "explanation": explanation,
         "timeline": events.history(actor, f"request/{id}", without=("guest", "move", "console")),

@@ -155,9 +155,11 @@ def _try(today: Occupancy, host_ids: list[str]) -> Resumable[_Trial]:
 
 
 def _why_not_fenced(host_id: UUID) -> str | None:
-    if not (method := Fencing.objects.filter(host_id=host_id).first()):
+    if not (method := Fencing.objects.filter(host_id=host_id).select_related("host").first()):
         return "Its host has no fencing method."
-    return "The latest test of its host's fencing method failed." if method.test_error else None
+    if method.test_error:
+        return "The latest test of its host's fencing method failed."
+    return eligibility.why_unwatched(method.host)
 
 
 def _store(host_name: str, requests: list[Request], found: list[Coverage]) -> None:

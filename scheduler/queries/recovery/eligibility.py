@@ -1,6 +1,6 @@
 """Which guests a failover restarts."""
 
-from scheduler.models import Request, Status
+from scheduler.models import Provider, Request, Status
 from scheduler.queries.moves import legs
 
 
@@ -18,6 +18,17 @@ def why_not_restarted(request: Request) -> str | None:
     if has_local_disk(request) and not request.ha_rebuild:
         return "Its disk is on its host and would be lost, and it does not have ha_rebuild set."
     return None
+
+
+def why_unwatched(host: Provider) -> str | None:
+    if host.state == Provider.State.UNMANAGED:
+        return "Its host has no agent, so Moorage would not notice a failure or a crash."
+    return None
+
+
+def why_unprotected(request: Request) -> str | None:
+    """What its owner may be told."""
+    return why_not_restarted(request) or (why_unwatched(request.host) if request.host else None)
 
 
 def why_left(request: Request) -> str | None:
