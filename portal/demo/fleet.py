@@ -40,6 +40,8 @@ METADATA = {
     "billing-only": {"filter_tenant_id": "billing"},
 }
 DEDICATED = ["north-r1-01", "south-r1-01", "west-r1-01"]
+# Containers cannot migrate, so spread over every zone they would leave no rack that can be drained.
+CONTAINER_ZONE = "north"
 NEEDS_GPU = {"trait:CUSTOM_GPU": "required"}
 FLAVORS = {
     "small": (1, 2, 20, 0, {}),

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import NAMESPACE_DNS, uuid5
 
+from portal.demo.fleet import CONTAINER_ZONE
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import flavors
 from scheduler.actions.fleet import aggregates, machines
@@ -33,10 +34,11 @@ LEASES: list[tuple[str, str, int, int, dict[str, Any]]] = [
     ("research", "kernel-bench", 2, 48, {"flavor": "metal.gold", "count": 2}),
     ("storefront", "db-upgrade", 56, 36, {"flavor": "metal.gold", "count": 2}),
 ]
+CONTAINER = {"kind": "container", "zone": CONTAINER_ZONE}
 NGINX, REDIS = "docker.io/library/nginx:1.27", "docker.io/library/redis:7"
 WORKLOADS: list[tuple[str, str, int, dict[str, Any]]] = [
-    ("storefront", "proxy", 8, {"kind": "container", "image": NGINX, "resources": {"VCPU": 1, "MEMORY_MB": 512}}),
-    ("analytics", "queue", 4, {"kind": "container", "image": REDIS, "resources": {"VCPU": 2, "MEMORY_MB": 4096}}),
+    ("storefront", "proxy", 8, {**CONTAINER, "image": NGINX, "resources": {"VCPU": 1, "MEMORY_MB": 512}}),
+    ("analytics", "queue", 4, {**CONTAINER, "image": REDIS, "resources": {"VCPU": 2, "MEMORY_MB": 4096}}),
     ("analytics", "hadoop", 2, {"kind": "baremetal", "flavor": "metal.silver"}),
     ("storefront", "load", 4, {"lease": "load-test", "image": "debian-12"}),
     ("research", "bench", 2, {"lease": "kernel-bench"}),

@@ -7,7 +7,7 @@ from typing import Any
 from portal.accounts import users
 from portal.accounts.models import User
 from portal.demo import networks
-from portal.demo.fleet import GB, IMAGES
+from portal.demo.fleet import CONTAINER_ZONE, GB, IMAGES
 from scheduler.actions.accounting import ledger, projects
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.workloads import groups, requests
@@ -64,7 +64,7 @@ def create(tx: Write) -> None:
         for n in range(1, count + 1)
     ]
     wanted += [
-        _request(project, name, n, {"flavor": flavor, "kind": "container", **more})
+        _request(project, name, n, {"flavor": flavor, "kind": "container", "zone": CONTAINER_ZONE, **more})
         for project, name, flavor, count, more in CONTAINERS
         for n in range(1, count + 1)
     ]
