@@ -16,7 +16,6 @@ from scheduler.actions.fleet import heartbeats
 from scheduler.actions.load import reports as load_reports
 from scheduler.actors import Actor
 from scheduler.agent.protocol import HEARTBEAT_FRAME
-from scheduler.db.reads import consistent_read
 from scheduler.errors import Invalid
 from scheduler.inputs import parse
 from scheduler.models import Event
@@ -112,7 +111,7 @@ class Follower(AsyncWebsocketConsumer):
 
     @database_sync_to_async
     def _read_stored(self) -> tuple[list[Event] | None, int]:
-        with consistent_read():
+        with snapshots.one_state():
             head = snapshots.head()
             if not events.can_replay(head, self.revision):
                 return None, head.revision

@@ -85,6 +85,20 @@ def test_a_snapshot_behind_a_pruned_log_is_loaded_afresh(admin):
     assert len(snapshots.advance(behind, snapshots.head().stamp).topology.slots) == 3
 
 
+def test_a_read_that_a_write_overtakes_keeps_its_state_without_loading_the_fleet(transactional_db, admin, monkeypatch):
+    def add_a_host():
+        Api.in_process(admin.token).host("b")
+        connection.close()
+
+    admin.host("a")
+    with snapshots.one_state(), ThreadPoolExecutor(1) as other_thread:
+        began = snapshots.head().stamp
+        other_thread.submit(add_a_host).result()
+        monkeypatch.setattr(snapshots, "load", lambda: pytest.fail("The whole fleet was loaded."))
+        assert snapshots.current().stamp == began != snapshots.remembered().stamp
+    assert len(snapshots.current().topology.slots) == 2
+
+
 def test_threads_that_submit_and_schedule_keep_capacity_and_quota(transactional_db, admin):
     admin.host("h", cpus=10)
     admin.patch("projects/admin/", {"quota": {"requests": 25}})

@@ -8,7 +8,6 @@ from typing_extensions import TypedDict
 from portal.api.kit import paging
 from portal.api.kit.shapes import shape
 from portal.api.kit.writing import actor_of
-from scheduler.db.reads import consistent_read
 from scheduler.errors import Gone
 from scheduler.inputs import parse
 from scheduler.queries.accounting import events, snapshots
@@ -26,7 +25,7 @@ class Events(APIView):
         """Events after a revision, oldest first. `revision` in the reply is where to go on from."""
         actor, limit = actor_of(request), paging.limit(request)
         wanted = parse(events.Cursor, {name: text for name, text in request.query_params.items() if name != "limit"})
-        with consistent_read():
+        with snapshots.one_state():
             head = snapshots.head()
             after = head.replayable_after if wanted.after is None else wanted.after
             if not events.can_replay(head, after):

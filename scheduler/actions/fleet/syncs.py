@@ -5,7 +5,6 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents, unknown_guests
 from scheduler.actors import Actor
 from scheduler.agent.protocol import Holdings, Work
-from scheduler.db.reads import consistent_read
 from scheduler.errors import Unavailable
 from scheduler.models import Agent
 from scheduler.queries.accounting import snapshots
@@ -16,7 +15,7 @@ _TRIES = 3
 
 def sync(actor: Actor, holdings: Holdings) -> Work:
     for _ in range(_TRIES):
-        with consistent_read():
+        with snapshots.one_state():
             head, agent = snapshots.head(), agents.own(actor)
             compared = comparison.compare(head, agent, holdings)
             if not compared.is_news:

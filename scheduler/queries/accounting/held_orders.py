@@ -10,7 +10,6 @@ from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
-from scheduler.db.reads import consistent_read
 from scheduler.errors import NotFound
 from scheduler.models import (
     Agent,
@@ -133,7 +132,7 @@ def unheard_hosts(ledger: Ledger) -> QuerySet[Provider]:
     return Provider.objects.filter(agent__compared_revision__lt=ledger.doubted_revision).order_by("name")
 
 
-@consistent_read()
+@snapshots.one_state()
 def review(actor: Actor) -> ReviewView:
     return review_of(actor, snapshots.head())
 

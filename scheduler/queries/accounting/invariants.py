@@ -6,7 +6,6 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, Sum
 
-from scheduler.db.reads import consistent_read
 from scheduler.engine import metadata as keys
 from scheduler.engine.records import BUSY, GUESTS, NODE_CLASSES, PART_TYPE
 from scheduler.engine.snapshot import Snapshot
@@ -44,7 +43,7 @@ def check(function: Check) -> Check:
 
 
 def breaches() -> list[str]:
-    with consistent_read():
+    with snapshots.one_state():
         snapshot = snapshots.load()
         return [
             breach

@@ -1,7 +1,8 @@
 """This process's snapshot of the fleet, checked against the ledger at every read."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from pydantic import TypeAdapter
@@ -20,6 +21,7 @@ _CHANGES_AFTER = Prepared(lambda known: Change.objects.filter(revision__gt=known
 
 open_write: ContextVar[Callable[[], Snapshot] | None] = ContextVar("open_write", default=None)
 """Set during a write, so that its own reads see what it has done so far."""
+_before_read: ContextVar[Snapshot | None] = ContextVar("before_read", default=None)
 _latest = Snapshot()
 _loading = threading.Lock()
 
@@ -32,8 +34,25 @@ def current() -> Snapshot:
     if own := open_write.get():
         return own()
     # Taken before the ledger is read, so that it cannot be the newer of the two.
-    known = _latest
-    return advance(known, next((stamp for (stamp,) in _STAMP(1)), ""))
+    before_read = _before_read.get()
+    snapshot = advance(before_read or _latest, next((stamp for (stamp,) in _STAMP(1)), ""))
+    if before_read:
+        _before_read.set(snapshot)
+    return snapshot
+
+
+@contextmanager
+def one_state() -> Iterator[None]:
+    """A consistent read in which `current()` shows that same state.
+
+    Other threads publish newer snapshots meanwhile, from which the only way back would be to load the whole fleet.
+    """
+    token = _before_read.set(_before_read.get() or _latest)
+    try:
+        with consistent_read():
+            yield
+    finally:
+        _before_read.reset(token)
 
 
 def remembered() -> Snapshot:

@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 from scheduler import request_options
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
-from scheduler.db.reads import consistent_read
 from scheduler.engine import records
 from scheduler.engine.metadata import ZONE
 from scheduler.errors import TooLarge
@@ -161,7 +160,7 @@ def export(actor: Actor, kind: str, format: str) -> bytes:
 
 def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[list[Any]]]:
     """Columns and cells that an import reads back."""
-    with consistent_read():
+    with snapshots.one_state():
         order, every = "sequence" if kind == "requests" else "name", visible(actor, kind)
         parts = (every.filter(id__in=ids) for ids in chunked(rows.order_by(order).values_list("id", flat=True)))
         found = [fields for part in parts for fields in FIELDS_OF[kind](actor, part.order_by(order))]

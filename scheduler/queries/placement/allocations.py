@@ -10,7 +10,6 @@ from django.db.models import Count, QuerySet, Sum
 
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared
-from scheduler.db.reads import consistent_read
 from scheduler.engine.records import Allocation
 from scheduler.models import Claim, Consumer, Provider
 from scheduler.queries.accounting import snapshots
@@ -79,7 +78,7 @@ def usage_by_type(project: str, user: str | None) -> dict[str | None, tuple[int,
     """For each consumer type, how many consumers there are and how much they hold of each class."""
     consumers = Consumer.objects.filter(project=project, **({"user": user} if user else {}))
     claims = Claim.objects.filter(consumer__in=consumers)
-    with consistent_read():
+    with snapshots.one_state():
         counts = consumers.values_list("type").annotate(Count("id"))
         usage: dict[str | None, tuple[int, dict[str, int]]] = {type: (count, {}) for type, count in counts}
         for type, name, total in claims.values_list("consumer__type", "resource_class").annotate(Sum("amount")):

@@ -9,7 +9,6 @@ from uuid import UUID
 from typing_extensions import TypedDict
 
 from scheduler.db.chunks import chunked
-from scheduler.db.reads import consistent_read
 from scheduler.engine.planning.relocation import Guest
 from scheduler.engine.planning.resumable import Resumable
 from scheduler.engine.snapshot import Snapshot
@@ -71,7 +70,7 @@ class Occupancy:
         return Blocker(**named, host=host, kind="request", reason=reason, temporary=temporary)  # type: ignore[typeddict-item]
 
     def _read(self, host_ids: Sequence[str], lost: bool) -> Occupants:
-        with consistent_read():
+        with snapshots.one_state():
             rows = Request.objects.filter(host_id__in=host_ids).select_related(*demands.RELATED).order_by("sequence")
             rows = rows.exclude(status=Status.REQUESTED_DELETE) if lost else rows
             requests = list(rows.prefetch_related("host"))
