@@ -174,6 +174,16 @@ def test_a_bad_pool_is_refused(admin, pool, fields):
     assert admin.patch("pools/nfs/", fields, 400)["errors"].keys() == fields.keys()
 
 
+def test_two_pools_of_one_host_cannot_have_one_path(admin, pool):
+    admin.aggregate("overlapping", ["b", "c"], {})
+    admin.aggregate("apart", ["c"], {})
+    second = {"name": "second", "capacity_gb": 100, "path": "/mnt/nfs/"}
+    refusal = admin.post("pools/", second | {"aggregate": "overlapping"}, 409)
+    assert "On b, /mnt/nfs is already pool nfs" in refusal["detail"]
+    admin.post("pools/", second | {"aggregate": "apart"})
+    admin.patch("pools/second/", {"aggregate": "mounted"}, 409)
+
+
 def test_the_audit_notices_disks_that_part_from_their_claims(admin, pool, place):
     place("vm", **pooled(volumes=[volume(admin)["id"]]))
     Claim.objects.filter(provider_id=pool["id"]).update(amount=1)

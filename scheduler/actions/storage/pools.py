@@ -72,7 +72,21 @@ def update(tx: Write, pool: Provider, data: PoolChange) -> Provider:
             edit.set_aggregates([str(lookup.resolve(Aggregate.objects.all(), data.aggregate, "aggregate").id)])
         if data.gives("path") and data.path != pool.facts[PATH]:
             _change_path(pool, data.path)
+    if pool.facts[PATH] and (data.gives("path") or data.gives("aggregate")):
+        _require_own_directory(tx, pool)
     return pool
+
+
+def _require_own_directory(tx: Write, row: Provider) -> None:
+    """Two pools in one directory would each hand out its room."""
+    topology = tx.snapshot.topology
+    pool = topology.provider(str(row.id))
+    for other in map(topology.at, columns.storage_pools(topology)):
+        if other.id != pool.id and other.facts[PATH] == pool.facts[PATH]:
+            reached = Provider.objects.filter(is_host=True, aggregates__in=pool.aggregates)
+            if host := reached.filter(aggregates__in=other.aggregates).first():
+                message = f"On {host.name}, {pool.facts[PATH]} is already pool {other.name}. Give each pool its own."
+                raise Conflict(message, code="pool_in_use", field="path")
 
 
 def _change_path(pool: Provider, path: str) -> None:
