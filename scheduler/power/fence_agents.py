@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from django.conf import settings
 
 from scheduler.errors import Invalid
+from scheduler.power.hidden_secrets import hidden
 from scheduler.power.options import SECRET
 
 Power = Literal["on", "off"]
@@ -108,12 +109,9 @@ def _act(agent: str, action: Action, options: Mapping[str, str]) -> tuple[int, s
         declared = declared_options(agent)
     except Invalid as refusal:
         raise Failed(refusal.message) from None
-    given, environment = {**options, "action": action}, {}
-    if "ipmitool_path" in declared and "password" in given:
-        given["ipmitool_path"] = str(Path(__file__).with_name("ipmitool"))
-        environment["IPMI_PASSWORD"] = given.pop("password")
-    lines = "".join(f"{name}={_quoted(value)}\n" for name, value in given.items())
-    code, output = _run(str(_program(agent)), lines, environment, settings.FENCE_TIMEOUT_SECONDS)
+    with hidden({**options, "action": action}, declared) as (given, environment):
+        lines = "".join(f"{name}={_quoted(value)}\n" for name, value in given.items())
+        code, output = _run(str(_program(agent)), lines, environment, settings.FENCE_TIMEOUT_SECONDS)
     for secret in sorted(filter(None, map(options.get, SECRET)), key=len, reverse=True):
         output = output.replace(secret, "[secret]")
     return code, output

@@ -1,7 +1,9 @@
-"""The real `fence_ipmilan` against VirtualBMC, and a real server whose fence agent hangs."""
+"""Real fence agents against VirtualBMC and `snmpd`, and a real server whose fence agent hangs."""
 
+import json
 import os
 import signal
+import socket
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 from scheduler.agent.drivers.simulated import Simulation
 from scheduler.agent.protocol import HostReport, Supply
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
+from scheduler.power import fence_agents
 from tests import parts
 from tests.faults import fence_switch
 from tests.installation import Installation
@@ -39,12 +42,55 @@ def bmc():
         process.kill()
 
 
-def test_fence_ipmilan_powers_a_host_off(site, admin, bmc, tmp_path, monkeypatch):
-    (port, power), arguments = bmc, tmp_path / "arguments"
-    (spy := tmp_path / "ipmitool").write_text(
-        f'#!/bin/sh\necho "$@" >> {arguments}\nexec {parts.program("ipmitool")} "$@"\n'
+@pytest.fixture
+def arguments(tmp_path, monkeypatch):
+    """A file with the arguments of each program that a fence agent runs."""
+    file = tmp_path / "arguments"
+    for name in ("ipmitool", "snmpget", "snmpset", "snmpwalk"):
+        (spy := tmp_path / name).write_text(f'#!/bin/sh\necho "$@" >> {file}\nexec {parts.program(name)} "$@"\n')
+        spy.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    return file
+
+
+@pytest.fixture
+def pdu(tmp_path):
+    """The port of an `snmpd` with the one value by which an APC Master Switch shows and switches outlet 3."""
+    parts.program("fence_apc_snmp")
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    quoted = json.dumps(PASSWORD)
+    (config := tmp_path / "pdu.conf").write_text(
+        f"com2sec admins 127.0.0.1 {quoted}\ngroup all v1 admins\nview everything included .1\n"
+        'access all "" any noauth exact everything everything none\n'
+        f"createUser admin SHA {quoted} AES another-secret\nrwuser admin priv\n"
+        "override -rw .1.3.6.1.4.1.318.1.1.4.4.2.1.3.3 integer 1\n"
     )
-    spy.chmod(0o755), monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    log = tmp_path / "pdu.log"
+    command = [parts.program("snmpd"), "-f", "-C", "-c", config, "-I", "-smux", "-Lf", log, f"udp:127.0.0.1:{port}"]
+    with subprocess.Popen(command, env={"SNMP_PERSISTENT_DIR": str(tmp_path / "pdu"), "MIBS": ""}) as process:
+        eventually(lambda: log.exists() and "NET-SNMP version" in log.read_text())
+        yield port
+        process.kill()
+
+
+SNMP_V3 = {"snmp_version": "3", "username": "admin", "snmp_auth_prot": "SHA", "snmp_priv_prot": "AES"}
+
+
+@pytest.mark.parametrize(
+    "login", [{"community": PASSWORD}, SNMP_V3 | {"password": PASSWORD, "snmp_priv_passwd": "another-secret"}]
+)
+def test_an_snmp_agent_switches_an_outlet_with_no_secret_in_any_argument(pdu, arguments, login):
+    options = {"ip": "127.0.0.1", "ipport": str(pdu), "plug": "3", **login}
+    assert fence_agents.read_power("fence_apc_snmp", options) == "on"
+    fence_agents.power_off("fence_apc_snmp", options)
+    assert fence_agents.read_power("fence_apc_snmp", options) == "off"
+    assert " i 2" in arguments.read_text() and "ecret" not in arguments.read_text()
+
+
+def test_fence_ipmilan_powers_a_host_off(site, admin, bmc, arguments):
+    port, power = bmc
     site.add("abc", fenced=False), site.run("web")
     method = {"ip": "127.0.0.1", "ipport": port, "lanplus": True, "cipher": 3, "username": "admin", "power_wait": 0}
     for name in ("ipmitool_path", "password_script", "use_sudo", "debug_file"):
