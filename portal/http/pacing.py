@@ -20,7 +20,7 @@ from scheduler.actions.accounting import lock_time
 from scheduler.actors import Actor
 from scheduler.queries.accounting import writers
 
-CPU_SHARE, CPU_BURST_SECONDS = 1 / 2, 0.5
+CPU_SHARE, CPU_BURST_SECONDS = 1 / 5, 0.5
 LOCK_SHARE, LOCK_BURST_SECONDS = 1 / 40, 0.25
 FREE_HOLD_SECONDS = 0.02
 """This much of each write is not charged as time under the lock."""

@@ -48,9 +48,9 @@ def test_a_tenant_alone_has_the_whole_server(server):
 
 
 def test_beside_others_a_tenant_gets_its_share_of_the_processor_and_they_never_wait(server):
-    pauses = [(server.pause_before("other", cpu=0.005), server.pause_before("hog", cpu=2)) for _ in range(5)]
+    pauses = [(server.pause_before("other", cpu=0.005), server.pause_before("hog", cpu=1)) for _ in range(5)]
     assert [other for other, _ in pauses] == [0] * 5
-    assert pauses[-1][1] == pytest.approx(2, abs=0.01)
+    assert pauses[-1][1] == pytest.approx(4, abs=0.01)
 
 
 def test_only_tenants_are_paced(server):
