@@ -50,3 +50,10 @@ def test_a_delete_that_can_warn_says_so(schema):
         noun: schema["paths"][f"/api/v1/{noun}/{{reference}}/"]["delete"]["responses"] for noun in ("flavors", "groups")
     }
     assert {"200", "204"} <= replies["flavors"].keys() and "200" not in replies["groups"]
+
+
+def test_no_operation_is_named_by_a_number(client, db):
+    """The generator numbers operations whose ids collide, so that a new route could rename an old one."""
+    paths = client.get("/api/v1/schema/").json()["paths"]
+    ids = [operation["operationId"] for methods in paths.values() for operation in methods.values()]
+    assert [id for id in ids if id[-1].isdigit()] == []

@@ -73,6 +73,8 @@ class Adoption(APIView):
 
 
 class BulkAdoption(APIView):
+    operation_id = "hosts_unknown_guests_adopt_all"
+
     @shape(Results[requests.RequestView], takes=guest_adoption.BulkAdoption, status=201)
     def post(self, request: Request, host: str) -> Response:
         """Adopt up to 100 of the host's guests into one project, under their own names. All are adopted or none."""

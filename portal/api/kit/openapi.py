@@ -57,8 +57,9 @@ class Operations(AutoSchema):
         shape = declared.get(method) or declared.get("") or _standard_shape(view, action)
         description = inspect.cleandoc(handler.__doc__ or "")
         words = [part.replace("-", "_") for part in route if not part.startswith("{")]
+        standard_id = "_".join([*words, action if action in _SUMMARIES else method.lower()])
         operation = {
-            "operationId": "_".join([*words, action if action in _SUMMARIES else method.lower()]),
+            "operationId": getattr(view, "operation_id", standard_id),
             "tags": [route[0]],
             "summary": description.split(". ")[0].rstrip(".") or _SUMMARIES.get(action, action).format(route[0]),
             "description": description,
