@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from django.conf import settings
 from hypothesis import HealthCheck, core
@@ -24,6 +26,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # As in the servers.
     parts.servers_allowed = not config.getoption("quick")
     core.global_force_seed = SEED or core.global_force_seed
 

@@ -1,11 +1,15 @@
 """Moorage as an operator runs it: real processes that share a data folder, or PostgreSQL and Redis."""
 
+import atexit
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -15,6 +19,16 @@ from tests.clients import Api
 from tests.parts import eventually, free_port, needs_servers, stop
 
 MANAGE = [sys.executable, str(Path(__file__).parents[1] / "manage.py")]
+DATABASE_FILE = "moorage.sqlite3"
+
+
+@cache
+def _migrated_database():
+    """Made once in each process, since migrating takes longer than most tests."""
+    folder = tempfile.mkdtemp(prefix="moorage-migrated-")
+    atexit.register(shutil.rmtree, folder)
+    Installation(folder).run("migrate").check_returncode()
+    return Path(folder, "data", DATABASE_FILE)
 
 
 class Installation:
@@ -47,7 +61,15 @@ class Installation:
             [*self.command, *map(str, arguments)], env=self.env, capture_output=True, text=True, timeout=240
         )
 
+    def _skip_first_migration(self):
+        """`run` does not, so that it can try a true first start."""
+        data = Path(self.env["MOORAGE_DATA_DIR"])
+        if self.command is MANAGE and "MOORAGE_DATABASE_URL" not in self.env and not data.exists():
+            data.mkdir(mode=0o700, parents=True)
+            shutil.copy(_migrated_database(), data)
+
     def succeed(self, *arguments):
+        self._skip_first_migration()
         result = self.run(*arguments)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
@@ -65,6 +87,7 @@ class Installation:
 
     def serve(self, command="up", *arguments):
         """Start `up` or `web`, and wait until it answers."""
+        self._skip_first_migration()
         process = self.start(command, "--port", self.port, *arguments)
 
         def answers():
