@@ -1,9 +1,11 @@
 """`moorage X` and `python manage.py X`."""
 
 import os
+import re
 import sys
 
 from portal import data_folder
+from portal.commands import table
 
 USAGE = """\
 Usage: moorage [--env-file FILE] COMMAND [options]
@@ -15,19 +17,32 @@ Usage: moorage [--env-file FILE] COMMAND [options]
   agent        Run on a host and carry out its work
   join-token   Print a token with which hosts can enrol
   etcd-bridge  Schedule for tools that talk only to etcd
-  import       Load hosts, aggregates, flavors or requests from a file, or Ironic's nodes
-  export       Write them to a file
   token        Print a new API token for a user
+  audit        Check the ledger's invariants
+  backup       Write everything to one file, while the server runs
+  restore      Load a backup, into SQLite or PostgreSQL
+  review       Show and settle what is held after a restore or a jump of the clock
+
+From anywhere, with MOORAGE_URL and MOORAGE_TOKEN set:
+
+  get          List requests, hosts or another kind, or show one
+  run          Submit a request, and follow it
+  why          Say why a request is where it is, or why it waits
+  console      Open a terminal on a guest, or print its log
+  delete       Delete a request or another object
+  completion   Print a script that completes commands in a shell
+
+The same way, or else on the server's own files:
+
+  apply        Make projects, hosts, flavors and more match one YAML file
+  import       Load a file, Ironic's nodes, or a live OpenStack cloud
+  export       Write hosts, flavors or another kind to a file
   capacity     Count how many more of each flavor fit
   fixes        List what would make a waiting request fit
   losses       Show which losses of a host, rack or zone could be absorbed
   what-if      Compare the fleet with a changed one
   drain        Plan the moves that empty some hosts. Likewise maintain, rebalance and make-room
   plan         Show, apply, pause, resume or cancel such a plan
-  audit        Check the ledger's invariants
-  backup       Write everything to one file, while the server runs
-  restore      Load a backup, into SQLite or PostgreSQL
-  review       Show and settle what is held after a restore or a jump of the clock
 
 --env-file reads settings from a file such as /etc/moorage.env.
 `moorage changepassword USER` sets a lost password.
@@ -61,6 +76,14 @@ def main() -> None:
         from scheduler.agent import cli
 
         sys.exit(cli.main(arguments[1:]))
+    if arguments[0] == "help" and arguments[1] in table.REMOTE:
+        arguments = [arguments[1], "--help"]
+    if arguments[0] in (*table.REMOTE, "completion") or (arguments[0] in table.SHARED and table.names_a_server()):
+        from portal.commands import main as remote
+
+        if arguments[0] == "completion":
+            sys.exit(remote.print_completion(arguments[1:], re.findall(r"^  (\S+)", USAGE, re.MULTILINE)))
+        sys.exit(remote.run(arguments[0], arguments[1:]))
     if arguments[0] == "up" and "--demo" in arguments:
         data_folder.switch_to_demo()
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"

@@ -74,3 +74,18 @@ class Unavailable(Refusal):
 class Gone(Refusal):
     status = 410
     code = "gone"
+
+
+class HttpRefusal(Refusal):
+    """For a status that only a wire protocol has."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        fields: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.headers, self.fields = status, headers or {}, fields or {}

@@ -111,6 +111,13 @@ def parse(kind: type[AnyInput], data: Mapping[str, Any]) -> AnyInput:
         raise refusal(failure) from None
 
 
+def parse_json(kind: type[AnyInput], body: bytes) -> AnyInput:
+    try:
+        return kind.model_validate_json(body)
+    except pydantic.ValidationError as failure:
+        raise refusal(failure) from None
+
+
 def refusal(failure: pydantic.ValidationError) -> Invalid:
     errors: dict[str, list[str]] = {}
     for error in failure.errors()[:MAX_ERRORS_SHOWN]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, Field
 
-from scheduler.inputs import Amount, Name, Priority
+from scheduler.inputs import Amount, Line, Name, Priority
 from scheduler.ports import Ports
 
 
@@ -44,6 +44,18 @@ class RequestOptions:
             editable_once_placed=True,
         ),
     ] = []
+    description: Annotated[Line | None, Option("Description", affects_placement=False, editable_once_placed=True)] = (
+        None
+    )
+    locked: Annotated[
+        bool,
+        Option(
+            "Lock it against delete, rebuild and resize",
+            "It still ends at its expiry or with its lease, and can be preempted if you allow that.",
+            affects_placement=False,
+            editable_once_placed=True,
+        ),
+    ] = False
     priority: Annotated[
         Priority, Option("Priority", "Higher goes first. From -1000 up to the highest that the project may use.")
     ] = 0

@@ -1,7 +1,10 @@
 """From a credential to an Actor. It is read afresh on every call, so a revocation takes effect at once."""
 
+from dataclasses import replace
+
 from django.utils import timezone
 
+from portal.accounts import passes
 from portal.accounts.models import Membership, Token, User
 from scheduler.actors import Actor
 from scheduler.agent.protocol import CREDENTIAL_PREFIX
@@ -23,7 +26,13 @@ def of_user(user: User) -> Actor:
     return Actor(user.name, user.role, user.id, projects)
 
 
+def of_pass(held: passes.Pass) -> Actor:
+    return replace(of_user(held.user), read_only=bool(held.source and held.source.read_only))
+
+
 def of_token(secret: str) -> Actor | None:
+    if held := passes.read(secret):
+        return of_pass(held)
     if secret.startswith(CREDENTIAL_PREFIX):
         return agents.actor_for(secret)
     rows = _HOLDER(digest(secret))

@@ -35,13 +35,19 @@ class VerifiedChange:
     new_hash: str
 
 
-def verify(request: HttpRequest, actor: Actor, data: PasswordChange) -> VerifiedChange:
-    """Slow on purpose, so call it before the write. A wrong password counts towards the same limit as at login."""
-    user: Any = actor.user_id and authenticate(request, username=actor.name, password=data.current)
+def user_with(request: HttpRequest, name: str, password: str, field: str | None = None) -> User | None:
+    """A wrong password counts towards the same limit as at login."""
+    user: Any = authenticate(request, username=name, password=password)
     if getattr(request, "axes_locked_out", False):
         # The caller shows this refusal, in place of the login page that the middleware would.
         request.axes_locked_out = False  # type: ignore[attr-defined]
-        raise LockedOut(LOCKED_OUT, field="current")
+        raise LockedOut(LOCKED_OUT, field=field)
+    return user
+
+
+def verify(request: HttpRequest, actor: Actor, data: PasswordChange) -> VerifiedChange:
+    """Slow on purpose, so call it before the write."""
+    user = user_with(request, actor.name, data.current, "current") if actor.user_id else None
     if not user:
         raise Invalid("This is not your current password.", field="current")
     return VerifiedChange(user.password, data.new)

@@ -5,7 +5,7 @@ from portal.api.accounting import audit, claims, events, overview, projects, rev
 from portal.api.accounts import passwords, ssh_keys, tokens, users
 from portal.api.catalog import flavors, images, pci_aliases
 from portal.api.fleet import agents, aggregates, hosts, join_tokens, machines, metadata_use, unknown_guests, zones
-from portal.api.imports import imports, ironic
+from portal.api.imports import imports, ironic, manifests, placement
 from portal.api.kit import openapi, problems
 from portal.api.leases import leases
 from portal.api.load import load
@@ -84,6 +84,9 @@ urlpatterns = [
     path("zones/", zones.Zones.as_view(), name="zones"),
     path("password/", passwords.Password.as_view(), name="password"),
     path("import/ironic/", ironic.IronicImport.as_view(), name="import-ironic"),
+    path("import/openstack/", manifests.CloudImport.as_view(), name="import-openstack"),
+    path("import/placement/", placement.PlacementImport.as_view(), name="import-placement"),
+    path("apply/", manifests.Apply.as_view(), name="apply"),
     path("import/<str:kind>/", imports.Import.as_view(), name="import"),
     path("export/<str:kind>/", imports.Export.as_view(), name="export"),
     path("schema/", openapi.schema, name="schema"),

@@ -79,8 +79,10 @@ def look_up(credentials: Credentials) -> Hashable | None:
     try:
         close_old_connections()
         for secret in filter(None, (credentials.bearer, credentials.auth_token)):
-            if actor := identity.of_token(secret) or keystone.already_validated(secret):
+            if actor := identity.of_token(secret):
                 return str(actor.user_id or actor.host_id or actor.name)
+            if holder := keystone.already_validated(secret):
+                return holder.name
         return import_module(settings.SESSION_ENGINE).SessionStore(credentials.session).get(SESSION_KEY)
     except Error:
         # The route meets the same error, and answers it in its own format.

@@ -24,6 +24,7 @@ from portal.api.kit import problems
 from portal.api.kit.wire import encode
 from portal.http import callers, outages, pacing
 from portal.http.fair_queue import FairQueue, TooManyCalls
+from portal.openstack import errors as openstack_errors
 from portal.operations import logs
 from scheduler.errors import Refusal, TooLarge, Unavailable
 from scheduler.files import limits
@@ -186,7 +187,10 @@ def _refused(scope: Scope, refusal: Refusal, request_id: str) -> Reply:
         error = {"status": refusal.status, "title": HTTPStatus(refusal.status).phrase, "detail": refusal.message}
         body = encode({"errors": [error | {"code": f"moorage.{refusal.code}", "request_id": request_id}]})
         return Reply(refusal.status, [("Content-Type", "application/json")], body)
-    response = problems.respond(refusal.status, refusal.code, refusal.message)
+    if (service := scope["path"].strip("/").partition("/")[0]) in openstack_errors.SERVICES:
+        response = openstack_errors.reply_for(service, refusal)
+    else:
+        response = problems.respond(refusal.status, refusal.code, refusal.message)
     return Reply(refusal.status, list(response.items()), response.content)
 
 

@@ -8,13 +8,13 @@ from uuid import UUID
 
 from django.http import HttpResponse
 
+from portal.http.protocols import empty
 from portal.placement import bodies, parameters
-from portal.placement.calls import Call, empty, find_provider
+from portal.placement.bodies import UNTYPED
+from portal.placement.calls import Call, find_provider
 from scheduler.actions.placement import allocations as allocation_actions
 from scheduler.errors import Invalid, NotFound
 from scheduler.queries.placement import allocations
-
-UNTYPED = "unknown"
 
 
 def read(call: Call, consumer: str) -> HttpResponse:

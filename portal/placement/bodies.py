@@ -25,6 +25,7 @@ from scheduler.engine.records import MAX_AMOUNT
 MAX_RATIO = 3.40282e38
 # Stands for the project and user of an allocation written at a microversion that sends neither.
 NOBODY = str(UUID(int=0))
+UNTYPED = "unknown"
 
 _UUID = re.compile(r"(urn:)?(uuid:)?\{?[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}\}?")
 

@@ -8,25 +8,22 @@ from typing import Any, TypeVar
 
 import orjson
 import pydantic
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import http_date
 
+from portal.http.protocols import JSON, json_body
 from portal.placement import parameters
 from portal.placement.bodies import to_uuid
-from portal.placement.errors import HttpRefusal
 from portal.placement.versions import Version
 from scheduler import inputs
 from scheduler.actions.accounting import ledger
 from scheduler.actors import Actor
 from scheduler.engine import records
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Invalid, NotFound, TooLarge
+from scheduler.errors import NotFound
 from scheduler.models import Provider
 from scheduler.queries.accounting import snapshots
 
-JSON = "application/json"
 AnyBody = TypeVar("AnyBody", bound=pydantic.BaseModel)
 
 
@@ -39,14 +36,8 @@ class Call:
     """The path that the API is served under, with no final slash."""
 
     def body(self, kind: type[AnyBody]) -> AnyBody:
-        if self.request.content_type != JSON:
-            raise HttpRefusal(415, f"Send a body with the Content-Type {JSON}.")
         try:
-            return kind.model_validate(orjson.loads(self.request.body), context=self.version)
-        except RequestDataTooBig:
-            raise TooLarge(f"A body may be at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.") from None
-        except orjson.JSONDecodeError as failure:
-            raise Invalid(f"The body is not JSON: {failure}.") from None
+            return kind.model_validate(json_body(self.request), context=self.version)
         except pydantic.ValidationError as failure:
             raise inputs.refusal(failure) from None
 
@@ -75,12 +66,6 @@ class Call:
     def located(self, response: HttpResponse, path: str) -> HttpResponse:
         response["Location"] = self.request.build_absolute_uri(self.base + path)
         return response
-
-
-def empty(status: int = 204) -> HttpResponse:
-    response = HttpResponse(status=status)
-    del response["Content-Type"]
-    return response
 
 
 def find_provider(text: str) -> tuple[Provider, records.Provider, Snapshot]:

@@ -1,8 +1,4 @@
-"""Refusals that only this protocol has, and Placement's codes for ours."""
-
-from collections.abc import Mapping
-
-from scheduler.errors import Refusal
+"""Placement's codes for our refusals."""
 
 BAD_VALUE, MISSING_VALUE, DUPLICATE_KEY = "query_bad_value", "query_missing_value", "query_duplicate_key"
 DEFAULT_CODE = "placement.undefined_code"
@@ -19,16 +15,3 @@ CODES = {
     MISSING_VALUE: "placement.query.missing_value",
     DUPLICATE_KEY: "placement.query.duplicate_key",
 }
-
-
-class HttpRefusal(Refusal):
-    def __init__(
-        self,
-        status: int,
-        message: str,
-        *,
-        headers: Mapping[str, str] | None = None,
-        fields: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.status, self.headers, self.fields = status, headers or {}, fields or {}

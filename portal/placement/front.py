@@ -1,8 +1,6 @@
 """The one Django view behind /placement/: version, caller, route, and errors in Placement's format."""
 
-import logging
 import re
-from collections.abc import Callable
 from http import HTTPStatus
 
 import orjson
@@ -11,16 +9,15 @@ from django.utils.html import format_html
 from django.views.decorators.csrf import csrf_exempt
 
 from portal.accounts import identity, keystone
-from portal.http import outages, rates
+from portal.http import rates
+from portal.http.protocols import JSON, as_refusal, handler_for
 from portal.operations import logs
-from portal.placement.calls import JSON, Call, find_provider
-from portal.placement.errors import CODES, DEFAULT_CODE, HttpRefusal
+from portal.placement.calls import Call, find_provider
+from portal.placement.errors import CODES, DEFAULT_CODE
 from portal.placement.routes import ROUTES
 from portal.placement.versions import NEWEST, OLDEST, Version, negotiate
 from scheduler.actors import ADMIN, SERVICE, Actor
-from scheduler.errors import Forbidden, Invalid, NotFound, Refusal
-
-logger = logging.getLogger(__name__)
+from scheduler.errors import Forbidden, HttpRefusal, Invalid, NotFound, Refusal
 
 VERSION_HEADER = "openstack-api-version"
 _PATTERNS = {route: re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route)) for route in ROUTES}
@@ -34,7 +31,7 @@ def serve(request: HttpRequest, path: str = "") -> HttpResponse:
         version = negotiate(request.META.get("HTTP_OPENSTACK_API_VERSION", ""))
         response = _answer(request, path, version)
     except Exception as error:
-        response = _error_reply(request, _as_refusal(error, request_id), version or OLDEST, request_id)
+        response = _error_reply(request, as_refusal(error, request_id), version or OLDEST, request_id)
     response["x-openstack-request-id"] = request_id
     if version:
         response[VERSION_HEADER], response["Vary"] = f"placement {version}", VERSION_HEADER
@@ -44,13 +41,15 @@ def serve(request: HttpRequest, path: str = "") -> HttpResponse:
 def _answer(request: HttpRequest, path: str, version: Version) -> HttpResponse:
     base = request.path.removesuffix(path).rstrip("/")
     if not path:
-        return _method(request, {"GET": _versions})(Call(request, _NOBODY, version, base))
+        return handler_for(request, {"GET": _versions})(Call(request, _NOBODY, version, base))
     call = Call(request, _caller(request), version, base)
     if not request.content_type and request.META.get("CONTENT_LENGTH", "").strip("0"):
         raise Invalid("A call with a body needs a Content-Type.")
     for route, pattern in _PATTERNS.items():
         if match := pattern.fullmatch(path):
-            handler = _method(request, {m: h for m, h in ROUTES[route].items() if version.knows(f"route {m} {route}")})
+            handler = handler_for(
+                request, {m: h for m, h in ROUTES[route].items() if version.knows(f"route {m} {route}")}
+            )
             if not version.knows(f"route {route}"):
                 raise NotFound(version.too_old_for(f"route {route}", "This route"))
             if request.method != "GET":
@@ -85,26 +84,8 @@ def _caller(request: HttpRequest) -> Actor:
     return actor
 
 
-def _method(request: HttpRequest, handlers: dict[str, Callable[..., HttpResponse]]) -> Callable[..., HttpResponse]:
-    if request.method not in handlers:
-        allowed = ", ".join(handlers)
-        raise HttpRefusal(405, f"This route takes {allowed}.", headers={"Allow": allowed})
-    return handlers[request.method]
-
-
 def _accepts_json(request: HttpRequest) -> bool:
     return request.META.get("HTTP_ACCEPT", "") in ("", "*/*", JSON) or request.accepts(JSON)
-
-
-def _as_refusal(error: Exception, request_id: str) -> Refusal:
-    if isinstance(error, rates.RateExceeded):
-        return HttpRefusal(429, error.message, headers=error.headers)
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, outages.DATABASE_AWAY):
-        return outages.refusal_for(error)
-    logger.error("%s failed", request_id, exc_info=error)
-    return HttpRefusal(500, "The server failed on this call. Its log has the cause, under this request id.")
 
 
 def _error_reply(request: HttpRequest, refusal: Refusal, version: Version, request_id: str) -> HttpResponse:

@@ -5,8 +5,9 @@ from dataclasses import asdict
 
 from django.http import HttpResponse
 
+from portal.http.protocols import empty
 from portal.placement import bodies
-from portal.placement.calls import Call, empty, find_provider
+from portal.placement.calls import Call, find_provider
 from scheduler.actions.catalog import custom_names
 from scheduler.actions.placement import resource_providers
 from scheduler.engine import machines

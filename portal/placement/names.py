@@ -4,8 +4,9 @@ from typing import Any
 
 from django.http import HttpResponse
 
+from portal.http.protocols import empty
 from portal.placement import bodies
-from portal.placement.calls import Call, empty
+from portal.placement.calls import Call
 from scheduler.actions.catalog import custom_names
 from scheduler.actions.catalog.custom_names import CLASSES, TRAITS
 from scheduler.errors import Invalid, NotFound

@@ -6,8 +6,9 @@ from uuid import UUID
 import numpy as np
 from django.http import HttpResponse
 
+from portal.http.protocols import empty
 from portal.placement import bodies, parameters
-from portal.placement.calls import Call, empty, find_provider
+from portal.placement.calls import Call, find_provider
 from portal.placement.candidates import require_known_names
 from scheduler.actions.catalog.resource_names import in_order
 from scheduler.actions.placement import resource_providers

@@ -11,14 +11,13 @@ import pydantic
 import tenacity
 
 from portal.placement import bodies
-from portal.placement.allocations import UNTYPED
+from portal.placement.bodies import UNTYPED
 from portal.placement.versions import NEWEST, SINCE, Version
 from scheduler import inputs
-from scheduler.actions.catalog.resource_names import CUSTOM
-from scheduler.actions.imports.placement_copy import Contents, Usage
-from scheduler.actions.placement.allocations import ConsumerUpdate
 from scheduler.engine import records
+from scheduler.engine.records import CUSTOM
 from scheduler.errors import Conflict, Invalid
+from scheduler.placement_contents import ConsumerUpdate, Contents, Usage
 
 CALLS_AT_ONCE = 8
 # A large copy makes tens of thousands of calls, and one that a proxy drops must not undo them all.
@@ -71,23 +70,28 @@ class _Reply(pydantic.BaseModel):
     usages: dict[str, int] = {}
 
 
-class Remote:
-    def __init__(self, url: str, token: str, step: Step, ca_file: str | None = None) -> None:
-        try:
-            verify = ssl.create_default_context(cafile=ca_file)
-            headers = {"X-Auth-Token": token, "Accept": "application/json"}
-            self._client = httpx.Client(base_url=url, headers=headers, timeout=120, verify=verify)
-        except (OSError, ValueError, httpx.InvalidURL) as error:
-            raise Invalid(f"Cannot use that address, token or CA file: {error}") from None
-        self._step, self._version = step, Version(0)
+class Reader:
+    """Reads from recorded replies. A command that has no database sends them to the server, which reads them again."""
 
-    def close(self) -> None:
-        self._client.close()
+    def __init__(self, replies: dict[str, str], step: Step = lambda label, total: lambda: None) -> None:
+        self.replies, self._step, self._version, self._base = replies, step, Version(0), "/"
 
-    def contents(self) -> Contents:
+    def _fetch(self, path: str) -> str:
+        if path not in self.replies:
+            raise Invalid(f"The reply to GET /{path} is missing.", field="replies")
+        return self.replies[path]
+
+    def providers(self) -> list[records.Provider]:
+        """Parents before their children."""
+        return [record for record, _ in self._providers()[1]]
+
+    def _providers(self) -> tuple[list[_Provider], list[tuple[records.Provider, list[UUID]]]]:
         self._agree_on_version()
         listed = _parents_first(self._part("", "resource_providers"))
-        read = self._each("Reading providers", listed, self._provider)
+        return listed, self._each("Reading providers", listed, self._provider)
+
+    def contents(self) -> Contents:
+        listed, read = self._providers()
         consumer_ids = list(dict.fromkeys(key for _, keys in read for key in keys))
         consumers = [each for each in self._each("Reading consumers", consumer_ids, self._consumer) if each.allocation]
         generations = {str(each.uuid): each.generation for each in listed}
@@ -110,7 +114,7 @@ class Remote:
     def _agree_on_version(self) -> None:
         offered = [each.max_version.partition("1.")[2] for each in self._get("", _Reply).versions]
         if not offered or not offered[0].isdecimal():
-            raise Invalid(f"{self._client.base_url} is not a Placement service: it names no microversions.")
+            raise Invalid(f"{self._base} is not a Placement service: it names no microversions.")
         self._version = Version(min(int(offered[0]), NEWEST.minor))
         if self._version.minor < OLDEST_READ.minor:
             raise Invalid(f"The service stops at microversion {self._version}, and the import needs {OLDEST_READ}.")
@@ -157,7 +161,29 @@ class Remote:
         return getattr(reply, name)
 
     def _get(self, path: str, kind: Any) -> Any:
-        call = f"GET {self._client.base_url}{path}"
+        try:
+            return kind.model_validate_json(self._fetch(path), context=NEWEST)
+        except pydantic.ValidationError as failure:
+            cause = inputs.refusal(failure).message
+            raise Invalid(f"GET {self._base}{path} did not answer as Placement does. {cause}") from None
+
+
+class Remote(Reader):
+    def __init__(self, url: str, token: str, step: Step, ca_file: str | None = None) -> None:
+        try:
+            verify = ssl.create_default_context(cafile=ca_file)
+            headers = {"X-Auth-Token": token, "Accept": "application/json"}
+            self._client = httpx.Client(base_url=url, headers=headers, timeout=120, verify=verify)
+        except (OSError, ValueError, httpx.InvalidURL) as error:
+            raise Invalid(f"Cannot use that address, token or CA file: {error}") from None
+        super().__init__({}, step)
+        self._base = str(self._client.base_url)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _fetch(self, path: str) -> str:
+        call = f"GET {self._base}{path}"
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_PASSING_ERRORS)
             | tenacity.retry_if_result(lambda reply: reply.status_code in _PASSING_STATUSES),
@@ -170,12 +196,10 @@ class Remote:
         except httpx.HTTPError as error:
             raise Invalid(f"{call} failed: {error or type(error).__name__}") from None
         if reply.status_code != 200:
-            hint = " OS_TOKEN must hold an admin's token for that service." * (reply.status_code in (401, 403))
+            hint = " It needs an admin of that service." * (reply.status_code in (401, 403))
             raise Invalid(f"{call} gave {reply.status_code} {reply.reason_phrase}.{hint}")
-        try:
-            return kind.model_validate_json(reply.content, context=NEWEST)
-        except pydantic.ValidationError as failure:
-            raise Invalid(f"{call} did not answer as Placement does. {inputs.refusal(failure).message}") from None
+        self.replies[path] = reply.text
+        return reply.text
 
 
 def _parents_first(listed: list[_Provider]) -> list[_Provider]:

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from portal.placement.errors import HttpRefusal
-from scheduler.errors import Invalid
+from scheduler.errors import HttpRefusal, Invalid
 
 # route PATH, route METHOD PATH   is served
 # query SUBJECT.NAME              is accepted in the query string

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"
 SHARED_POOL_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
+CUSTOM = "CUSTOM_"
 DISK = "DISK_GB"
 STORAGE = "storage"
 """The kind of a shared pool that holds volumes and root disks."""

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from scheduler.files.values import UNITS
+from scheduler.quota_names import COUNTED_THINGS, NOVA_QUOTAS
 from scheduler.request_options import BY_NAME as OPTIONS
 
-KINDS = ("hosts", "aggregates", "pci-aliases", "flavors", "networks", "pools", "volumes", "requests")
+KINDS = (
+    *("projects", "hosts", "aggregates", "pci-aliases", "flavors", "images", "networks", "pools"),
+    *("groups", "volumes", "requests"),
+)
+"""Each may name those before it."""
 TENANTS_KINDS = ("requests", "volumes")
 """Those that the members of a project may import."""
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
@@ -20,7 +25,10 @@ CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
 FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
-    "flavors": ("name",),
+    "projects": ("name", "share", "max_priority", "confined", "queue_over_quota"),
+    "flavors": ("name", "description", "public", "projects", "compute_id"),
+    "images": ("name", "url", "sha256"),
+    "groups": ("name", "project", "policy", "scope", "max_per_scope"),
     "pci-aliases": ("name", "vendor_id", "product_id", "device_type", "resource_class", "traits", "numa_policy"),
     "networks": ("name", "project", "kind", "cidr", "gateway", "dns", "excluded", "mtu", "bridge", "aggregate"),
     "pools": ("name", "capacity_gb", "aggregate", "path"),
@@ -34,6 +42,9 @@ GROUPS = {
     "hosts": (*CLASS_GROUPS, "facts"),
     "aggregates": ("metadata",),
     "flavors": ("resources", "extra_specs"),
+    "projects": ("quota",),
+    "images": ("properties",),
+    "groups": (),
     "networks": (),
     "pools": (),
     "volumes": (),
@@ -84,8 +95,24 @@ _HOST_STATES = (
     *("disabled", "forced_down", "unschedulable", "maintenance", "in_maintenance_mode", "in_quarantine_mode"),
 )
 _SPECS = _spellings(Column("extra_specs"), "properties", "extra_spec", "specs")
+_ID = _spellings(Column("id"), "id", "openstack_id")
 _ALIASES = {
+    "projects": {
+        **_ID,
+        **_spellings(NAME, "project", "project_name", "tenant"),
+        **_spellings(READ_ONLY, "used", "domain_id", "description", "parent_id", "is_domain"),
+        "enabled": Column("enabled"),
+    },
+    "images": {
+        **_ID,
+        **_spellings(NAME, "image", "image_name"),
+        **_spellings(READ_ONLY, "disk_format", "container_format", "size", "checksum", "protected", "project", "tags"),
+        "status": Column("status"),
+        "visibility": Column("visibility"),
+    },
+    "groups": {**_ID, **_spellings(NAME, "group", "group_name"), **_spellings(READ_ONLY, "members", "hint")},
     "hosts": {
+        "openstack_id": Column("id"),
         **_SIZES,
         **_spellings(NAME, "host", "hostname", "host_name", "hypervisor_hostname"),
         **_spellings(READ_ONLY, "capacity", "leased", "host_ip"),
@@ -117,7 +144,7 @@ _ALIASES = {
         **_SIZES,
         **_SPECS,
         **_spellings(NAME, "flavor", "flavor_name", "flavour"),
-        **_spellings(READ_ONLY, "rxtx_factor", "description", "access_project_ids"),
+        **_spellings(READ_ONLY, "rxtx_factor", "access_project_ids", "specs_without_effect"),
         **_spellings(Column("disabled"), "disabled", "is_disabled", "os_flv_disabled_disabled"),
         **_spellings(Column("ephemeral", unit="gb"), "ephemeral", "os_flv_ext_data_ephemeral"),
         **_spellings(Column("public"), "is_public", "os_flavor_access_is_public"),
@@ -178,12 +205,20 @@ def _find_column(kind: str, header: str) -> Column | None:
         return _PLAIN[kind].get(_word(header))
     if group.field in CLASS_GROUPS:
         return Column(group.field, key.upper().replace(" ", "_"))
+    if group.field == "quota":
+        return Column(group.field, quota_key(key))
     # Keys are case-sensitive, but a header that is in capitals throughout tells nothing of its key's case.
     if header.isupper() or header.istitle():
         key = key.lower().replace(" ", "_")
     if tail := _UPPER_CASE_TAIL.fullmatch(key) if group.field == "extra_specs" or key.startswith("trait:") else None:
         key = tail[1] + tail[2].upper()
     return Column(group.field, key)
+
+
+def quota_key(text: str) -> str:
+    """Things that are counted are in lower case, and resource classes in capitals."""
+    word = _word(text)
+    return NOVA_QUOTAS.get(word) or (word if word in COUNTED_THINGS else word.upper())
 
 
 def likely_meant(kind: str, header: str) -> str | None:

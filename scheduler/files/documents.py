@@ -37,10 +37,14 @@ def read_json(kind: str, text: str) -> Table:
     except (ValueError, InvalidOperation):
         raise bad_file("The JSON holds a number that is too long.") from None
     _check_nesting(documents)
-    return _to_table("JSON", kind, documents)
+    return to_table("JSON", kind, documents)
 
 
 def read_yaml(kind: str, text: str) -> Table:
+    return to_table("YAML", kind, yaml_documents(text))
+
+
+def yaml_documents(text: str) -> list[object]:
     try:
         documents = list(_build(yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))))
     except yaml.MarkedYAMLError as error:
@@ -54,7 +58,7 @@ def read_yaml(kind: str, text: str) -> Table:
     except yaml.YAMLError:
         raise bad_file("The YAML holds a control character. Remove it.") from None
     _check_nesting(documents)
-    return _to_table("YAML", kind, documents)
+    return documents
 
 
 def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -145,7 +149,7 @@ def _mapping(items: list[object]) -> dict[str, object]:
     return merged | _unique(own)
 
 
-def _to_table(format: str, kind: str, documents: list[object]) -> Table:
+def to_table(format: str, kind: str, documents: list[object]) -> Table:
     table = Table(format, [], [], decimal_mark=".")
     headers: dict[str, object] = {}
     items = (item for document in documents for item in _items(kind, document, table.notes))

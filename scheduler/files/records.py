@@ -16,6 +16,7 @@ from scheduler.files.columns import (
     Column,
     find_column,
     likely_meant,
+    quota_key,
 )
 from scheduler.files.reading import read_table
 from scheduler.files.table import BadFile, Problem, Row, Table, shorten
@@ -24,6 +25,7 @@ from scheduler.request_options import BY_NAME as OPTIONS
 from scheduler.request_options import Option
 
 _FOREIGN_NETWORKS = "The networks column lists addresses in another cloud, and was left out."
+_NO_LIMIT = ("", "unlimited", "none")
 _NUMERIC_METADATA = ("_allocation_ratio", "_weight_multiplier")
 _DECIMAL_COMMA = re.compile(r"(-?[0-9]+),([0-9]+)")
 _COMPARISON_WITH_COMMA = re.compile(r"((?:=|==|!=|>=|<=) +-?[0-9]+),([0-9]{1,2})")
@@ -35,6 +37,8 @@ class Record:
 
     row: int
     fields: dict[str, Any]
+    whole: frozenset[str] = frozenset()
+    """The groups that it gives as one mapping."""
 
     @property
     def name(self) -> str:
@@ -58,7 +62,11 @@ def check_kind(kind: str) -> None:
 
 def read_file(kind: str, data: bytes, encoding: str | None = None) -> ParsedFile:
     check_kind(kind)
-    return _Reader(kind, read_table(kind, data, encoding)).read()
+    return from_table(kind, read_table(kind, data, encoding))
+
+
+def from_table(kind: str, table: Table) -> ParsedFile:
+    return _Reader(kind, table).read()
 
 
 class _Reader:
@@ -68,6 +76,7 @@ class _Reader:
         self.parsed = ParsedFile(kind, table.format, notes=table.notes)
         self.problems: list[Problem] = []
         self.columns = self._match_columns()
+        self.has_whole_groups = any(map(self._is_whole_group, self.columns.values()))
         self.decimal_mark = table.decimal_mark or self._shown_decimal_mark()
 
     def read(self) -> ParsedFile:
@@ -103,13 +112,16 @@ class _Reader:
             elif column != READ_ONLY:
                 columns[header] = column
                 self.parsed.headers.setdefault(column.path, header)
-                if column.field not in CLASS_GROUPS and ":" in header and column.key not in header:
+                if column.field not in (*CLASS_GROUPS, "quota") and ":" in header and column.key not in header:
                     self.parsed.notes.append(f"The column {shorten(header)} was read as the key {shorten(column.key)}.")
         if ignored:
             self.parsed.notes.append(
                 f"These columns mean nothing for {self.kind} and were left out: {', '.join(ignored)}."
             )
         return columns
+
+    def _is_whole_group(self, column: Column) -> bool:
+        return column.field in GROUPS[self.kind] and not column.key
 
     def _shown_decimal_mark(self) -> str | None:
         # Nobody means a fraction of a megabyte, so 262.144 there has thousands.
@@ -133,7 +145,9 @@ class _Reader:
                     self.problems.append(Problem(row.number, header, str(error)))
         if len(self.problems) == faults and not fields.get("name"):
             self.problems.append(Problem(row.number, self.parsed.headers.get("name", "name"), "The name is missing."))
-        return Record(row.number, fields) if len(self.problems) == faults else None
+        given = (self.columns.get(header) for header in row.cells) if self.has_whole_groups else ()
+        whole = frozenset(each.field for each in given if each and self._is_whole_group(each))
+        return Record(row.number, fields, whole) if len(self.problems) == faults else None
 
     def _store(self, fields: dict[str, Any], column: Column, cell: object) -> None:
         if column == Column("used") and not isinstance(cell, dict):
@@ -154,7 +168,7 @@ class _Reader:
     def _store_pair(self, fields: dict[str, Any], group: str, key: str, item: object) -> None:
         if not key:
             raise BadValue("A key is empty.")
-        key = key.upper() if group in CLASS_GROUPS else key
+        key = key.upper() if group in CLASS_GROUPS else quota_key(key) if group == "quota" else key
         details = item if group == "resources" and self.kind == "hosts" and isinstance(item, dict) else None
         try:
             if details is None:
@@ -181,13 +195,23 @@ class _Reader:
                 return values.amount(cell, unit="mb", bare_unit=column.unit, decimal_mark=".", round_up=True)
             case "traits":
                 return [trait.upper() for item in values.names(cell) for trait in item.split()]
-            case "aggregates" | "hosts" | "dns" | "excluded" | "volumes":
+            case "aggregates" | "hosts" | "dns" | "excluded" | "volumes" | "projects":
                 return values.names(cell)
             case _ if values.is_blank(cell):
                 return None
             case "networks":
                 return attachments.read(cell)
-            case "mtu":
+            case "quota":
+                return (
+                    None
+                    if values.keyword(cell) in _NO_LIMIT or values.text(cell) == "-1"
+                    else self._amount(column, cell)
+                )
+            case "share":
+                return values.ratio(cell)
+            case "policy":
+                return values.text(cell).lower().replace("_", "-")
+            case "mtu" | "max_priority" | "max_per_scope":
                 return values.whole_number(cell, self.decimal_mark)
             case "capacity_gb" | "size_gb":
                 up = column.field == "size_gb"
@@ -196,7 +220,7 @@ class _Reader:
                 return values.ratio(cell)
             case "reserved" | "min_unit" | "max_unit" | "step_size":
                 return self._amount(column, cell)
-            case "enabled" | "opted_in" | "public" | "deleted" | "disabled":
+            case "enabled" | "opted_in" | "public" | "deleted" | "disabled" | "confined" | "queue_over_quota":
                 return values.boolean(cell)
             case "kind":
                 return values.keyword(cell)
@@ -222,7 +246,7 @@ class _Reader:
     def _amount(self, column: Column, cell: object) -> int:
         unit = values.CLASS_UNITS.get(column.key, "")
         # Rounding never promises more than a host has, nor less than a request asked for.
-        round_up = self.kind != "hosts" or column.field == "reserved"
+        round_up = self.kind not in ("hosts", "projects") or column.field == "reserved"
         return values.amount(
             cell, unit=unit, bare_unit=column.unit or unit, decimal_mark=self.decimal_mark, round_up=round_up
         )
@@ -251,18 +275,11 @@ class _Reader:
             self.parsed.notes.append(f'Row {last.row} was taken as one of the {self.kind}, named "{last.name}".')
 
     def _adapt_flavors(self) -> None:
-        """Nova claims root, ephemeral and swap space as one amount of disk, and can hide a flavor from projects."""
-        private = []
+        """Nova claims root, ephemeral and swap space as one amount of disk."""
         for record in self.parsed.records:
             if extra_mb := record.fields.pop("ephemeral", 0) + record.fields.pop("swap", 0):
                 resources = record.fields.setdefault("resources", {})
                 resources["DISK_GB"] = resources.get("DISK_GB", 0) + math.ceil(extra_mb / 1024)
-            if record.fields.pop("public", None) is False:
-                private.append(record.name)
-        if private:
-            self.parsed.notes.append(
-                f"Every project can use every flavor, these too: {shorten(', '.join(private), 200)}."
-            )
 
 
 def _with_decimal_point(pattern: re.Pattern[str], text: str) -> str:

@@ -1,10 +1,12 @@
 """What every format is read into, and how a fault in a file is told."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from scheduler.errors import Invalid, TooLarge
 from scheduler.files import limits
+
+NOTHING_IMPORTED = "Nothing was imported."
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +39,16 @@ class Problem:
     row: int | None
     column: str | None
     message: str
+    section: str = ""
+    """In a file of several kinds: the kind, and the item's name."""
 
     @property
     def place(self) -> str:
-        parts = [f"row {self.row}" if self.row else "", f"column {shorten(self.column)}" if self.column else ""]
+        parts = [
+            self.section,
+            f"row {self.row}" if self.row else "",
+            f"column {shorten(self.column)}" if self.column else "",
+        ]
         return ", ".join(filter(None, parts)) or "file"
 
     def __str__(self) -> str:
@@ -59,7 +67,17 @@ class BadFile(Invalid):
         others = len(self.problems) - 1
         count = f"at least {others}" if len(problems) >= limits.MAX_PROBLEMS else str(others)
         more = f" Other problems: {count}." if others else ""
-        super().__init__(f"{self.problems[0]}{more} Nothing was imported.", code=code, errors=errors)
+        super().__init__(f"{self.problems[0]}{more} {NOTHING_IMPORTED}", code=code, errors=errors)
+
+    def in_section(self, kind: str, names: Mapping[int, str]) -> "BadFile":
+        """`names` has the name in each row, which tells more than its number."""
+        moved = [
+            replace(each, row=None, section=f'{kind} "{shorten(names[each.row])}"')
+            if each.row and each.row in names
+            else replace(each, section=kind)
+            for each in self.problems
+        ]
+        return BadFile(moved, status=self.status, code=self.code)
 
 
 def bad_file(message: str, row: int | None = None, column: str | None = None) -> BadFile:
@@ -68,7 +86,7 @@ def bad_file(message: str, row: int | None = None, column: str | None = None) ->
 
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise TooLarge(f"The file has more than {limit:,} {what}, which is the limit. Nothing was imported.")
+        raise TooLarge(f"The file has more than {limit:,} {what}, which is the limit. {NOTHING_IMPORTED}")
 
 
 def shorten(value: object, length: int = 60) -> str:
@@ -80,6 +98,8 @@ def shorten(value: object, length: int = 60) -> str:
 
 def shown(value: object) -> str:
     """A stored or imported value, for a preview."""
+    if isinstance(value, dict):
+        value = [f"{key}={each}" for key, each in value.items()]
     if isinstance(value, list):
         value = ", ".join(value[:5]) + (f" and {len(value) - 5:,} more" if len(value) > 5 else "")
     return "none" if value in (None, "") else str(value).lower() if isinstance(value, bool) else shorten(value, 200)

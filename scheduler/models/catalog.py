@@ -27,6 +27,14 @@ class Project(Named):
 class Flavor(Named):
     resources = models.JSONField(default=dict)
     extra_specs = models.JSONField(default=dict)
+    description = models.TextField(default="")
+    public = models.BooleanField(default=True)
+    projects = models.ManyToManyField(Project, related_name="private_flavors")
+    """Those that may use it, unless it is public."""
+    compute_id = models.CharField(max_length=255, null=True, unique=True)
+    """Its id in the compute API, if that is not its own."""
+    compute_labels = models.JSONField(default=dict)
+    """What only the compute API shows, such as how much of DISK_GB was given as swap."""
 
 
 class Image(Named):

@@ -33,6 +33,8 @@ class Provider(Named):
     disabled_by_admin = models.BooleanField(default=False)
     """Keeps the disabled trait on, whatever a Placement client writes."""
     disabled_reason = models.CharField(max_length=255, default="")
+    forced_down = models.BooleanField(default=False)
+    """An admin's word that it is off. That keeps the disabled trait on too."""
     opted_in = models.BooleanField(default=False)
     """Takes our requests although Nova owns it."""
     mounts = models.JSONField(default=dict)
@@ -79,6 +81,9 @@ class ResourceClass(models.Model):
 
 
 class Aggregate(Named):
+    number = models.BigIntegerField(null=True, unique=True)
+    """Its id in the compute API. No later aggregate gets the same."""
+    updated_at = models.DateTimeField(null=True)
     metadata = models.JSONField(default=dict)
     zone = models.CharField(max_length=255, null=True, db_index=True)
     """Its availability_zone metadata, stored so that lists can filter on it."""

@@ -44,7 +44,7 @@ class Rebuild(TypedDict):
 
     status: str
     image_id: str | None
-    reference: str | None
+    boot: dict[str, Any]
 
 
 def ending_by(time: datetime) -> models.Q:
@@ -73,6 +73,9 @@ class Request(Sized, _OptionTypes):
     group = models.ForeignKey(Group, models.SET_NULL, null=True, related_name="requests", db_index=False)
     boot = models.JSONField(default=dict)
     """Any of ssh_keys and user_data, or of a container's image, command and environment."""
+    metadata = models.JSONField(default=dict)
+    compute_labels = models.JSONField(default=dict)
+    """What only the compute API shows, such as the reason for a lock."""
     lease = models.ForeignKey(Lease, models.SET_NULL, null=True, related_name="requests", db_index=False)
     networks = models.JSONField(null=True)
     """For each interface, its network's id and kind, and any `address` and `min_kbps` that it asks for."""

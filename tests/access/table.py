@@ -30,6 +30,9 @@ NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
 NEW_POOL = {"name": "new", "capacity_gb": 10, "aggregate": "zzfleet-aggregate"}
 NEW_VOLUME = {"name": "new", "project": "zzshop", "size_gb": 1}
 PLAN_STEPS = ("apply", "replan", "pause", "resume", "cancel")
+NO_PROVIDERS = {"": '{"versions": [{"max_version": "1.39"}]}'} | {
+    name: f'{{"{name}": []}}' for name in ("resource_providers", "resource_classes", "traits")
+}
 RENAME = {"name": "renamed"}
 
 
@@ -110,6 +113,9 @@ REST = {
     "POST machines/{machine}/maintenance/": (HOST_SIDE, {}),
     "POST machines/{machine}/adopt/": (ADMIN, {"project": "zzshop"}),
     "POST import/ironic/": (ADMIN, []),
+    "POST import/placement/": (ADMIN, {"replies": NO_PROVIDERS}),
+    "POST import/openstack/": (ADMIN, {"source": "theirs", "manifest": {"hosts": [{"name": "new"}]}}),
+    "POST apply/": (ADMIN, {"projects": [{"name": "new"}]}),
     # The fleet
     **collection("hosts", "host", {"name": "new"}, listing=FLEET | AGENT, read=FLEET),
     "GET hosts/{host}/providers/": FLEET,
@@ -199,7 +205,9 @@ REST = {
     "POST import/requests/?dry_run=true": (OWNER, [{"name": "zzshop-waiting", "project": "zzshop", "vcpus": 1}]),
     "GET export/hosts/": FLEET | AGENT,
     "GET export/aggregates/": FLEET,
-    "GET export/flavors/": KNOWN,
+    **{f"GET export/{kind}/": KNOWN for kind in ("flavors", "projects", "images", "groups")},
+    **{f"POST import/{kind}/": (ADMIN, [{"name": "new"}]) for kind in ("projects", "images")},
+    "POST import/groups/": (ADMIN, [NEW_GROUP]),
     "GET export/requests/": KNOWN,
 }
 
@@ -303,6 +311,7 @@ PAGES = {
     "/users/{user}/projects/{project}/leave/": ADMIN,
     "/tokens/": USERS,
     "/tokens/new/": USERS,
+    "/tokens/clouds.yaml": USERS,
     "/tokens/{token}/revoke/": OWNER,
     "/ssh-keys/": USERS,
     "/ssh-keys/new/": USERS,
@@ -322,6 +331,7 @@ ELSEWHERE = {
     **dict.fromkeys(["host-kill", "host-revive"], "Only the demo has them: tests/recovery/test_demo.py."),
     "api:no-such-route": "It gives 404 to all.",
     "placement": "Its own routes are tried with PLACEMENT.",
+    "openstack": "Its APIs have a table of their own: openstack.py.",
     "logout": "It ends the caller's own session: tests/pages/test_accounts.py.",
     "sign-on": "It comes before any role: tests/operations.",
     "sign-on-callback": "It comes before any role: tests/operations.",

@@ -28,6 +28,7 @@ from tests.pages.visitor import Visitor, _Controls
 
 # 400 is how a reference to something hidden is refused. 409 is how an agent hears that a request is not its own.
 REFUSALS = {400, 401, 403, 404}
+NOT_SERVED = 501
 ANY_ID = "00000000-0000-4000-8000-000000000000"
 
 
@@ -85,7 +86,7 @@ class Trial:
         to_login = status == 302 and response.url.startswith("/login/")
         refused = status in REFUSALS or to_login or (status == 409 and role == "agent")
         for is_wrong, what in [
-            (status >= 500, "failed"),
+            (status >= 500 and status != NOT_SERVED, "failed"),
             (allowed and refused, f"was refused: {text[-200:] if text.startswith('{') else ''}"),
             (allowed is False and not refused, "was let in"),
             (refused and changed, "was refused, yet changed the ledger"),

@@ -97,6 +97,8 @@ def _add_fleet(admin, world):
     world.keep("pool", admin.post("pools/", pool))
     world.keep("join_token", admin.post("join-tokens/", {"name": "zzfleet-join"}))
     world.keep("flavor", admin.post("flavors/", {"name": "small", "resources": {"VCPU": 1}}))
+    private = {"name": "zzfleet-flavor", "resources": {"VCPU": 1}, "extra_specs": {"a:b": "c"}, "public": False}
+    world.keep("private_flavor", admin.post("flavors/", private))
     world.keep("pci_alias", admin.post("pci-aliases/", {"name": "gpu", "resource_class": "PGPU"}))
     world.keep("image", admin.post("images/", {"name": "debian", "url": "https://zzfleet.example/debian.qcow2"}))
 

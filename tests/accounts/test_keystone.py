@@ -13,6 +13,8 @@ import pytest
 
 from portal.accounts import keystone as ours
 from tests.installation import Installation
+from tests.openstack.clients import OpenStack
+from tests.openstack.site import CATALOG
 from tests.parts import free_port, stop
 from tests.placement.clients import Placement
 
@@ -155,7 +157,24 @@ def test_only_admins_and_services_of_the_cloud_get_in(keystone, settings, placem
     assert status_for(keystone.token("tenant")) == 200
 
 
-def test_a_keystone_token_opens_nothing_but_placement(keystone):
+def test_keystones_users_use_the_compute_api_in_the_project_of_the_same_name(keystone, admin, tenant):
+    admin.post("apply/", {kind: CATALOG[kind] for kind in ("flavors", "images")}, 200)
+    roles = {"boots": "member", "looks": "reader"}
+    member, reader = (OpenStack(keystone.user(name, role)) for name, role in roles.items())
+    member.post("os-keypairs", {"keypair": {"name": "laptop"}}, 201)
+    id = member.boot("web", key_name="laptop")
+    OpenStack(tenant.token).boot("another-projects")
+    assert (reader.names(), reader.server(id)["key_name"], admin.get("requests/web/")["project"]) == (
+        ["web"],
+        "laptop",
+        "admin",
+    )
+    reader.delete(f"servers/{id}", 403), member.get("os-aggregates", 403)
+    OpenStack(keystone.token("admin")).post("os-aggregates", {"aggregate": {"name": "fast"}})
+    assert OpenStack(keystone.user("rules-a-domain", "admin", "domain")).names("all_tenants") == []
+
+
+def test_a_keystone_token_does_not_open_our_own_api(keystone):
     api = Placement.in_process("").api
     assert api.call("GET", "hosts/", headers={"Authorization": f"Bearer {keystone.token('admin')}"}).status_code == 401
 

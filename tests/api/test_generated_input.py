@@ -180,6 +180,7 @@ LIKELY = [
 ]
 NEEDED = {"networks": {"kind": "overlay", "cidr": "10.7.0.0/24"}, "pci-aliases": {"resource_class": "PGPU"}}
 NEEDED |= {"pools": {"capacity_gb": 10, "aggregate": "zzfleet-aggregate"}, "volumes": {"size_gb": 1}}
+NEEDED |= {"groups": {"project": "zzshop", "policy": "affinity"}}
 plain = st.sampled_from(LIKELY) | st.text(max_size=6) | st.integers(-1, 2**40) | st.none() | st.booleans()
 keys = st.sampled_from(["VCPU", "total", "reserved", "rack", ""])
 cells = st.sampled_from(LIKELY) | st.recursive(

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 from uuid import uuid4
 
 import pytest
@@ -47,7 +48,7 @@ def test_a_dry_run_tells_the_same_and_changes_nothing(admin):
     preview = send(admin, "hosts", text, query="?dry_run=true")
     assert (snapshots.head().revision, admin.all("hosts/"), admin.all("aggregates/")) == (before, [], [])
     assert preview.pop("impact")["capacity"] == {"VCPU": 4}
-    assert preview == send(admin, "hosts", text)
+    assert preview | {"time": ANY} == send(admin, "hosts", text)
     assert "rack-1" in preview["notes"][0]
 
 
@@ -76,6 +77,15 @@ REFUSED = {
         "name,capacity_gb,aggregate,path\na,10,absent,/mnt/a\nb,10,absent,mnt\n",
         ["row 2, column aggregate", "row 3, column path"],
     ),
+    "projects": (
+        "name,share,quota:cores\nok,1,\na,0,\nb,0,5\n",
+        ["row 3, column share", "row 4, column share"],
+    ),
+    "images": ("name,url,sha256\nok,,\na,ftp://a,\nb,,12\n", ["row 3, column url", "row 4, column sha256"]),
+    "groups": (
+        "name,project,policy\na,admin,near\nb,admin,apart\n",
+        ["row 2, column policy", "row 3, column policy"],
+    ),
     "volumes": ("name,size_gb,pool\na,1,absent\nb,0,absent\n", ["row 2, column pool", "row 3, column size_gb"]),
     "requests": (
         "name,vcpus,flavor,zone\nok,1,,\na,,huge,\nb,1,,mars\n",
@@ -87,9 +97,9 @@ REFUSED = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_bad_rows_are_all_named_and_no_row_is_stored(admin, kind):
     text, places = REFUSED[kind]
-    before = snapshots.head().revision
+    before = admin.all(f"{kind}/"), snapshots.head().revision
     assert list(send(admin, kind, text, 400)["errors"]) == places
-    assert (admin.all(f"{kind}/"), snapshots.head().revision) == ([], before)
+    assert (admin.all(f"{kind}/"), snapshots.head().revision) == before
 
 
 def test_a_refusal_by_the_current_state_is_a_409_that_names_the_row(admin, place):
@@ -153,6 +163,10 @@ def awkward_fleet(admin, tenant, schedule):
     admin.aggregate("zürich", [], {"io_ops_weight_multiplier": "-1", "country": "no"})
     admin.post("pci-aliases/", {"name": "=vf", "vendor_id": "8086", "product_id": "0953", "traits": ["CUSTOM_X"]})
     admin.post("flavors/", {"name": "m", "resources": {"VCPU": 2}, "extra_specs": {"capabilities:version": "== 1.1"}})
+    admin.post("flavors/", {"name": "own", "resources": {"VCPU": 1}, "public": False, "projects": ["shop"]})
+    admin.post("images/", {"name": "12", "url": "https://a.invalid/a,b", "properties": {"hw_firmware_type": "uefi"}})
+    admin.patch("projects/shop/", {"quota": {"VCPU": 999, "requests": 99}, "share": 3})
+    tenant.post("groups/", {"name": "@apart", "policy": "anti-affinity", "max_per_scope": 2})
     lan = {"name": "lan, 1", "kind": "bridge", "cidr": "10.0.0.0/24", "bridge": "br0", "aggregate": "r1, top"}
     admin.post("networks/", lan | {"gateway": "10.0.0.1", "dns": ["10.0.0.2", "::1"], "excluded": ["10.0.0.8/30"]})
     tenant.post("networks/", {"name": "own", "kind": "overlay", "cidr": "fd00::/64"})

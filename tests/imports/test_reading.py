@@ -242,5 +242,4 @@ def test_the_openstack_client_s_csv_is_read(hosts, properties):
 def test_a_nova_flavor_claims_root_ephemeral_and_swap_as_disk():
     flavor = {"ID": "1", "Name": "m", "RAM": 512, "Disk": 10, "Ephemeral": 5, "Swap": 1500, "Is Public": False}
     parsed = parse(json.dumps([flavor]), "flavors")
-    assert parsed.records[0].fields == {"name": "m", "resources": {"MEMORY_MB": 512, "DISK_GB": 17}}
-    assert "Every project can use" in parsed.notes[0]
+    assert parsed.records[0].fields == {"name": "m", "resources": {"MEMORY_MB": 512, "DISK_GB": 17}, "public": False}

@@ -6,6 +6,7 @@ from scheduler.agent.client import Unreachable
 from scheduler.agent.protocol import Ability
 from scheduler.agent.state import boot_id
 from tests.agent.conftest import clock, fleet
+from tests.clients import PUBLIC_KEY
 from tests.reviews.calls import adopt, decide, finish, held, later, unknown
 from tests.reviews.conftest import backup
 
@@ -74,6 +75,14 @@ def test_a_stopped_guest_stays_off_and_a_lost_one_comes_back(fleet, admin, agent
     rebuild(admin)
     fleet.settle()
     assert (fleet.read(vm, "status"), agent.has()) == ("RUNNING", {"vm": True})
+
+
+def test_new_keys_come_with_the_new_guest_and_not_with_a_rebuild_that_is_called_off(fleet, admin, agent, vm):
+    for failing, keys in (({"fetch"}, []), (set(), [PUBLIC_KEY])):
+        agent.simulation.failing = failing
+        admin.post("requests/vm/rebuild/", {"image": fleet.read(vm, "image"), "ssh_keys": [PUBLIC_KEY]}, 202)
+        fleet.settle()
+        assert (fleet.read(vm, "status"), fleet.read(vm, "ssh_keys")) == ("RUNNING", keys)
 
 
 def test_an_image_that_cannot_be_fetched_leaves_the_guest_even_if_the_reply_is_lost(fleet, admin, agent, vm):

@@ -16,7 +16,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid, Stale
 
-WRITE_PARAMETERS = frozenset(["dry_run", "project", "force", "delete_disks", "prune", "complete", "encoding"])
+WRITE_PARAMETERS = frozenset(["dry_run", "project", "force", "delete_disks", "prune", "complete", "encoding", "seal"])
 
 
 @dataclass
@@ -60,13 +60,17 @@ def respond(body: Any, status: int = 200) -> Response:
     return Response(body, status, headers={"ETag": etag(body)} if is_object else None)
 
 
+def require_known_parameters(request: Request) -> None:
+    # Ignoring a misspelt dry_run would do the real thing.
+    for name in request.query_params.keys() - WRITE_PARAMETERS:
+        raise Invalid(f"A write has no parameter '{name}'. For a dry run, send dry_run=true.", field=name)
+
+
 def write(request: Request, perform: Callable[[Write], Reply], *, body: bytes | None = None) -> Response:
     """`body` stands in for the parsed JSON when the route takes something else."""
     actor, dry_run = actor_of(request), flag(request, "dry_run")
     actor.require_writable()
-    # Ignoring a misspelt dry_run would do the real thing.
-    for name in request.query_params.keys() - WRITE_PARAMETERS:
-        raise Invalid(f"A write has no parameter '{name}'. For a dry run, send dry_run=true.", field=name)
+    require_known_parameters(request)
     key = request.headers.get("Idempotency-Key") if request.method == "POST" and not dry_run else None
     call = None
     if key:

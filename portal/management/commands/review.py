@@ -2,7 +2,9 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
 
-from portal.management.answers import AnsweringCommand, amounts, chosen
+from portal.commands.base import AnsweringCommand, chosen
+from portal.commands.output import amounts
+from portal.management.shared import local
 from scheduler.actions.accounting import held_orders as actions
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
@@ -28,14 +30,15 @@ _NONE_REATTACHED = (
 )
 
 
-class Command(AnsweringCommand):
+class Review(AnsweringCommand[Any]):
     help = (
         "Show what waits for an admin after a restore, a rollback or a jump of the clock, and settle it: "
         "reattach, adopt HOST ID or remove HOST ID for unknown guests; proceed KIND ID or drop KIND ID for held "
         "orders; and then finish."
     )
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("action", nargs="?", default="show", choices=list(_TAKES))
         parser.add_argument("which", nargs="*", metavar="HOST|KIND ID")
@@ -57,7 +60,7 @@ class Command(AnsweringCommand):
             actions.finish(tx, actions.Finish(without_unheard_hosts=options["without_unheard_hosts"]))
         elif doing == "reattach":
             if not guest_adoption.reattach_all(tx):
-                self.stderr.write(_NONE_REATTACHED)
+                self.output.say(_NONE_REATTACHED)
         elif doing in ("proceed", "drop"):
             (actions.proceed if doing == "proceed" else actions.drop)(tx, *which)
         else:
@@ -68,22 +71,25 @@ class Command(AnsweringCommand):
                 unknown_guests.remove(tx, row)
 
     def show(self, answer: Any) -> None:
-        self.stdout.write(f"{answer['reason'] or 'No review is open.'}\n\n")
+        self.output.write(f"{answer['reason'] or 'No review is open.'}\n")
         if answer["unheard_hosts"]:
-            self.stdout.write(f"These hosts have not said yet what they run: {', '.join(answer['unheard_hosts'])}.\n\n")
+            self.output.write(f"These hosts have not said yet what they run: {', '.join(answer['unheard_hosts'])}.\n")
         guests = (
             (each["name"], each["host"], each["id"], each["state"], amounts(each["resources"]), each["reason"])
             for each in answer["unknown_guests"]
         )
-        self.table(["Unknown guest", "Host", "Id", "State", "Size", "Why"], guests)
+        self.output.table(["Unknown guest", "Host", "Id", "State", "Size", "Why"], guests)
         missing = ((each["name"], each["project"], each["host"]) for each in answer["missing_guests"])
-        self.table(["Missing guest", "Project", "Host"], missing)
+        self.output.table(["Missing guest", "Project", "Host"], missing)
         held = ((each["name"], each["kind"], each["id"], _due(each), each["effect"]) for each in answer["held"])
-        self.table(["Held order on", "Kind", "Id", "Due", "Once let through"], held)
+        self.output.table(["Held order on", "Kind", "Id", "Due", "Once let through"], held)
         listed = len(answer["held"]) + len(answer["unknown_guests"])
         if more := sum(answer["held_counts"].values()) + answer["unknown_guest_count"] - listed:
-            self.stdout.write(f"{more:,} more are not listed.")
+            self.output.write(f"{more:,} more are not listed.")
 
 
 def _due(order: held_orders.HeldOrder) -> str:
     return f"{order['due_at']:%Y-%m-%d %H:%M} UTC" if order["due_at"] else "at once"
+
+
+Command = local(Review)

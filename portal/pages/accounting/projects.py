@@ -24,6 +24,8 @@ from portal.pages.kit.forms import Values
 from portal.pages.workloads import requests as request_pages
 from scheduler.actions.accounting import projects as actions
 from scheduler.queries.accounting import projects
+from scheduler.queries.imports import exports
+from scheduler.quota_names import LEASE_HOURS, LEASED_HOSTS
 
 
 class ProjectForm(PageForm):
@@ -33,8 +35,8 @@ class ProjectForm(PageForm):
             "requests": "Waiting requests count too, unless the project queues over its quota.",
             "volumes": "Their sizes count as disk.",
             "leases": "Pending and active leases.",
-            projects.LEASED_HOSTS: "Whole hosts reserved at one time.",
-            projects.LEASE_HOURS: "How long one lease may last.",
+            LEASED_HOSTS: "Whole hosts reserved at one time.",
+            LEASE_HOURS: "How long one lease may last.",
         },
         initial=dict.fromkeys(["requests", *badges.COMMON_CLASSES], ""),
         help_text="What has no amount has no limit.",
@@ -80,6 +82,7 @@ LISTING = Listing(
     ],
     filters=[Filter("confined", "Confinement", [("true", "Confined"), ("false", "Not confined")])],
     bulk=[editor.bulk_delete()],
+    export=partial(exports.table, "projects"),
     empty="Requests belong to a project. An admin creates one and adds its members.",
     live="project/ request/",
 )
@@ -87,7 +90,12 @@ LISTING = Listing(
 
 @page(everyone)
 def project_list(request: PageRequest) -> HttpResponse:
-    return list_view(request, LISTING, buttons=editor.buttons(request.actor), context={"title": "Projects and quota"})
+    return list_view(
+        request,
+        LISTING,
+        buttons=editor.buttons(request.actor, importable=True),
+        context={"title": "Projects and quota"},
+    )
 
 
 @page(everyone)

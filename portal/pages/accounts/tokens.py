@@ -14,6 +14,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from portal.accounts import tokens
+from portal.accounts.models import Token, User
+from portal.openstack import clouds
 from portal.pages.kit import (
     Bulk,
     Button,
@@ -112,8 +114,29 @@ LISTING = Listing(
 @page(everyone)
 def token_list(request: PageRequest) -> HttpResponse:
     listing = with_row_button(LISTING, request.actor, "Revoke", "token-revoke")
-    buttons = [Button("New token", url("token-new"), "plus", "btn-primary", key="n")]
+    buttons = [
+        Button("clouds.yaml", url("clouds-yaml"), "download"),
+        Button("New token", url("token-new"), "plus", "btn-primary", key="n"),
+    ]
     return list_view(request, listing, buttons=buttons, context={"title": "API tokens"})
+
+
+def _address(request: PageRequest) -> str:
+    return request.build_absolute_uri("/").rstrip("/")
+
+
+def _clouds_yaml(request: PageRequest, user: User, token: Token | None = None, secret: str | None = None) -> str:
+    projects = sorted(user.memberships.values_list("project__name", flat=True))
+    return clouds.clouds_yaml(_address(request), token, secret, user.name, projects)
+
+
+@page(everyone)
+def clouds_yaml(request: PageRequest) -> HttpResponse:
+    """It holds no secret, so clients ask for the password. A new token's page has one that needs none."""
+    content = _clouds_yaml(request, User.objects.get(id=str(request.actor.user_id)))
+    return HttpResponse(
+        content, "application/yaml", headers={"Content-Disposition": 'attachment; filename="clouds.yaml"'}
+    )
 
 
 @page(everyone)
@@ -122,6 +145,7 @@ def token_new(request: PageRequest) -> HttpResponse:
         token, secret = tokens.create(tx, parse(tokens.NewToken, values))
         example = request.build_absolute_uri(url("api:requests-list"))
         context = {"title": "Your new token", "example": example, "token": token, "secret": secret}
+        context |= {"address": _address(request), "clouds": _clouds_yaml(request, token.user, token, secret)}
         return Done(
             f"Created {token.name}.", secret_page=partial(render, request, "accounts/token_issued.html", context)
         )
@@ -149,6 +173,7 @@ def token_revoke(request: PageRequest, id: UUID) -> HttpResponse:
 
 routes = [
     path("tokens/", token_list, name="tokens"),
+    path("tokens/clouds.yaml", clouds_yaml, name="clouds-yaml"),
     path("tokens/new/", token_new, name="token-new"),
     path("tokens/<uuid:id>/revoke/", token_revoke, name="token-revoke"),
 ]

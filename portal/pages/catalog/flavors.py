@@ -14,6 +14,7 @@ from portal.pages.kit import (
     Column,
     Editor,
     Listing,
+    NamesField,
     PageForm,
     PageRequest,
     PairsField,
@@ -24,7 +25,9 @@ from portal.pages.kit import (
     name_column,
     page,
 )
+from portal.pages.kit.forms import Values
 from scheduler.actions.catalog import flavors as actions
+from scheduler.actors import Actor
 from scheduler.engine import columns, specs
 from scheduler.engine.decide import verdict
 from scheduler.engine.hardware import profiles
@@ -57,6 +60,16 @@ class FlavorForm(PageForm):
     name = forms.CharField()
     resources = AmountsField(initial=EMPTY_SIZE)
     extra_specs = PairsField(known=SPEC_HELP, help_text=OPERATORS)
+    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 1}))
+    private = forms.BooleanField(label="Private to the projects below", required=False)
+    projects = NamesField(rows=1, help_text="Names, with commas between them. Admins can use every flavor.")
+
+    def adapt(self, actor: Actor) -> None:
+        self.initial["private"] = not self.initial.get("public", True)
+
+    def values(self) -> Values:
+        values = dict(super().values())
+        return {"public": not values.pop("private"), **values}
 
 
 editor = Editor(
@@ -90,6 +103,7 @@ LISTING = Listing(
         *map(_amount_column, badges.COMMON_CLASSES),
         Column("Devices", lambda each: {name: n for name, n in each["resources"].items() if name not in EMPTY_SIZE}),
         Column("Extra specs", lambda flavor: badges.labels(flavor["extra_specs"], 4)),
+        Column("Open to", lambda flavor: "Everyone" if flavor["public"] else "Some projects", sort="public"),
     ],
     bulk=[editor.bulk_delete()],
     export=partial(exports.table, "flavors"),
@@ -105,7 +119,7 @@ def flavor_list(request: PageRequest) -> HttpResponse:
 @page(everyone)
 def flavor_detail(request: PageRequest, id: UUID) -> HttpResponse:
     row, flavor = described(flavors, request.actor, id)
-    context = {"title": flavor["name"], "live": "*", "flavor": flavor}
+    context = {"title": flavor["name"], "live": "*", "flavor": flavor, "row": row}
     if not request.actor.sees_fleet:
         return render(request, "catalog/flavor.html", context)
     snapshot, demand = snapshots.current(), demands.of_flavor(row)

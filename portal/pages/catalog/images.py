@@ -1,3 +1,4 @@
+from functools import partial
 from uuid import UUID
 
 from django import forms
@@ -22,6 +23,7 @@ from portal.pages.kit import (
 )
 from scheduler.actions.catalog import images as actions
 from scheduler.queries.catalog import images
+from scheduler.queries.imports import exports
 
 
 class ImageForm(PageForm):
@@ -57,13 +59,14 @@ LISTING = Listing(
         Column("Added", "created_at", sort="created_at"),
     ],
     bulk=[editor.bulk_delete()],
+    export=partial(exports.table, "images"),
     empty="An image is the disk that a VM starts from. Admins add them by URL.",
 )
 
 
 @page(everyone)
 def image_list(request: PageRequest) -> HttpResponse:
-    return list_view(request, LISTING, buttons=editor.buttons(request.actor))
+    return list_view(request, LISTING, buttons=editor.buttons(request.actor, importable=True))
 
 
 @page(everyone)

@@ -35,7 +35,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import machines as actions
 from scheduler.actions.imports import ironic
 from scheduler.actors import Actor
-from scheduler.files import limits
+from scheduler.files import limits, summaries
 from scheduler.inputs import parse
 from scheduler.models import Provider
 from scheduler.queries.fleet import machines
@@ -62,7 +62,7 @@ class WipeForm(PageForm):
 
 
 class NodesForm(PageForm):
-    file = forms.FileField(help_text=f"The output of: {ironic.LIST_COMMAND}")
+    file = forms.FileField(help_text=f"The output of: {summaries.IRONIC_LIST_COMMAND}")
     prune = forms.BooleanField(label="Delete imported machines that the file no longer has", required=False)
     complete = forms.BooleanField(label="The listing is complete, even if it looks cut short", required=False)
 
@@ -200,7 +200,7 @@ def machine_import(request: PageRequest) -> HttpResponse:
         values["file"].seek(0)  # A warning saves twice: once to find it, and once to show it.
         listing = ironic.read(values["file"].read(limits.MAX_BYTES + 1))
         result = ironic.sync(tx, listing, prune=values["prune"], complete=values["complete"])
-        summary = " ".join([ironic.summary(result), *result["notes"][:5]])
+        summary = " ".join([summaries.of_nodes(result), *result["notes"][:5]])
         return Done(summary, unchanged=summary)
 
     return form_view(

@@ -16,7 +16,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports import imports
 from scheduler.actors import Actor
 from scheduler.errors import Forbidden, Refusal
-from scheduler.files import KINDS, BadFile, Problem, limits, read_file
+from scheduler.files import KINDS, BadFile, Problem, limits, read_file, summaries
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, TENANTS_KINDS
 
 CHANGED_SINCE_PREVIEW = "Something changed since the preview, so nothing was imported. Check this new one."
@@ -74,11 +74,11 @@ def _preview_or_import(request: PageRequest, values: Values, context: dict[str, 
     def save(tx: Write) -> Done:
         result = imports.import_file(tx, file)
         context.update(result=result, to_write=result["created"] + result["updated"])
-        return Done(imports.summary(result), unchanged=imports.summary(result))
+        return Done(summaries.of_rows(result), unchanged=summaries.of_rows(result))
 
     def describe(tx: Write) -> str:
         context["impact"] = impact.warning(tx) if tx.actor.sees_fleet else ""
-        return digest([context["result"], context["impact"]])
+        return digest([context["result"] | {"time": None}, context["impact"]])
 
     # Without scripts the file cannot outlast a preview, so that button imports with no seal.
     seal = request.POST.get("confirm")
@@ -93,7 +93,7 @@ def _preview_or_import(request: PageRequest, values: Values, context: dict[str, 
 def _columns(actor: Actor) -> dict[str, list[str]]:
     groups = {"resources": [*AMOUNT_HEADERS.values(), "resources:CLASS"]}
     groups |= {group: [f"{group}:CLASS"] for group in ("reserved", "allocation_ratio")}
-    groups |= {group: [f"{group}:KEY"] for group in ("facts", "metadata", "extra_specs")}
+    groups |= {group: [f"{group}:KEY"] for group in ("facts", "metadata", "extra_specs", "properties", "quota")}
     return {
         kind: [*FIELDS[kind], *(each for group in GROUPS[kind] for each in groups.get(group, ()))]
         for kind in _kinds(actor)

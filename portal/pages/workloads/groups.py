@@ -1,3 +1,4 @@
+from functools import partial
 from uuid import UUID
 
 from django import forms
@@ -24,6 +25,7 @@ from portal.pages.workloads import requests as request_pages
 from scheduler.actions.workloads import groups as actions
 from scheduler.actors import Actor
 from scheduler.models import Group
+from scheduler.queries.imports import exports
 from scheduler.queries.workloads import groups
 
 
@@ -75,6 +77,7 @@ LISTING = Listing(
     ],
     filters=[Filter("project", "Project", choices.project_names), Filter("policy", "Policy", Group.Policy.choices)],
     bulk=[editor.bulk_delete()],
+    export=partial(exports.table, "groups"),
     empty="A group keeps its requests together or apart: on separate hosts, say, or in one rack.",
     live="group/ request/",
 )
@@ -82,7 +85,7 @@ LISTING = Listing(
 
 @page(everyone)
 def group_list(request: PageRequest) -> HttpResponse:
-    return list_view(request, LISTING, buttons=editor.buttons(request.actor))
+    return list_view(request, LISTING, buttons=editor.buttons(request.actor, importable=request.actor.is_admin))
 
 
 @page(everyone)

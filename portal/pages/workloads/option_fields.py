@@ -22,8 +22,9 @@ def _field(option: Option) -> forms.Field:
         return forms.TypedChoiceField(choices=choices, empty_value=option.default, required=False, **shared)
     if option.kind is list:
         return NamesField(rows=1, **shared)
-    kinds = {bool: forms.BooleanField, int: _NumberField, str: forms.CharField}
-    return kinds[option.kind](required=False, **shared)
+    if option.kind is str:
+        return forms.CharField(required=False, empty_value=option.default, **shared)
+    return {bool: forms.BooleanField, int: _NumberField}[option.kind](required=False, **shared)
 
 
 def fields(*, placed: bool = False) -> dict[str, forms.Field]:

@@ -160,7 +160,7 @@ class RequestForm(BootFields, SizedForm):
 
 
 class RequestEditForm(PageForm):
-    advanced = ("resources", *(each.name for each in request_options.ALL if not each.editable_once_placed))
+    advanced = ("resources", "metadata", *(each.name for each in request_options.ALL if not each.editable_once_placed))
 
     name = forms.CharField()
     group = _optional()
@@ -169,6 +169,7 @@ class RequestEditForm(PageForm):
     zone = _optional()
     networks = NetworksField()
     resources = AmountsField(label="Custom size", help_text=CUSTOM_SIZE_HELP)
+    metadata = PairsField(help_text="Your own keys and values. They bear on nothing.")
 
     @staticmethod
     def initial_of(row: Request, view: Mapping[str, Any]) -> Values:
@@ -189,7 +190,8 @@ class RequestEditForm(PageForm):
         self.offer("zone", [("", "Any zone"), *choices.zones(actor)])
 
     def shows_advanced(self) -> bool:
-        return super().shows_advanced() or bool(self.initial["resources"]) or not self["flavor"].value()
+        has_custom_size = "flavor" in self.fields and (bool(self.initial["resources"]) or not self["flavor"].value())
+        return super().shows_advanced() or has_custom_size
 
     def values(self) -> Values:
         # Naming the same flavor again would take up the edits made to it since.

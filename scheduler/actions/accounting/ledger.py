@@ -100,14 +100,14 @@ class Write:
 
     def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
         if before != after:
-            entry = {"time": self.now, "actor": self.actor.name, "verb": verb or _verb(before, after), "noun": noun}
+            entry = {"time": self.now, "actor": self.actor.name, "verb": verb or verb_for(before, after), "noun": noun}
             self._audit.append(entry | {"object_id": row.id, "object_name": row.name, "before": before, "after": after})
 
     def announce(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, **audience: Any) -> None:
         """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""
         if before != after:
             self.audit(noun, row, before, after)
-            self.emit(events.TYPES[noun, _verb(before, after)], events.Named(id=row.id, name=row.name), **audience)
+            self.emit(events.TYPES[noun, verb_for(before, after)], events.Named(id=row.id, name=row.name), **audience)
 
     def changed_ids(self) -> set[str]:
         """The objects that this write has announced or audited so far."""
@@ -151,7 +151,7 @@ class Write:
                     logger.exception("A wake-up failed; polling will cover it")
 
 
-def _verb(before: Mapping | None, after: Mapping | None) -> str:
+def verb_for(before: Mapping | None, after: Mapping | None) -> str:
     return "created" if before is None else "deleted" if after is None else "updated"
 
 

@@ -16,8 +16,8 @@ from scheduler.models import Project, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
-from scheduler.queries.accounting.projects import COUNTED_THINGS
 from scheduler.queries.accounting.quotas import cores_count_as_vcpu, total
+from scheduler.quota_names import COUNTED_THINGS
 
 Limit = Annotated[int, Field(ge=0, le=2**53, strict=True)]
 

@@ -81,7 +81,7 @@ def update(tx: Write, alias: PciAlias, data: PciAliasChange) -> PciAlias:
 
 
 def _follow_rename(tx: Write, old: str, new: str) -> None:
-    for flavor in pci_aliases.flavors_by_alias().get(old, ()):
+    for flavor in pci_aliases.flavors_by_alias(tx.actor).get(old, ()):
         items = implied_specs.named_aliases(flavor.extra_specs)
         renamed = ",".join(f"{new if name == old else name}:{count}" for name, count in items)
         change = parse(flavors.FlavorChange, {"extra_specs": flavor.extra_specs | {PCI_ALIAS: renamed}})
@@ -90,7 +90,7 @@ def _follow_rename(tx: Write, old: str, new: str) -> None:
 
 def delete(tx: Write, alias: PciAlias) -> None:
     tx.actor.require_admin("delete PCI aliases")
-    if users := pci_aliases.flavors_by_alias().get(alias.name):
+    if users := pci_aliases.flavors_by_alias(tx.actor).get(alias.name):
         more = f" and {len(users) - 1:,} more" if users[1:] else ""
         raise Conflict(f"PCI alias {alias.name} is named by flavor {users[0].name}{more}.", code="alias_in_use")
     tx.announce("pci-alias", alias, pci_aliases.fields_of(alias), None, project_id=EVERYONE)

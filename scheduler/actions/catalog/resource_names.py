@@ -6,11 +6,11 @@ from collections.abc import Collection
 import os_resource_classes
 import os_traits
 
+from scheduler.engine.records import CUSTOM
 from scheduler.engine.specs import Specs
 from scheduler.errors import Invalid
 from scheduler.models import ResourceClass, Trait
 
-CUSTOM = "CUSTOM_"
 STANDARD_TRAITS = frozenset(os_traits.get_traits())
 STANDARD_CLASSES = frozenset(os_resource_classes.STANDARDS)
 # Nova turns this into claims. Parsing lets it pass, so that rows stored with it still load.

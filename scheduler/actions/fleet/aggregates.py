@@ -132,6 +132,10 @@ def _follow_zone_rename(tx: Write, aggregate: Aggregate, new: str | None) -> Non
 def _save(tx: Write, aggregate: Aggregate, before: dict[str, Any] | None) -> None:
     if before != _audited(aggregate):
         lookup.require_free_name(Aggregate.objects.all(), aggregate, "aggregate")
+        if before:
+            aggregate.updated_at = tx.now
+        else:
+            aggregate.number = tx.ledger.revision + 1  # That of the event below.
         aggregate.save()
         tx.change(Delta(aggregates={str(aggregate.id): records.aggregate(aggregate)}))
         tx.announce("aggregate", aggregate, before, _audited(aggregate))

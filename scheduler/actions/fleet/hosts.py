@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import providers
+from scheduler.actors import SCHEDULER
 from scheduler.engine import records
 from scheduler.engine.metadata import MAX_NUMBER
 from scheduler.engine.records import DISABLED_TRAIT, MAX_AMOUNT, SHARED_POOL_TRAIT
@@ -50,6 +51,8 @@ class HostChange(Input):
     facts: Pairs = {}
     enabled: bool = True
     disabled_reason: Line = ""
+    forced_down: bool = False
+    """An admin's word that it is off. It is disabled until this is taken back, or an admin enables it."""
     kind: Literal["hypervisor", "baremetal"] = "hypervisor"
     opted_in: bool = False
     aggregates: Annotated[list[Reference], Field(max_length=MAX_KEYS)] = []
@@ -103,6 +106,10 @@ def apply(tx: Write, edit: providers.Edit, data: HostChange) -> None:
         raise Invalid(message, field="traits")
     if data.gives("enabled"):
         host.disabled_by_admin = not data.enabled
+        host.forced_down &= not data.enabled or tx.actor == SCHEDULER
+        traits.discard(DISABLED_TRAIT)
+    if data.gives("forced_down") and data.forced_down != host.forced_down:
+        host.forced_down = data.forced_down
         traits.discard(DISABLED_TRAIT)
     edit.set_traits(traits)
     if DISABLED_TRAIT not in edit.record.traits:

@@ -31,7 +31,7 @@ class Edit:
         self.record = replace(self.record, inventories=dict(inventories))
 
     def set_traits(self, traits: Collection[str]) -> None:
-        kept = [DISABLED_TRAIT] if self.row.disabled_by_admin else []
+        kept = [DISABLED_TRAIT] if self.row.disabled_by_admin or self.row.forced_down else []
         self.record = replace(self.record, traits=frozenset([*traits, *kept]))
 
     def set_aggregates(self, aggregate_ids: Collection[str]) -> None:
@@ -172,6 +172,7 @@ def _audited(tx: Write, row: Provider, record: records.Provider) -> dict[str, An
         "state": record.state,
         "enabled": DISABLED_TRAIT not in record.traits,
         "disabled_by_admin": row.disabled_by_admin,
+        "forced_down": row.forced_down,
         "disabled_reason": row.disabled_reason,
         "opted_in": record.opted_in,
         "inventory": {name: asdict(inventory) for name, inventory in sorted(record.inventories.items())},

@@ -153,7 +153,7 @@ class Hosts(Importer):
             resource_names.check_classes([name], f"resources.{name}")
         if change.gives("aggregates"):
             change.aggregates = [self._aggregate(name) for name in change.aggregates]
-        return step.stored or providers.new(change.name), change
+        return step.stored or providers.new(change.name, id=self.free_id(step, Provider)), change
 
     def _aggregate(self, name: str) -> str:
         """Hosts name their aggregates and aggregates their hosts, so one of the two files must be able to go first."""

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Any, ClassVar
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.db.models import QuerySet
 
@@ -13,13 +12,13 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports.steps import RowErrors, Step, lay_over
 from scheduler.errors import Refusal
 from scheduler.files import Record
+from scheduler.files.notes import Notes
 from scheduler.files.table import shorten
 from scheduler.files.values import NO_VALUE, normalized
+from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
 from scheduler.queries.imports import exports
 
-NAMES_IN_A_NOTE = 10
-MAX_NOTES = 100
 # These are free text, so that nothing else would refuse a zone named None.
 _MAY_BE_MARKED = ("zone", "disabled_reason", "aggregates")
 
@@ -27,14 +26,21 @@ _MAY_BE_MARKED = ("zone", "disabled_reason", "aggregates")
 class Importer:
     kind: ClassVar[str]
 
+    exact = False
+    """A group that a row gives as one mapping loses the keys that the mapping lacks."""
+
     def __init__(self, tx: Write, errors: RowErrors) -> None:
         self.tx, self.errors = tx, errors
-        self._noted: dict[str, dict[str, None]] = {}
+        self.ids: dict[int, UUID | None] = {}
+        """By row: the id that another installation has for it."""
+        self.notes = Notes()
+        self.note = self.notes.add
 
     def prepare(self, records: Sequence[Record]) -> None:
         """Given the whole file, before any of it is planned."""
 
     def plan(self, records: Sequence[Record]) -> list[Step]:
+        self.ids |= {record.row: lookup.as_uuid(record.fields.get("id") or "") for record in records}
         stored = self.find(records)
         found = [row for row in stored if row is not None]
         current = iter(exports.FIELDS_OF[self.kind](self.tx.actor, found))
@@ -42,7 +48,11 @@ class Importer:
         for record, row in zip(records, stored, strict=True):
             fields = {} if row is None else next(current)
             with self.for_row(record.row):
-                if given := self.adapt(self._without_markers(record, fields), row, fields):
+                said = self._without_markers(record, fields)
+                said.pop("id", None)
+                for group in record.whole if self.exact else ():
+                    said[group] = dict.fromkeys(fields.get(group, ())) | said.get(group, {})
+                if given := self.adapt(said, row, fields):
                     steps.append(lay_over(Record(record.row, given), row, fields))
         for step in steps:
             for each in step.differences:
@@ -68,6 +78,17 @@ class Importer:
         ids = [self.ids_by_name.get(record.name) for record in records]
         found = rows.in_bulk(list(filter(None, ids)))
         return [found.get(id) for id in ids]
+
+    def find_by_id_first(self, records: Sequence[Record], by_name: list[Any]) -> list[Any]:
+        """So that a row which was renamed at its source is renamed here."""
+        ids = [self.ids[record.row] for record in records]
+        found = exports.visible(self.tx.actor, self.kind).in_bulk(list(filter(None, ids)))
+        return [found.get(id) or row for id, row in zip(ids, by_name, strict=True)]
+
+    def free_id(self, step: Step, model: Any) -> UUID:
+        """For a new row: the id that the file gives, unless that is taken."""
+        wished = self.ids[step.row]
+        return wished if wished and not model.objects.filter(id=wished).exists() else uuid4()
 
     def find_within_projects(self, records: Sequence[Record], rows: QuerySet) -> list[Any]:
         """As `find`, for a kind whose names are unique only within a project."""
@@ -97,18 +118,6 @@ class Importer:
 
     def write_one(self, step: Step) -> None:
         raise NotImplementedError
-
-    def note(self, sentence: str, name: str) -> None:
-        """Rows with the same sentence share one note."""
-        self._noted.setdefault(sentence, {})[name] = None
-
-    def notes(self) -> list[str]:
-        notes = []
-        for sentence, names in islice(self._noted.items(), MAX_NOTES):
-            more = f" and {len(names) - NAMES_IN_A_NOTE:,} more" * (len(names) > NAMES_IN_A_NOTE)
-            listed = ", ".join(shorten(name, 150) for name in islice(names, NAMES_IN_A_NOTE))
-            notes.append(f"{sentence}: {listed}{more}.")
-        return notes + [f"And {len(self._noted) - MAX_NOTES:,} more notes."] * (len(self._noted) > MAX_NOTES)
 
     @contextlib.contextmanager
     def for_row(self, row: int) -> Iterator[None]:

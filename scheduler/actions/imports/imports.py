@@ -7,6 +7,7 @@ Each row is laid over what is stored under its name (`steps`), and the rows that
 import re
 from collections import Counter
 from collections.abc import Callable
+from datetime import datetime
 
 from typing_extensions import TypedDict
 
@@ -48,6 +49,8 @@ class ImportResult(TypedDict):
     notes: list[str]
     changes: list[RowChange]
     """The first 200 rows that changed something."""
+    time: datetime
+    """The `created_at` of the requests that it made."""
 
 
 def require_allowed(actor: Actor, kind: str) -> None:
@@ -60,13 +63,16 @@ def require_allowed(actor: Actor, kind: str) -> None:
         raise Forbidden(f"Only a member of a project may import {kind}.")
 
 
-def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None) -> ImportResult:
-    """`progress` is told how many more rows are done."""
+def import_file(
+    tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None, *, exact: bool = False
+) -> ImportResult:
+    """`progress` is told how many more rows are done. `Importer` explains `exact`."""
     require_allowed(tx.actor, file.kind)
     if not tx.actor.is_admin:
         check_limit(len(file.records), MAX_TENANT_ROWS, "rows")
     errors = RowErrors(file)
     importer = IMPORTERS[file.kind](tx, errors)
+    importer.exact = exact
     importer.prepare(file.records)
     steps: list[Step] = []
     for records in chunked(file.records, ROWS_AT_ONCE):
@@ -77,11 +83,6 @@ def import_file(tx: Write, file: ParsedFile, progress: Callable[[int], object] =
     errors.raise_if_any()
     _check_guards(tx, steps, errors)
     return _result(file, importer, steps)
-
-
-def summary(result: ImportResult) -> str:
-    counts = f"{result['created']:,} created, {result['updated']:,} updated, {result['unchanged']:,} unchanged"
-    return f"{result['kind'].capitalize()}: {counts}."
 
 
 def _check_guards(tx: Write, steps: list[Step], errors: RowErrors) -> None:
@@ -103,12 +104,13 @@ def _result(file: ParsedFile, importer: Importer, steps: list[Step]) -> ImportRe
     counts = Counter(step.action for step in steps)
     return ImportResult(
         kind=file.kind,
+        time=importer.tx.now,
         format=file.format,
         rows=len(file.records),
         created=counts["created"],
         updated=counts["updated"],
         unchanged=len(file.records) - len(steps),
-        notes=[*file.notes, *importer.notes()],
+        notes=[*file.notes, *importer.notes.sentences()],
         changes=[
             RowChange(row=step.row, name=step.wanted["name"], action=step.action, differences=step.differences)
             for step in steps[:MAX_CHANGES_SHOWN]

@@ -20,11 +20,11 @@ from scheduler.db import rows
 from scheduler.engine import machines as engine
 from scheduler.errors import Conflict, Invalid, Refusal
 from scheduler.files import encoding, limits
+from scheduler.files.summaries import IRONIC_LIST_COMMAND
 from scheduler.files.table import check_limit
 from scheduler.inputs import Input, Name, Symbol, parse
 from scheduler.models import Machine, Provider
 
-LIST_COMMAND = "openstack baremetal node list --long --limit 0 -f json"
 MAX_NOTES = 100
 # Ironic ends a listing at its `max_limit`, which is 1,000 unless an operator chose another round number.
 ROUND_NUMBER = 100
@@ -76,7 +76,7 @@ class SyncResult(TypedDict):
 
 def read(data: bytes) -> Listing:
     check_limit(len(data), limits.MAX_BYTES, "bytes")
-    command, notes = f"Give the output of: {LIST_COMMAND}", list[str]()
+    command, notes = f"Give the output of: {IRONIC_LIST_COMMAND}", list[str]()
     try:
         listed = orjson.loads(encoding.decode(data, None, notes))
     except orjson.JSONDecodeError as error:
@@ -133,7 +133,7 @@ def sync(tx: Write, listing: Listing, *, prune: bool = False, complete: bool = F
     missing = [each.host for each in known.values() if each.ironic_node and each.ironic_node not in listed]
     removed = [host for host in missing if prune and host.id not in taken]
     if doubt := _why_cut_short(listing, len(removed), imported_before, complete):
-        advice = f"The listing looks cut short: {doubt}. `{LIST_COMMAND}` lists every node."
+        advice = f"The listing looks cut short: {doubt}. `{IRONIC_LIST_COMMAND}` lists every node."
         if removed:
             whole = "" if listing.has_next_page else " If this one is complete, say so (--complete, ?complete=true)."
             message = f"{advice} Pruning would delete {len(removed):,} of the machines.{whole}"
@@ -168,11 +168,6 @@ def _why_cut_short(listing: Listing, removed: int, imported_before: int, complet
     if listing.nodes and len(listing.nodes) % ROUND_NUMBER == 0:
         return f"it has exactly {len(listing.nodes):,} nodes, and Ironic stops at such a number"
     return "it lacks most of the imported machines" if removed > max(FEW_MACHINES, imported_before / 2) else None
-
-
-def summary(result: SyncResult) -> str:
-    counts = (f"{count:,} {what}" for what, count in result.items() if what not in ("nodes", "notes") and count)
-    return f"Nodes: {', '.join(counts) or 'none'}."
 
 
 def _match(nodes: Sequence[Node], known: dict[UUID, Machine], notes: list[str]) -> list[tuple[Provider, Node]]:

@@ -1,4 +1,4 @@
-"""How the rows of each kind find what is stored, and which action writes them. Hosts have a module of their own."""
+"""How the rows of aggregates and requests find what is stored, and the list of every kind's importer."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ from typing import Any
 from uuid import UUID
 
 from scheduler.actions.accounting import write_limits
-from scheduler.actions.catalog import flavors, pci_aliases, resource_names
 from scheduler.actions.fleet import aggregates
+from scheduler.actions.imports.catalog import Flavors, Images, PciAliases
 from scheduler.actions.imports.host_names import HostNames
 from scheduler.actions.imports.hosts import Hosts
 from scheduler.actions.imports.importer import Importer
 from scheduler.actions.imports.networks import Networks
+from scheduler.actions.imports.projects import Groups, Projects
 from scheduler.actions.imports.steps import Step, lay_over
 from scheduler.actions.imports.storage import Pools, Volumes
 from scheduler.actions.workloads import requests
@@ -24,8 +25,7 @@ from scheduler.files import Record, attachments
 from scheduler.files.table import check_limit, shorten
 from scheduler.files.values import keyword, normalized
 from scheduler.inputs import parse
-from scheduler.models import Aggregate, Flavor, PciAlias, Provider, Request
-from scheduler.queries import lookup
+from scheduler.models import Aggregate, Provider, Request
 from scheduler.queries.imports import exports
 from scheduler.queries.networks import wiring
 
@@ -37,17 +37,15 @@ class Aggregates(Importer):
 
     def find(self, records: Sequence[Record]) -> list[Any]:
         # Nova tells the Placement API only an aggregate's UUID, which then stands in as its name.
-        self.ids = {record.row: lookup.as_uuid(record.fields.get("id") or "") for record in records}
         unnamed = {
             row.id: row
-            for row in Aggregate.objects.filter(id__in=filter(None, self.ids.values()))
+            for row in Aggregate.objects.filter(id__in=filter(None, (self.ids[record.row] for record in records)))
             if row.name == str(row.id)
         }
         pairs = zip(records, super().find(records), strict=True)
         return [row or unnamed.pop(self.ids[record.row] or UUID(int=0), None) for record, row in pairs]
 
     def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
-        fields.pop("id", None)
         if fields.pop("deleted", None):
             self.note("These aggregates were left out, since the file marks them as deleted", fields["name"])
             return None
@@ -92,46 +90,11 @@ class Aggregates(Importer):
             body["metadata"][ZONE] = step.changed["zone"]
         change = parse(aggregates.AggregateChange, body)
         try:
-            aggregates.update(self.tx, step.stored or self._new(self.ids[step.row]), change)
+            aggregates.update(self.tx, step.stored or Aggregate(id=self.free_id(step, Aggregate)), change)
         except Invalid as refusal:
             if refusal.code != "unknown_reference":
                 raise
             raise Invalid(f"{refusal.message} Import the hosts first.", field="hosts") from None
-
-    def _new(self, wished_id: UUID | None) -> Aggregate:
-        is_free = wished_id and not Aggregate.objects.filter(id=wished_id).exists()
-        return Aggregate(id=wished_id) if wished_id and is_free else Aggregate()
-
-
-class Flavors(Importer):
-    kind = "flavors"
-
-    def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
-        if fields.pop("disabled", None):
-            self.note("These flavors were left out, since the file marks them as disabled", fields["name"])
-            return None
-        return fields
-
-    def write_one(self, step: Step) -> None:
-        change = parse(flavors.FlavorChange, step.changed)
-        for name in change.resources:
-            resource_names.check_classes([name], f"resources.{name}")
-        flavors.update(self.tx, step.stored or Flavor(), change)
-
-
-class PciAliases(Importer):
-    kind = "pci-aliases"
-
-    def adapt(self, fields: exports.Fields, stored: Any, current: exports.Fields) -> exports.Fields | None:
-        for name in ("vendor_id", "product_id"):
-            if fields.get(name):
-                # A spreadsheet drops the zeros in front of an id that looks like a number.
-                fields[name] = fields[name].lower().removeprefix("0x").zfill(4)
-        return {name: value for name, value in fields.items() if value or name != "numa_policy"}
-
-    def write_one(self, step: Step) -> None:
-        change = {name: "" if value is None else value for name, value in step.changed.items()}
-        pci_aliases.update(self.tx, step.stored or PciAlias(), parse(pci_aliases.PciAliasChange, change))
 
 
 class Requests(Importer):
@@ -197,5 +160,18 @@ def _as_input(fields: exports.Fields) -> exports.Fields:
 
 
 IMPORTERS = {
-    importer.kind: importer for importer in (Hosts, Aggregates, PciAliases, Flavors, Networks, Pools, Volumes, Requests)
+    importer.kind: importer
+    for importer in (
+        Projects,
+        Hosts,
+        Aggregates,
+        PciAliases,
+        Flavors,
+        Images,
+        Networks,
+        Pools,
+        Groups,
+        Volumes,
+        Requests,
+    )
 }

@@ -13,26 +13,12 @@ from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import aggregates, providers
 from scheduler.actions.placement import allocations as allocation_actions
 from scheduler.actions.placement import resource_providers
-from scheduler.actions.placement.allocations import ConsumerUpdate
 from scheduler.actors import Actor
 from scheduler.db import rows
-from scheduler.engine import records
 from scheduler.engine.records import MAX_AMOUNT, Inventory
 from scheduler.models import Claim, Consumer, Provider
+from scheduler.placement_contents import ConsumerUpdate, Contents
 from scheduler.queries.placement import allocations
-
-Usage = dict[tuple[str, str], int]
-"""(provider id, resource class) → amount."""
-
-
-@dataclass(frozen=True)
-class Contents:
-    classes: list[str]
-    traits: list[str]
-    providers: list[records.Provider]
-    """Parents before their children."""
-    generations: dict[str, int]
-    consumers: list[ConsumerUpdate]
 
 
 @dataclass
@@ -42,8 +28,8 @@ class CopyReport:
     """Both count "created", "updated" and "unchanged"; consumers also "removed" or "only here"."""
     irregular: list[str] = field(default_factory=list)
     """Providers whose claims are past capacity, or outside the inventory's units, at the source too."""
-    usage: Usage = field(default_factory=dict)
-    """What outside consumers hold after the copy."""
+    usage: list[tuple[str, str, int]] = field(default_factory=list)
+    """What outside consumers hold after the copy: a provider's id, a class and an amount."""
 
 
 def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool = False) -> CopyReport:
@@ -70,7 +56,7 @@ def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool =
         )
         outside = Claim.objects.filter(consumer__kind=Consumer.Kind.EXTERNAL)
         sums = outside.values_list("provider_id", "resource_class").annotate(Sum("amount"))
-        outcome.usage = {(str(provider_id), name): total for provider_id, name, total in sums}
+        outcome.usage = [(str(provider_id), name, total) for provider_id, name, total in sums]
     # No claim may pass capacity, but capacity may fall below claims. So those inventories get back to size only now.
     if widened and not dry_run:
         true_size = {UUID(each.id): each.inventories for each in source.providers if each.id in widened}

@@ -19,6 +19,7 @@ _NEVER_EMPTY = {
     "enabled",
     "opted_in",
     "project",
+    *("public", "share", "max_priority", "confined", "queue_over_quota", "policy", "scope", "max_per_scope"),
     *(each.name for each in request_options.ALL if each.default is not None),
 }
 _INVENTORY_PATH = re.compile(r"inventory\.([^.]+)(?:\.(\w+))?")
@@ -60,8 +61,8 @@ def lay_over(record: Record, stored: Any, current: Fields) -> Step:
 def _lay_group_over(step: Step, group: str, given: dict[str, Any]) -> None:
     merged = dict(step.wanted.get(group, {}))
     for key, value in given.items():
-        # An amount of 0, an empty cell and a default all mean that the key is not stored.
-        is_none = value in (None, "", INVENTORY_DEFAULTS.get(group, 0))
+        # An amount of 0, an empty cell and a default all mean that the key is not stored. A quota of 0 is a limit.
+        is_none = value in (None, "") or (group != "quota" and value == INVENTORY_DEFAULTS.get(group, 0))
         before, after = merged.get(key), None if is_none else value
         if not _same(before, after):
             merged[key] = after

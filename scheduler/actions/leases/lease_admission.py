@@ -7,13 +7,14 @@ from pydantic import Field
 
 from scheduler.actions.workloads.admission import Admission, RequestChange, SizeInput
 from scheduler.actors import Actor
-from scheduler.engine import columns, machines
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Amount, Name, Reference, Time
 from scheduler.models import Lease, Request
 from scheduler.queries.accounting import projects
+from scheduler.queries.fleet import machines
 from scheduler.queries.leases import leases
+from scheduler.quota_names import LEASE_HOURS
 
 MAX_COUNT = 1000
 MAX_LENGTH = timedelta(days=3660)
@@ -62,10 +63,10 @@ def length(lease: Lease) -> timedelta:
 
 
 def check_length(lease: Lease) -> None:
-    hours = lease.project.quota.get(projects.LEASE_HOURS)
+    hours = lease.project.quota.get(LEASE_HOURS)
     if hours is not None and length(lease).total_seconds() > hours * 3600:
         message = f"Project {lease.project.name} would pass its quota. A lease may last at most {hours:,} hours."
-        raise Conflict(message, code="quota_exceeded", field=f"quota.{projects.LEASE_HOURS}")
+        raise Conflict(message, code="quota_exceeded", field=f"quota.{LEASE_HOURS}")
 
 
 def _window(lease: Lease, data: LeaseChange, now: datetime) -> None:
@@ -91,18 +92,13 @@ def _size(admission: Admission, lease: Lease, data: LeaseChange) -> None:
     instance, given = leases.instance(lease), data.model_dump(include=set(SIZE_INPUTS), exclude_unset=True)
     instance._state.adding = lease._state.adding
     admission.apply(instance, RequestChange.model_validate({"resources": lease.own_resources} | given))
-    if lease._state.adding and not data.gives("kind") and _only_machines_have(admission.snapshot, instance.resources):
+    if (
+        lease._state.adding
+        and not data.gives("kind")
+        and machines.only_machines_have(admission.snapshot, instance.resources)
+    ):
         instance.kind = Request.Kind.BAREMETAL
     lease.copy_size_from(instance)
-
-
-def _only_machines_have(snapshot: Snapshot, resources: dict[str, int]) -> bool:
-    topology = snapshot.topology
-    having = columns.hosts(topology)
-    for name in resources:
-        having = having & columns.any_in_reach(topology, columns.capacity(topology, name) > 0)
-    bare = topology.where(machines.BAREMETAL.__eq__, columns.attribute, "kind")
-    return bool(having.any() and bare[having].all())
 
 
 def size_of(lease: Lease) -> dict[str, Any]:

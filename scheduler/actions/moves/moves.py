@@ -21,7 +21,7 @@ from scheduler.queries import lookup
 from scheduler.queries.fleet import abilities
 from scheduler.queries.moves import allowed_steps, legs, movability
 from scheduler.queries.scheduling import forks
-from scheduler.queries.workloads import requests
+from scheduler.queries.workloads import locks, requests
 from scheduler.redaction import redacted
 
 
@@ -127,6 +127,8 @@ def _propose(actor: Actor, snapshot: Snapshot, request: Request, data: NewMove, 
     named = data.host and lookup.resolve(Provider.objects.filter(is_host=True), data.host, "host")
     resized = _resized(Admission(actor, snapshot), request, data)
     resize = _size(resized) != _size(request)
+    if resize:
+        locks.require_unlocked(request, "resized")
     kind = Move.Kind.EVACUATE if data.evacuate else Move.Kind.RESIZE if resize else Move.Kind.MIGRATE
     reason = movability.why_not(request, Move.Kind.RESIZE if resize and request.lease_id else kind)
     if reason := reason or _why_no_shrink(request, resized, kind):

@@ -1,7 +1,6 @@
 """The claims of outside services' workloads, written through the Placement API."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -16,23 +15,9 @@ from scheduler.db.prepared import with_id
 from scheduler.engine.records import Allocation, Inventory
 from scheduler.errors import Conflict, Invalid, NotFound
 from scheduler.models import Consumer, Provider, Request
+from scheduler.placement_contents import ConsumerUpdate
 from scheduler.queries.placement import allocations
 from scheduler.queries.placement.allocations import Held
-
-
-@dataclass(frozen=True)
-class ConsumerUpdate:
-    """All that a consumer is to hold from now on. An empty allocation removes it."""
-
-    id: UUID
-    allocation: Allocation
-    project: str
-    user: str
-    type: str | None = None
-    """None keeps the type that it has."""
-    checks_generation: bool = False
-    generation: int | None = None
-    """The one that the caller last saw, or None for a consumer that should be new."""
 
 
 def write(tx: Write, updates: Sequence[ConsumerUpdate]) -> None:

@@ -27,9 +27,10 @@ from scheduler.engine.records import DISABLED_TRAIT, SECOND
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import parse
-from scheduler.models import Flavor, Request
+from scheduler.models import Request
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import records
+from scheduler.queries.catalog import flavors
 from scheduler.queries.planning.occupancy import Occupancy
 from scheduler.queries.scheduling import outlook, queue
 from scheduler.queries.workloads import demands
@@ -111,7 +112,7 @@ class FixFinder:
     def smaller_flavors(self) -> Iterator[Fix]:
         """Largest first. A flavor that lacks one of its classes, a GPU say, is another thing and not a smaller one."""
         wanted, smaller = self.request.resources, []
-        for flavor in Flavor.objects.order_by("name"):
+        for flavor in flavors.usable(self.actor, self.request.project_id).order_by("name"):
             totals = demands.specs_of_flavor(flavor).query.totals()
             if totals != wanted and totals.keys() >= wanted.keys() and all(totals[n] <= wanted[n] for n in wanted):
                 smaller.append((sum(totals[name] / wanted[name] for name in wanted), flavor))

@@ -21,10 +21,11 @@ from scheduler.engine.records import DISK
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
-from scheduler.models import Flavor, Image, Lease, Provider, Request
+from scheduler.models import Image, Lease, Provider, Request
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
+from scheduler.queries.catalog import flavors
 from scheduler.queries.leases import leases
 from scheduler.queries.workloads import demands, implied_specs
 
@@ -43,6 +44,8 @@ class RequestChange(
     SizeInput, boot.BootInput, networks.NetworksInput, request_disks.DisksInput, request_options.RequestOptions
 ):
     name: Name = ""
+    metadata: Pairs = {}
+    """Your own keys and values. They bear on nothing, and replace those that it had."""
     group: Reference | None = None
     lease: Reference | None = None
     """With no size of its own, a new request takes the lease's."""
@@ -90,7 +93,7 @@ class Admission:
         inherits = request._state.adding and _inherit_size(request, data)
         self._check_priority(request, data)
         published = request.ports
-        data.copy_to(request, "name", "kind", *request_options.BY_NAME)
+        data.copy_to(request, "name", "kind", "metadata", *request_options.BY_NAME)
         if request.ports:
             networks.check_ports(self.actor, request, published)
         if data.gives("networks"):
@@ -181,7 +184,8 @@ class Admission:
     def _size(self, request: Request, data: RequestChange, new_image: bool) -> None:
         before = _size_asked(request)
         if data.gives("flavor"):
-            request.flavor = flavor = self._row(Flavor.objects, data.flavor, "flavor")
+            usable = self._once(("flavors", request.project_id), lambda: flavors.usable(self.actor, request.project_id))
+            request.flavor = flavor = self._row(usable, data.flavor, "flavor", request.project_id)
             request.flavor_name = flavor.name if flavor else None
             request.flavor_resources = dict(flavor.resources) if flavor else {}
             request.flavor_specs = dict(flavor.extra_specs) if flavor else {}

@@ -20,10 +20,13 @@ _FIELDS_BY_KIND = {
 }
 
 
-class BootInput(Input):
+class CloudInitInput(Input):
     ssh_keys: Annotated[list[PublicKey], Field(max_length=50)] = []
     user_data: LongText = ""
     """Given to cloud-init as it is."""
+
+
+class BootInput(CloudInitInput):
     command: Annotated[list[LongText], Field(max_length=MAX_KEYS)] = []
     """A container's program and arguments; the image's own when empty."""
     environment: Annotated[dict[Name, LongText], Field(max_length=MAX_KEYS)] = {}

@@ -58,7 +58,7 @@ def admit(tx: Write, key: str, fingerprint: str, wanted: NewRequest) -> None:
 
 def release(tx: Write, key: str) -> None:
     if request := Request.objects.filter(etcd_key=key).first():
-        requests.delete(tx, request, force=True)
+        requests.delete_all(tx, [request], force=True)
     EtcdKey.objects.filter(key=key).delete()
 
 

@@ -6,19 +6,21 @@ from dataclasses import replace
 from scheduler import events
 from scheduler.actions.accounting import claims, reviews
 from scheduler.actions.accounting.ledger import Write
-from scheduler.actions.workloads import statuses
+from scheduler.actions.workloads import boot, statuses
 from scheduler.actions.workloads.admission import Admission, RequestChange
 from scheduler.engine.decide import fixed_verdict
 from scheduler.engine.demand import Demand
 from scheduler.errors import Conflict
-from scheduler.inputs import Input, Reference
+from scheduler.inputs import Reference
 from scheduler.models import ConsoleLog, Guest, Image, Order, Request, Status
 from scheduler.models.requests import Rebuild
 from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.workloads import demands, rebuilds
 
 
-class NewRebuild(Input):
+class NewRebuild(boot.CloudInitInput):
+    """Keys and user data that are left out stay as they are."""
+
     image: Reference
     """It may be the one that the guest has. For a container, also any image reference."""
 
@@ -26,7 +28,7 @@ class NewRebuild(Input):
 def start(tx: Write, request: Request, data: NewRebuild) -> Request:
     tx.actor.require_member(request.project_id)
     rebuilt = copy.copy(request)
-    Admission(tx.actor, tx.snapshot, tx.now).apply(rebuilt, RequestChange(image=data.image))
+    Admission(tx.actor, tx.snapshot, tx.now).apply(rebuilt, RequestChange(**data.model_dump(exclude_unset=True)))
     is_repeat = request.rebuild and (rebuilt.image_id, rebuilt.boot) == (request.image_id, request.boot)
     if is_repeat and not is_held(tx.ledger, Order.REBUILD, request):
         return request
@@ -35,7 +37,7 @@ def start(tx: Write, request: Request, data: NewRebuild) -> Request:
     _require_suited(tx, request, rebuilt)
     tx.audit("request", request, _audited(request), _audited(rebuilt, request.attempt + 1), "began to rebuild")
     image_id = str(request.image_id) if request.image_id else None
-    request.rebuild = Rebuild(status=request.status, image_id=image_id, reference=request.boot.get("image"))
+    request.rebuild = Rebuild(status=request.status, image_id=image_id, boot=request.boot)
     request.image, request.boot = rebuilt.image, rebuilt.boot
     # Whatever the host still says of the old guest is then known to be late.
     request.attempt += 1
@@ -73,7 +75,7 @@ def _objections(tx: Write, request: Request, demand: Demand) -> list[tuple[str, 
 
 def _audited(request: Request, attempt: int | None = None) -> dict[str, object]:
     image = request.image.name if request.image else request.boot.get("image")
-    return {"image": image, "attempt": attempt or request.attempt}
+    return {"image": image, "attempt": attempt or request.attempt} | boot.audited(request)
 
 
 def finish(
@@ -98,8 +100,7 @@ def call_off(tx: Write, request: Request, reason: str, for_tenant: str | None = 
 def take_old_image(request: Request) -> None:
     before: Rebuild = request.rebuild
     request.image = Image.objects.filter(id=before["image_id"]).first() if before["image_id"] else None
-    boot = {field: value for field, value in request.boot.items() if field != "image"}
-    request.boot = boot | ({"image": before["reference"]} if before["reference"] else {})
+    request.boot = before["boot"]
 
 
 def _end(tx: Write, request: Request, status: Status, reason: str | None, for_tenant: str | None) -> None:

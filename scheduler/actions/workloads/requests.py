@@ -1,6 +1,6 @@
 """What tenants and admins do to requests. The scheduler's part is in `scheduling`, and the host's in `reports`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID, uuid4
@@ -29,12 +29,13 @@ from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.reviews import is_held
 from scheduler.queries.scheduling import queue
-from scheduler.queries.workloads import demands
+from scheduler.queries.workloads import demands, locks
 
 MAX_BULK = 1000
 MAX_SPECS_TOGETHER = 25_000
 EDITABLE_ONCE_PLACED = {
     "name",
+    "metadata",
     "expires_at",
     "group",
     "volumes",
@@ -109,13 +110,18 @@ def _name_taken(request: Request) -> Conflict:
     return Conflict(message, code="name_taken", field="name")
 
 
-def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> None:
-    """For rows that `Admission` has built."""
-    for request in requests:
-        write_limits.count_bytes(tx, len(orjson.dumps([request.own_resources, request.extra_specs, request.boot])))
+def require_free_names(requests: Sequence[Request], listed_under: str = "") -> None:
     if (clash := _clash(requests)) is not None:
         refusal = _name_taken(requests[clash])
         raise refusal.within(f"{listed_under}.{clash}") if listed_under else refusal
+
+
+def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> None:
+    """For rows that `Admission` has built."""
+    for request in requests:
+        given = [request.own_resources, request.extra_specs, request.boot, request.metadata]
+        write_limits.count_bytes(tx, len(orjson.dumps(given)))
+    require_free_names(requests, listed_under)
     for request in requests:
         statuses.announce(tx, request, events.REQUEST_CREATED)
         request.sequence = request.revision
@@ -138,8 +144,7 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if before == after:
         return request
     _require_editable(request, {field for field in after if before[field] != after[field]})
-    if _clash([request]) is not None:
-        raise _name_taken(request)
+    require_free_names([request])
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
     if request.host_id and not request.lease_id and before["expires_at"] != after["expires_at"]:
@@ -158,6 +163,17 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     statuses.store(tx, [request])
     quotas.check(tx)
     return request
+
+
+def label(tx: Write, request: Request, labels: Mapping[str, str | None]) -> None:
+    """Sets what only the compute API shows. None removes a label."""
+    tx.actor.require_member(request.project_id)
+    merged = {key: value for key, value in {**request.compute_labels, **labels}.items() if value is not None}
+    if merged != request.compute_labels:
+        tx.audit("request", request, request.compute_labels, merged)
+        request.compute_labels = merged
+        statuses.announce(tx, request, events.REQUEST_UPDATED)
+        statuses.store(tx, [request])
 
 
 def _asked_of_the_scheduler(request: Request, now: datetime) -> object:
@@ -193,6 +209,9 @@ def delete(
     tx: Write, request: Request, *, force: bool = False, delete_disks: bool = False, reason: str | None = None
 ) -> Request:
     """`force` frees the claim without the host's word that the guest is gone."""
+    tx.actor.require_member(request.project_id)
+    if request.status not in (Status.REQUESTED_DELETE, Status.DELETED):
+        locks.require_unlocked(request, "deleted")
     if delete_disks:
         _order_disks_deleted(tx, request, force)
     delete_all(tx, [request], force=force, reason=reason)

@@ -13,9 +13,6 @@ from scheduler.models import Project
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 
-LEASED_HOSTS, LEASE_HOURS = "leased_hosts", "lease_hours"
-COUNTED_THINGS = {"requests", "volumes", "leases", LEASED_HOSTS, LEASE_HOURS}
-"""Quota keys other than resource classes. The last bounds the length of each lease, and so is never used up."""
 SETTINGS = ("confined", "share", "max_priority", "queue_over_quota")
 
 

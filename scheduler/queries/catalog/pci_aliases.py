@@ -9,6 +9,7 @@ from scheduler.actors import Actor
 from scheduler.engine.nova_specs import PCI_ALIAS
 from scheduler.models import Flavor, PciAlias
 from scheduler.queries import lookup
+from scheduler.queries.catalog import flavors as flavor_queries
 from scheduler.queries.filters import NamedFilters
 from scheduler.queries.workloads import implied_specs
 
@@ -46,16 +47,16 @@ def fields_of(alias: PciAlias) -> dict[str, object]:
     return {field: getattr(alias, field) for field in FIELDS}
 
 
-def flavors_by_alias() -> dict[str, list[Flavor]]:
+def flavors_by_alias(actor: Actor) -> dict[str, list[Flavor]]:
     found: dict[str, list[Flavor]] = {}
-    for flavor in Flavor.objects.filter(extra_specs__has_key=PCI_ALIAS).order_by("name"):
+    for flavor in flavor_queries.visible(actor).filter(extra_specs__has_key=PCI_ALIAS).order_by("name"):
         for name in dict(implied_specs.named_aliases(flavor.extra_specs)):
             found.setdefault(name, []).append(flavor)
     return found
 
 
 def describe(actor: Actor, aliases: Sequence[PciAlias]) -> list[PciAliasView]:
-    flavors = flavors_by_alias()
+    flavors = flavors_by_alias(actor)
     return [
         PciAliasView(
             id=alias.id,

@@ -48,6 +48,7 @@ class HostView(TypedDict):
     state: str
     enabled: bool
     disabled_reason: str
+    forced_down: bool
     opted_in: bool
     inventory: dict[str, InventoryView]
     """The host's own, with its own ratios."""
@@ -156,6 +157,7 @@ def _view(snapshot: Snapshot, host: Provider, load: levels.LoadView | None) -> H
         state=record.state,
         enabled=DISABLED_TRAIT not in record.traits,
         disabled_reason=host.disabled_reason,
+        forced_down=host.forced_down,
         opted_in=record.opted_in,
         inventory={name: InventoryView(**asdict(each)) for name, each in sorted(record.inventories.items())},  # type: ignore[typeddict-item]
         capacity=dict(sorted(capacity.items())),

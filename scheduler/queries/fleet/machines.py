@@ -18,6 +18,7 @@ from scheduler.engine import columns
 from scheduler.engine.decide import verdict
 from scheduler.engine.machines import BAREMETAL, NOT_READY
 from scheduler.engine.records import DISABLED_TRAIT
+from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Ledger, Machine, Order, Provider, ProviderTrait, Request
 from scheduler.queries import lookup
 from scheduler.queries.accounting import records, reviews, snapshots
@@ -139,6 +140,15 @@ def resource_classes() -> list[str]:
         offered = topology.at(slot).inventories
         counts.update([name for name in offered if name.startswith("CUSTOM_")] or offered.keys() & {"VCPU"})
     return sorted(counts, key=lambda name: (-counts[name], name))
+
+
+def only_machines_have(snapshot: Snapshot, resources: dict[str, int]) -> bool:
+    topology = snapshot.topology
+    having = columns.hosts(topology)
+    for name in resources:
+        having = having & columns.any_in_reach(topology, columns.capacity(topology, name) > 0)
+    bare = topology.where(BAREMETAL.__eq__, columns.attribute, "kind")
+    return bool(having.any() and bare[having].all())
 
 
 def flavor_with_room(actor: Actor) -> str | None:

@@ -14,13 +14,25 @@ from scheduler.errors import TooLarge
 from scheduler.files import attachments, write_table
 from scheduler.files.columns import AMOUNT_HEADERS, FIELDS, GROUPS, INVENTORY_DETAILS, header_for
 from scheduler.files.records import check_kind
-from scheduler.models import Aggregate, Flavor, Network, PciAlias, Provider, Request, Volume, VolumeStatus
-from scheduler.queries.accounting import snapshots
-from scheduler.queries.catalog import flavors, pci_aliases
+from scheduler.models import (
+    Aggregate,
+    Flavor,
+    Group,
+    Image,
+    Network,
+    PciAlias,
+    Project,
+    Provider,
+    Request,
+    Volume,
+    VolumeStatus,
+)
+from scheduler.queries.accounting import projects, snapshots
+from scheduler.queries.catalog import flavors, images, pci_aliases
 from scheduler.queries.fleet import aggregates, hosts
 from scheduler.queries.networks import interfaces, networks
 from scheduler.queries.storage import disks, pools, volumes
-from scheduler.queries.workloads import requests
+from scheduler.queries.workloads import groups, requests
 
 Fields = dict[str, Any]
 INVENTORY_DEFAULTS = {detail: getattr(records.Inventory(total=1), detail) for detail in INVENTORY_DETAILS}
@@ -28,6 +40,9 @@ MAX_CELLS = 10_000_000
 # Written only when some row has a value other than this.
 _RARE_FIELDS = {
     "disabled_reason": None,
+    "public": True,
+    "projects": [],
+    "compute_id": None,
     "opted_in": False,
     "image": None,
     "lease": None,
@@ -80,7 +95,35 @@ def of_aggregates(actor: Actor, rows: Iterable[Aggregate]) -> list[Fields]:
 
 
 def of_flavors(actor: Actor, rows: Iterable[Flavor]) -> list[Fields]:
-    return [{"name": row.name, "resources": row.resources, "extra_specs": _given(row.extra_specs)} for row in rows]
+    found = list(rows)
+    return [
+        {
+            "name": row.name,
+            "description": row.description or None,
+            "public": row.public,
+            "projects": view["projects"] or [],
+            "compute_id": row.compute_id,
+            "resources": row.resources,
+            "extra_specs": _given(row.extra_specs),
+        }
+        for row, view in zip(found, flavors.describe(actor, found), strict=True)
+    ]
+
+
+def of_projects(actor: Actor, rows: Iterable[Project]) -> list[Fields]:
+    return [{"name": row.name, "quota": row.quota, **projects.settings_of(row)} for row in rows]
+
+
+def of_images(actor: Actor, rows: Iterable[Image]) -> list[Fields]:
+    views: list[Any] = images.describe(actor, list(rows))
+    return [
+        {name: view[name] or None for name in FIELDS["images"]} | {"properties": _given(view["properties"])}
+        for view in views
+    ]
+
+
+def of_groups(actor: Actor, rows: Iterable[Group]) -> list[Fields]:
+    return [{name: getattr(row, name) for name in FIELDS["groups"]} | {"project": row.project.name} for row in rows]
 
 
 def of_networks(actor: Actor, rows: Iterable[Network]) -> list[Fields]:
@@ -132,6 +175,9 @@ def of_requests(actor: Actor, rows: Iterable[Request]) -> list[Fields]:
 
 
 FIELDS_OF: dict[str, Callable[[Actor, Any], list[Fields]]] = {
+    "projects": of_projects,
+    "images": of_images,
+    "groups": of_groups,
     "hosts": of_hosts,
     "aggregates": of_aggregates,
     "flavors": of_flavors,
@@ -150,7 +196,8 @@ def visible(actor: Actor, kind: str) -> QuerySet:
     if kind == "volumes":
         return volumes.visible(actor).exclude(project=None).exclude(status=VolumeStatus.DELETING)
     sources = {"hosts": hosts, "aggregates": aggregates, "flavors": flavors, "networks": networks, "pools": pools}
-    queries: Any = (sources | {"pci-aliases": pci_aliases})[kind]
+    sources |= {"pci-aliases": pci_aliases, "projects": projects, "images": images, "groups": groups}
+    queries: Any = sources[kind]
     return queries.visible(actor)
 
 

@@ -19,9 +19,9 @@ from scheduler.models import Lease, Provider, Request, Status
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
 from scheduler.queries.accounting import records, snapshots
-from scheduler.queries.accounting.projects import LEASED_HOSTS
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
 from scheduler.queries.workloads import demands
+from scheduler.quota_names import LEASED_HOSTS
 from scheduler.redaction import Private, redacted
 
 

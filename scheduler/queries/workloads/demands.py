@@ -32,7 +32,7 @@ _NOT_IN_SHAPE = {
     *("id", "name", "created_at", "sequence", "owner", "owner_id", "boot", "expires_at", "batch", "shape", "counted"),
     *("status", "status_at", "scheduled_at", "attempt", "failed_hosts", "last_report", "revision"),
     *("queued_at", "runs_until", "preempted_for", "preempt_at", "exited_at", "exit_code"),
-    *("rebuild", "adopted", "delete_disks"),
+    *("rebuild", "adopted", "delete_disks", "metadata", "compute_labels"),
     *("reason", "tenant_reason", *(option.name for option in request_options.ALL if not option.affects_placement)),
 }
 _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if each.attname not in _NOT_IN_SHAPE))

@@ -5,7 +5,7 @@ from scheduler.engine.rules import drivers
 from scheduler.models import Agent, Guest, Ledger, Order, Provider, Request, Status
 from scheduler.queries.accounting import reviews
 from scheduler.queries.fleet import abilities, unknown_guests
-from scheduler.queries.workloads import guests
+from scheduler.queries.workloads import guests, locks
 
 
 def why_not(request: Request) -> str | None:
@@ -17,6 +17,8 @@ def why_not(request: Request) -> str | None:
         return f"{request.name} is being rebuilt already."
     if host is None or request.status not in (*guests.POWERED, Status.ERROR):
         return f"{request.name} is {request.status}, so it has no guest to rebuild."
+    if reason := locks.why_not(request, "rebuilt"):
+        return reason
     if request.move_id:
         return f"{request.name} has a move that is not finished. Confirm or revert that first."
     if request.preempt_at:

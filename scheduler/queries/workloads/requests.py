@@ -47,6 +47,7 @@ class RequestView(OptionsView):
     name: str
     project: str
     owner: str
+    metadata: dict[str, str]
     kind: str
     flavor: str | None
     resources: dict[str, int]
@@ -121,6 +122,7 @@ class Filters(NamedFilters):
     zone = django_filters.CharFilter()
     owner = django_filters.CharFilter()
     attempt = WholeNumberFilter()
+    created_at = django_filters.IsoDateTimeFilter(label="Created at, which those of one call share")
 
     @classmethod
     def get_filters(cls) -> dict[str, django_filters.Filter]:
@@ -213,6 +215,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
             name=request.name,
             project=request.project.name,
             owner=request.owner,
+            metadata=request.metadata,
             kind=request.kind,
             flavor=request.flavor_name,
             resources=request.resources,

@@ -1,0 +1,1 @@
+"""Enough of Keystone's API to log in, and to look up projects and users."""

@@ -1,0 +1,1 @@
+"""Reads another cloud for `moorage import openstack`. Nothing here loads Django."""
