@@ -10,10 +10,12 @@ from portal.demo import networks
 from portal.demo.fleet import CONTAINER_ZONE, GB, IMAGES
 from scheduler.actions.accounting import ledger, projects
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.catalog import flavors
 from scheduler.actions.workloads import groups, requests
 from scheduler.actions.workloads.admission import NewRequest
 from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
+from scheduler.models import Flavor
 
 USER = "tenant"
 PROJECTS: dict[str, dict[str, Any]] = {
@@ -29,7 +31,7 @@ GROUPS = [
     ("billing", "ledger-db", "anti-affinity", "availability_zone"),
 ]
 WORKLOADS: list[tuple[str, str, str, int, dict[str, Any]]] = [
-    ("storefront", "db", "db.fast", 6, {"group": "databases"}),
+    ("storefront", "db", "db.fast", 6, {"group": "databases", "locked": True, "description": "Holds the orders"}),
     ("storefront", "web", "large", 48, {"group": "frontends", "ha": True, "ha_rebuild": True}),
     ("storefront", "api", "xlarge", 24, {"ha": True, "ha_rebuild": True}),
     ("storefront", "cache", "mem.large", 9, {}),
@@ -54,6 +56,8 @@ CONTAINERS: list[tuple[str, str, str, int, dict[str, Any]]] = [
 def create(tx: Write) -> None:
     for name, fields in PROJECTS.items():
         projects.create(tx, parse(projects.NewProject, {"name": name, **fields}))
+    for flavor in Flavor.objects.filter(name="gpu.a100x2"):
+        flavors.update(tx, flavor, flavors.FlavorChange(public=False, projects=["research"]))
     users.create(tx, users.NewUser(name=USER, projects={"storefront": "member"}))
     for project, name, policy, scope in GROUPS:
         groups.create(tx, parse(groups.NewGroup, {"project": project, "name": name, "policy": policy, "scope": scope}))

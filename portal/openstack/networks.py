@@ -10,8 +10,10 @@ from django.http import HttpResponse
 from portal.openstack import paging
 from portal.openstack.calls import Call, Json, by_id, matching, reply, to_the_second
 from portal.openstack.front import Handler, Service
+from scheduler.actions.networks.networks import MAX_PER_PROJECT
 from scheduler.models import Interface, Network
 from scheduler.queries import lookup
+from scheduler.queries.accounting import projects
 from scheduler.queries.networks import networks
 from scheduler.queries.workloads import requests
 
@@ -96,6 +98,15 @@ def _ports(call: Call) -> HttpResponse:
     return _page(call, "ports", ports, filters, next_url)
 
 
+def _quota(call: Call, project: str) -> HttpResponse:
+    """Ansible reads it before it sets a project's compute quota."""
+    by_id(projects.visible(call.actor), project, "project")
+    absent = ("floatingip", "router", "security_group", "security_group_rule")
+    return reply(
+        {"quota": {"network": MAX_PER_PROJECT, "subnet": MAX_PER_PROJECT, "port": -1} | dict.fromkeys(absent, 0)}
+    )
+
+
 def _none(key: str) -> dict[str, Handler]:
     """Clients list these to describe a server."""
     return {"GET": lambda call: reply({key: []})}
@@ -113,6 +124,7 @@ SERVICE = Service(
         **_routes("network", _network, "shared", "status", "router:external", "admin_state_up"),
         **_routes("subnet", _subnet, "network_id", "cidr", "ip_version"),
         "ports": {"GET": _ports},
+        "quotas/{project}": {"GET": _quota},
         "extensions": _none("extensions"),
         "floatingips": _none("floatingips"),
         "routers": _none("routers"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from scheduler.files import limits
 from scheduler.files.columns import KINDS
 from scheduler.files.documents import to_table, yaml_documents
-from scheduler.files.encoding import decode
+from scheduler.files.reading import text_of
 from scheduler.files.records import ParsedFile, from_table
 from scheduler.files.table import BadFile, bad_file, check_limit, shorten
 
@@ -16,7 +16,7 @@ def read_manifest(data: bytes, encoding: str | None = None) -> list[ParsedFile]:
     check_limit(len(data), limits.MAX_BYTES, "bytes")
     notes: list[str] = []
     sections: dict[str, object] = {}
-    for document in yaml_documents(decode(data, encoding, notes)):
+    for document in yaml_documents(text_of(data, encoding, notes)):
         if not isinstance(document, dict):
             raise bad_file(f"The file must be a mapping with some of these keys: {', '.join(APPLIED_KINDS)}.")
         for key, rows in document.items():

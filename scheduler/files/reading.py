@@ -32,10 +32,14 @@ def read_table(kind: str, data: bytes, encoding: str | None = None) -> Table:
         if data.startswith(start):
             raise bad_file(f"The file is {description}.")
     notes: list[str] = []
-    # DOS programs end a file with Ctrl-Z.
-    table = _read_text(kind, _unfenced(decode(data.rstrip(b"\x1a"), encoding, notes)))
+    table = _read_text(kind, text_of(data, encoding, notes))
     table.notes[:0] = notes
     return table
+
+
+def text_of(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    # DOS programs end a file with Ctrl-Z.
+    return _unfenced(decode(data.rstrip(b"\x1a"), encoding, notes))
 
 
 def _unfenced(text: str) -> str:

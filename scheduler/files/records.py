@@ -264,10 +264,10 @@ class _Reader:
             "sum",
         ):
             return
-        last = records[-1]
-        amounts = last.fields.get("resources", {})
+        last, group = records[-1], "quota" if self.kind == "projects" else "resources"
+        amounts = last.fields.get(group, {})
         if any(amounts.values()) and all(
-            not total or total == sum(record.fields.get("resources", {}).get(key, 0) for record in records[:-1])
+            not total or total == sum(record.fields.get(group, {}).get(key) or 0 for record in records[:-1])
             for key, total in amounts.items()
         ):
             self.parsed.notes.append(f"Row {records.pop().row} holds totals and was left out.")

@@ -109,5 +109,6 @@ LINES = {
         f"GET /network/v2.0/{path}": USERS
         for path in ("networks", "subnets", "ports", "extensions", "floatingips", "routers", "security-groups")
     },
+    "GET /network/v2.0/quotas/{project}": PROJECT,
     **{f"GET /network/v2.0/{path}/{{network}}": PROJECT for path in ("networks", "subnets")},
 }

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -89,3 +91,9 @@ def test_the_openstack_commands_lists_of_projects_and_images_import_with_their_i
     images = b"Name,Status,Visibility\ndebian,active,public\nsecret,active,private\nhalf,queued,public\n"
     assert len(admin.post("import/images/", images, 200)["notes"]) == 3
     assert [image["name"] for image in admin.all("images/")] == ["debian"]
+
+
+def test_the_example_in_the_docs_applies_even_with_its_fence(admin):
+    example = re.search(r"```yaml.*?```", (Path(__file__).parents[2] / "docs/command.md").read_text(), re.DOTALL)[0]
+    results = admin.call("POST", "apply/", example.encode()).json()["results"]
+    assert [each["created"] for each in results] == [1] * 7

@@ -243,3 +243,11 @@ def test_a_nova_flavor_claims_root_ephemeral_and_swap_as_disk():
     flavor = {"ID": "1", "Name": "m", "RAM": 512, "Disk": 10, "Ephemeral": 5, "Swap": 1500, "Is Public": False}
     parsed = parse(json.dumps([flavor]), "flavors")
     assert parsed.records[0].fields == {"name": "m", "resources": {"MEMORY_MB": 512, "DISK_GB": 17}, "public": False}
+
+
+def test_a_row_of_total_quotas_is_no_project():
+    parsed = parse("name,quota:VCPU\na,2\nb,\nc,3\nTotal,5\n", "projects")
+    assert ([record.name for record in parsed.records], parsed.notes) == (
+        ["a", "b", "c"],
+        ["Row 5 holds totals and was left out."],
+    )

@@ -99,8 +99,7 @@ def create(call: Call) -> HttpResponse:
     if server.return_reservation_id:
         return reply({"reservation_id": server_views.reservation_id(made.created_at)}, 202)
     links = call.links(f"/servers/{made.id}")
-    shown = {"id": made.id, "links": links, "OS-DCF:diskConfig": server.disk_config}
-    response = reply({"server": shown | server.model_dump(include={"adminPass"}, exclude_defaults=True)}, 202)
+    response = reply({"server": {"id": made.id, "links": links, "OS-DCF:diskConfig": server.disk_config}}, 202)
     response["Location"] = links[0]["href"]
     return response
 

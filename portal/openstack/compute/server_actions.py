@@ -128,7 +128,7 @@ def _rebuild(call: Call, server: str, given: Any) -> HttpResponse:
     shown.pop("OS-EXT-SRV-ATTR:user_data", None)
     shown |= call.since(54, key_name=server_views.one(call, server)["key_name"])
     shown |= call.since(57, user_data=server_views.encoded_user_data(row.boot.get("user_data")))
-    response = reply({"server": shown | body.model_dump(include={"adminPass"}, exclude_defaults=True)}, 202)
+    response = reply({"server": shown}, 202)
     response["Location"] = shown["links"][0]["href"]
     return response
 
