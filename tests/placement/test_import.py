@@ -127,7 +127,7 @@ def test_a_source_that_cannot_be_read_is_named_with_the_cause(source, running, m
         (f"http://127.0.0.1:{free_port()}", "failed: .*refused"),
         ("not-a-url", "failed: .*protocol"),
         (source.base_url.join("nowhere"), "gave 404"),
-        (f"{running.url}/placement", "gave 401 Unauthorized. OS_TOKEN"),
+        (f"{running.url}/placement", "gave 401 Unauthorized. It needs an admin"),
     ]:
         with pytest.raises(CommandError, match=cause):
             run(url)

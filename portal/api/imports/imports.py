@@ -26,7 +26,7 @@ def file_body(request: Request) -> bytes:
     return request._request.read(limits.MAX_BYTES + 1)
 
 
-class ImportResult(imports.ImportResult, WithImpact):
+class ImportResult(imports.ImportSummary, WithImpact):
     pass
 
 

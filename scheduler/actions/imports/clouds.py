@@ -10,7 +10,7 @@ from scheduler.actions.accounting import claims, projects, quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import unknown_guests
 from scheduler.actions.imports import manifests
-from scheduler.actions.imports.imports import MAX_CHANGES_SHOWN, ImportResult, RowChange
+from scheduler.actions.imports.imports import MAX_CHANGES_SHOWN, ImportSummary, RowChange
 from scheduler.actions.imports.steps import Difference
 from scheduler.actions.scheduling import decisions
 from scheduler.actions.workloads import requests, statuses
@@ -54,13 +54,13 @@ class _Servers:
         self.flavors = {flavor.name: flavor for flavor in Flavor.objects.all()}
         self.changes: list[RowChange] = []
 
-    def copy(self, prune: bool) -> ImportResult:
+    def copy(self, prune: bool) -> ImportSummary:
         self._follow_deletions(prune)
         planned = [each for row, server in enumerate(self.cloud.servers, 1) if (each := self._plan(row, server))]
         with _quotas_lifted(self.tx, {request.project_id for _, request, _ in planned}):
             self._store(planned)
         counts = Counter(change["action"] for change in self.changes)
-        return ImportResult(
+        return ImportSummary(
             kind="servers",
             format="OpenStack",
             time=self.tx.now,

@@ -38,7 +38,7 @@ class RowChange(TypedDict):
     differences: list[Difference]
 
 
-class ImportResult(TypedDict):
+class ImportSummary(TypedDict):
     kind: str
     format: str
     rows: int
@@ -65,7 +65,7 @@ def require_allowed(actor: Actor, kind: str) -> None:
 
 def import_file(
     tx: Write, file: ParsedFile, progress: Callable[[int], object] = lambda rows: None, *, exact: bool = False
-) -> ImportResult:
+) -> ImportSummary:
     """`progress` is told how many more rows are done. `Importer` explains `exact`."""
     require_allowed(tx.actor, file.kind)
     if not tx.actor.is_admin:
@@ -100,9 +100,9 @@ def _step_named_in(refusal: Refusal, steps: list[Step]) -> int | None:
     return by_name.get(named[1]) if named else None
 
 
-def _result(file: ParsedFile, importer: Importer, steps: list[Step]) -> ImportResult:
+def _result(file: ParsedFile, importer: Importer, steps: list[Step]) -> ImportSummary:
     counts = Counter(step.action for step in steps)
-    return ImportResult(
+    return ImportSummary(
         kind=file.kind,
         time=importer.tx.now,
         format=file.format,

@@ -7,14 +7,14 @@ from typing_extensions import TypedDict
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports import imports
-from scheduler.actions.imports.imports import ImportResult
+from scheduler.actions.imports.imports import ImportSummary
 from scheduler.digests import digest
 from scheduler.errors import Stale
 from scheduler.files import BadFile, ParsedFile, Problem
 
 
 class Applied(TypedDict):
-    results: list[ImportResult]
+    results: list[ImportSummary]
     """One for each kind, in the order in which they were stored."""
     seal: str
     """Stands for these changes. Send that of a dry run as `seal`, and other changes are refused with 412."""
@@ -27,7 +27,7 @@ def apply(tx: Write, files: Sequence[ParsedFile], seal: str | None = None) -> Ap
     return sealed(results, seal)
 
 
-def store(tx: Write, files: Sequence[ParsedFile], *, exact: bool) -> list[ImportResult]:
+def store(tx: Write, files: Sequence[ParsedFile], *, exact: bool) -> list[ImportSummary]:
     tx.actor.require_admin("apply a file")
     results = []
     for file in files:
@@ -38,7 +38,7 @@ def store(tx: Write, files: Sequence[ParsedFile], *, exact: bool) -> list[Import
     return results
 
 
-def sealed(results: list[ImportResult], expected: str | None) -> Applied:
+def sealed(results: list[ImportSummary], expected: str | None) -> Applied:
     changes = [(each["kind"], each["created"], each["updated"], each["changes"]) for each in results]
     seal = digest(orjson.dumps(changes, option=orjson.OPT_SORT_KEYS).decode())[:32]
     if expected and expected != seal:
@@ -46,7 +46,7 @@ def sealed(results: list[ImportResult], expected: str | None) -> Applied:
     return Applied(results=results, seal=seal)
 
 
-def _changes(result: ImportResult) -> int:
+def _changes(result: ImportSummary) -> int:
     return result["created"] + result["updated"]
 
 
