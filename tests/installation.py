@@ -69,7 +69,8 @@ class Installation:
             shutil.copy(_migrated_database(), data)
 
     def succeed(self, *arguments):
-        self._skip_first_migration()
+        if arguments[0] != "restore":  # An older backup needs a database with no tables.
+            self._skip_first_migration()
         result = self.run(*arguments)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout

@@ -57,7 +57,7 @@ def test_a_call_that_fails_in_passing_is_made_again():
 
 @pytest.mark.parametrize(
     ("status", "tries", "cause"),
-    [(502, remote.TRIES, "gave 502"), (HANG_UP, remote.TRIES, "failed"), (401, 1, "OS_TOKEN")],
+    [(502, remote.TRIES, "gave 502"), (HANG_UP, remote.TRIES, "failed"), (401, 1, "needs an admin")],
 )
 def test_a_lasting_failure_is_named(status, tries, cause):
     with service(status) as (source, calls), pytest.raises(Invalid, match=cause):
