@@ -72,6 +72,8 @@ KNOWN_DIFFERENCES = {
     "test_create_server_with_scheduling_hint": "The hint same_host is not served.",
     "test_reset_state|in_error_state|filter_by_error_status": "It needs os-resetState, which is not served.",
     "test_inject_network_info|test_restore_server|migration_suspended": "The action is not served.",
+    "test_remove_server_all_security_groups": "There are no security groups.",
+    "test_get_console_output_with_unlimited_size": "It wants four lines, and a simulated guest prints two.",
     "test_resize_server_revert_deleted_flavor": "A server does not keep the id of a deleted flavor.",
 }
 """A pattern for the names of tests → why they fail."""
