@@ -1,4 +1,4 @@
-"""One tenant sends its worst input on every route, while another's small calls are timed. Under three minutes.
+"""One tenant sends its worst input on every route, while another's small calls are timed. Under four minutes.
 
 python -m benchmarks.worst_tenant [--only embedded production] [--each]
 
@@ -46,6 +46,8 @@ THINK_SECONDS = 0.012
 """Between the other tenant's calls, which keeps it within the limit of calls a minute."""
 PROCESSES = multiprocessing.get_context("fork")
 ROUNDS, QUIET_SECONDS, LOADED_SECONDS = 3, 2.5, 14
+WARM_UP_SECONDS = 10
+"""Processes that are still starting would make the quiet figure slow, and the ratio too good."""
 
 
 def fleet() -> list[fleets.Provider]:
@@ -230,8 +232,8 @@ def under_flood(tenant: CostlyTenant, small: SmallTenant) -> Iterator[str]:
     on, replies = PROCESSES.Event(), PROCESSES.SimpleQueue()
     quiet, rounds, statuses = Timings(), [Timings() for _ in range(ROUNDS)], Counter[int]()
     served = set[str]()
-    small.time(1, Timings())
-    small.time(2 * QUIET_SECONDS, quiet)
+    small.time(WARM_UP_SECONDS, Timings())
+    small.time(LOADED_SECONDS, quiet)
     between = Timings()
     with process(flood, tenant, on, replies):
         for loaded in rounds:
@@ -279,6 +281,7 @@ def main() -> None:
             tenant, small = CostlyTenant(moorage), SmallTenant(moorage)
             for line in (call_by_call if options.each else under_flood)(tenant, small):
                 print(f"  {line}", flush=True)
+            print(*(line for line in moorage.log().splitlines() if "Traceback" in line), sep="\n")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ import logging
 import math
 import threading
 import time
-from functools import cache
 from typing import Any
 
+from cachetools import cached
 from django.conf import settings
 
 from portal.http import pacing
@@ -49,7 +49,8 @@ class Counter:
             return self._own.incr(key, 60)
 
 
-_counter = cache(Counter)
+# `limits` takes a module that another thread is still importing for one of version 0, so only one thread makes it.
+_counter = cached({}, condition=threading.Condition())(Counter)
 
 
 def count_call(actor: Actor) -> None:

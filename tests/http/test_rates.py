@@ -74,3 +74,10 @@ def test_counting_goes_on_while_redis_is_away_and_returns_to_it(redis, fault, ca
     monkeypatch.setattr(time, "monotonic", lambda: later)
     assert [counter.add("bob"), rates.Counter(redis.url).add("bob")] == [1, 2]
     monkeypatch.undo()
+
+
+def test_threads_that_begin_together_make_one_counter(monkeypatch):
+    made = []
+    monkeypatch.setattr(rates.Counter, "__init__", lambda self, url: (made.append(url), time.sleep(0.05))[1])
+    with ThreadPoolExecutor(8) as threads:
+        assert len(set(threads.map(rates._counter, ["redis://never-connected"] * 8))) == len(made) == 1
