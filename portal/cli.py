@@ -1,5 +1,6 @@
 """`moorage X` and `python manage.py X`."""
 
+import gc
 import os
 import re
 import sys
@@ -86,6 +87,8 @@ def main() -> None:
         sys.exit(remote.run(arguments[0], arguments[1:]))
     if arguments[0] == "up" and "--demo" in arguments:
         data_folder.switch_to_demo()
+    # Starting, migrating and a worker's passes make many objects, and each full collection would walk them all.
+    gc.set_threshold(50_000)
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line

@@ -8,7 +8,7 @@ from hypothesis.internal.conjecture import providers
 
 from tests import parts
 from tests.clients import Api
-from tests.installation import Installation
+from tests.installation import Installation, migrated_postgresql
 from tests.pages.visitor import Visitor
 from tests.seeds import SEED
 
@@ -130,5 +130,5 @@ def embedded(tmp_path):
 @pytest.fixture
 def production(tmp_path, postgres, redis):
     """An installation on PostgreSQL and Redis. Nothing runs until `serve_apart()`."""
-    with Installation(tmp_path, DATABASE_URL=postgres.new_database(), REDIS_URL=redis.url) as installation:
+    with Installation(tmp_path, DATABASE_URL=migrated_postgresql(postgres), REDIS_URL=redis.url) as installation:
         yield installation

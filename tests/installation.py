@@ -31,6 +31,19 @@ def _migrated_database():
     return Path(folder, "data", DATABASE_FILE)
 
 
+def migrated_postgresql(postgres):
+    """The URL of a new database that has the tables and no rows."""
+    return postgres.new_database(like=_template_on(postgres))
+
+
+@cache
+def _template_on(postgres):
+    url = postgres.new_database()
+    with tempfile.TemporaryDirectory() as folder:
+        Installation(folder, DATABASE_URL=url).run("migrate").check_returncode()
+    return url
+
+
 class Installation:
     def __init__(self, folder, **settings):
         """Settings are named without their MOORAGE_ prefix, as in DATABASE_URL=…"""

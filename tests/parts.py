@@ -117,10 +117,10 @@ class Postgres:
     def stop(self, how=signal.SIGINT):
         stop(self.process, how)
 
-    def new_database(self):
-        """The URL of an empty database."""
+    def new_database(self, like=None):
+        """The URL of an empty database, or of a copy of the one with that URL."""
         name = f"moorage_{uuid4().hex[:8]}"
-        self._client("createdb", name).check_returncode()
+        self._client("createdb", name, *(["-T", like.rpartition("/")[2]] if like else [])).check_returncode()
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
     def _client(self, name, *arguments):

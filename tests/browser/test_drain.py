@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from playwright.sync_api import expect
 
@@ -18,12 +20,10 @@ def site(tmp_path_factory):
 def test_an_admin_drains_a_rack_of_the_demo_fleet(site, visit, check_access):
     eventually(lambda: not site.api.all("requests/?status=SCHEDULED_DEPLOY&status=DEPLOYING"), 200)
     # Some racks cannot be emptied: their requests are tied to a full zone, or need GPUs of which there are no more.
-    racks = site.api.all("aggregates/?key=rack")
-    tried = [(site.api.post("plans/?dry_run=true", {"aggregate": each["id"]}), each) for each in racks]
-    possible = [
-        (plan["moves"]["total"], rack) for plan, rack in tried if plan["moves"]["total"] and not plan["blockers"]
-    ]
-    rack = min(possible, key=lambda pair: pair[0])[1]
+    on_host = Counter(each["host"] for each in site.api.all("requests/"))
+    racks = sorted(site.api.all("aggregates/?key=rack"), key=lambda rack: sum(on_host[host] for host in rack["hosts"]))
+    tried = ((site.api.post("plans/?dry_run=true", {"aggregate": each["id"]}), each) for each in racks)
+    rack = next(rack for plan, rack in tried if plan["moves"]["total"] and not plan["blockers"])
 
     def guests():
         return {each["id"]: each["status"] for each in site.api.all("requests/") if each["host"] in rack["hosts"]}

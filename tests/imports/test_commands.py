@@ -26,6 +26,7 @@ def test_import_and_export_beside_a_running_server(embedded, tmp_path):
 
 def test_requests_are_queued_when_no_server_is_running(embedded, tmp_path):
     (tmp_path / "r.yaml").write_text("- {name: a, vcpus: 1}\n")
+    embedded.succeed("prepare")
     done = embedded.run("import", "requests", tmp_path / "r.yaml")
     assert done.returncode == 0
     assert "queued" in done.stderr

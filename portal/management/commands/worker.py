@@ -1,4 +1,3 @@
-import gc
 import warnings
 from typing import Any
 
@@ -19,8 +18,6 @@ class Command(MoorageCommand):
             self.say("MOORAGE_REDIS_URL is not set, so this worker runs its own beat and looks for work each second.")
         # It warns root of pickled tasks, which are not accepted, and names an option that this command lacks.
         warnings.simplefilter("ignore", SecurityWarning)
-        # A pass makes many short-lived objects, and each collection would walk the whole snapshot.
-        gc.set_threshold(50_000)
         with celery.beat_thread(celery.Standby if settings.REDIS_URL else celery.Sender):
             quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True, "quiet": True}
             celery.app.Worker(pool="solo", **quiet).start()
