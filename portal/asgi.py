@@ -13,7 +13,7 @@ _django = get_wsgi_application()
 
 from portal import wakeups  # noqa: E402
 from portal.http.gateway import Gateway  # noqa: E402
-from portal.live import heartbeat_flush  # noqa: E402
+from portal.live import lifespan  # noqa: E402
 from portal.live.routing import websockets  # noqa: E402
 
 # A large reply makes tens of thousands of short-lived objects. By default they would set off full collections,
@@ -23,5 +23,5 @@ gc.set_threshold(50_000)
 sys.setswitchinterval(0.0002)
 wakeups.install()
 application = ProtocolTypeRouter(
-    {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": heartbeat_flush.lifespan}
+    {"http": Gateway(_django, settings.HTTP_THREADS), "websocket": websockets, "lifespan": lifespan.run}
 )

@@ -12,6 +12,8 @@ import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
 
+from portal.http import own_address
+
 OPTIONS: dict[str, Any] = {
     "app": "portal.asgi:application",
     "lifespan": "on",
@@ -73,3 +75,4 @@ def _allow_own_address(listener: socket.socket) -> None:
     """Whoever names an address to listen on means to reach the server by it."""
     settings.ALLOWED_HOSTS.append(local_url(listener).removeprefix("http://").rpartition(":")[0])
     os.environ["MOORAGE_ALLOWED_HOSTS"] = ",".join(settings.ALLOWED_HOSTS)
+    own_address.remember(local_url(listener))

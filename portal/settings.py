@@ -52,6 +52,16 @@ RETENTION_DAYS = {
     "requests": options.whole_number("KEEP_DELETED_REQUESTS_DAYS", 90, most=36500),
     "audit": options.whole_number("KEEP_AUDIT_DAYS", 365, most=36500),
 }
+DEFAULT_QUOTA = options.limits("DEFAULT_QUOTA")
+
+_email = options.email("EMAIL_URL")
+vars().update(_email)
+SENDS_EMAIL = bool(_email)
+EMAIL_TIMEOUT = 20
+DEFAULT_FROM_EMAIL = options.text("EMAIL_FROM", f"Moorage <moorage@{urlsplit(PUBLIC_URL).hostname or 'localhost'}>")
+PASSWORD_RESET_TIMEOUT = 3600
+NOTICE_GATHER_SECONDS = options.seconds("NOTICE_GATHER_SECONDS", 20)
+WEBHOOK_ALLOWED_NETWORKS = options.networks("WEBHOOK_ALLOWED_NETWORKS")
 
 KEYSTONE_URL = options.url("KEYSTONE_URL", "https", "http").rstrip("/").removesuffix("/v3")
 KEYSTONE_ROLES = options.items("KEYSTONE_ROLES", "admin,service")
@@ -109,6 +119,7 @@ INSTALLED_APPS = [
     "rest_framework",
     "scheduler",
     "portal.accounts",
+    "portal.notices",
     "portal.operations",
     "portal.pages",
 ]
@@ -138,6 +149,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "portal.accounts.oidc.offered",
+                "portal.pages.accounts.resets.offered",
             ]
         },
     }
@@ -163,7 +175,7 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_CALLABLE = "portal.pages.accounts.login.locked_out"
 # A failed attempt is stored with the form that was sent.
-AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "current", "new", "again"]
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "current", "new", "again", "password"]
 AXES_DISABLE_ACCESS_LOG = True
 AXES_VERBOSE = False
 
@@ -245,12 +257,13 @@ CELERY_BEAT_SCHEDULE = {
     task: {"task": f"scheduler.tasks.{task}", "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in _TASK_SECONDS.items()
 }
-CELERY_BEAT_SCHEDULE["prune_logins"] = {"task": "portal.operations.tasks.prune_logins", "schedule": 3600}
+for _task in ("prune_logins", "prune_notices"):
+    CELERY_BEAT_SCHEDULE[_task] = {"task": f"portal.operations.tasks.{_task}", "schedule": 3600}
 
 _log_level = options.choice("LOG_LEVEL", "warning", "debug", "info", "warning", "error").upper()
 _log_format = options.choice("LOG_FORMAT", "text" if sys.stderr.isatty() else "json", "text", "json")
 _secrets = [SECRET_KEY, BOOTSTRAP_TOKEN, OIDC_CLIENT_SECRET, str(_database.get("PASSWORD") or "")]
-_secrets.append(options.text("ENCRYPTION_KEY"))
+_secrets += [options.text("ENCRYPTION_KEY"), _email.get("EMAIL_HOST_PASSWORD", "")]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -8,7 +8,7 @@ from scheduler.errors import Forbidden
 
 ADMIN, OPERATOR, SERVICE, TENANT = "admin", "operator", "service", "tenant"
 AGENT = "agent"
-MEMBER, READER = "member", "reader"
+MANAGER, MEMBER, READER = "manager", "member", "reader"
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Actor:
     role: str
     user_id: UUID | None = None
     projects: Mapping[UUID, str] = field(default_factory=dict)
-    """Project id → MEMBER or READER."""
+    """Project id → MANAGER, MEMBER or READER."""
     read_only: bool = False
     host_id: UUID | None = None
     """Set for an agent, which sees and reports on this host's work alone."""
@@ -40,8 +40,25 @@ class Actor:
         """Which host a visible request is on."""
         return self.sees_fleet or self.host_id is not None
 
+    @property
+    def oversees(self) -> bool:
+        """Manages some project, or sees them all."""
+        return self.sees_fleet or MANAGER in self.projects.values()
+
+    def projects_as(self, *roles: str) -> list[UUID]:
+        return [project_id for project_id, role in self.projects.items() if role in roles]
+
+    def is_member(self, project_id: UUID | None = None) -> bool:
+        """Of this project, or else of any. A manager is a member too, and an admin counts as one everywhere."""
+        if project_id is None:
+            return self.is_admin or bool(self.projects_as(MANAGER, MEMBER))
+        return self.is_admin or self.projects.get(project_id) in (MANAGER, MEMBER)
+
+    def manages(self, project_id: UUID) -> bool:
+        return self.is_admin or self.projects.get(project_id) == MANAGER
+
     def may_write_in(self, project_id: UUID) -> bool:
-        return not self.read_only and (self.is_admin or self.projects.get(project_id) == MEMBER)
+        return not self.read_only and self.is_member(project_id)
 
     def require_fleet_view(self) -> None:
         if not self.sees_fleet:
@@ -65,6 +82,11 @@ class Actor:
         self.require_writable()
         if not self.may_write_in(project_id):
             raise Forbidden("Only a member of the project may change it.")
+
+    def require_manager(self, project_id: UUID, doing: str) -> None:
+        self.require_writable()
+        if not self.manages(project_id):
+            raise Forbidden(f"Only a manager of the project or an admin may {doing}.")
 
 
 SCHEDULER = Actor("scheduler", ADMIN)

@@ -30,6 +30,21 @@ class PreemptionData(RequestData):
     preempt_at: datetime
 
 
+class ExpiryData(RequestData):
+    expires_at: datetime
+
+
+class ApprovalData(Named):
+    project: str
+    kind: str
+    status: str
+
+
+class MemberData(Named):
+    user: str
+    role: str | None
+
+
 class ExitData(RequestData):
     exit_code: int | None
 
@@ -138,7 +153,7 @@ def _declare(noun: str, name: str, data: type[Data], meaning: str) -> EventType[
     return declared
 
 
-REQUEST_CREATED = _declare("request", "created", RequestData, "It entered the queue")
+REQUEST_CREATED = _declare("request", "created", RequestData, "It entered the queue, or awaits approval")
 REQUEST_UPDATED = _declare("request", "updated", RequestData, "It was edited")
 REQUEST_STATUS = _declare("request", "status", RequestData, "Its status or its reason changed")
 REQUEST_MOVE = _declare("request", "move", RequestData, "Its move took a step")
@@ -153,11 +168,16 @@ REQUEST_HOLD = _declare("request", "hold", RequestData, "The room that is held f
 REQUEST_PREEMPTING = _declare("request", "preempting", PreemptionData, "It will be stopped for a higher priority")
 REQUEST_SPARED = _declare("request", "spared", RequestData, "It will not be preempted after all")
 REQUEST_LEASE_ENDING = _declare("request", "lease_ending", RequestData, "Its lease ends soon")
+REQUEST_EXPIRING = _declare("request", "expiring", ExpiryData, "It expires soon")
+
+APPROVAL_ASKED = _declare("approval", "asked", ApprovalData, "Something waits for a manager or an admin")
+APPROVAL_CLOSED = _declare("approval", "closed", ApprovalData, "It was approved, rejected or withdrawn")
+PROJECT_MEMBER = _declare("project", "member", MemberData, "Someone joined or left it, or has another role")
 
 MOVE_CREATED = _declare("move", "created", MoveData, "It began")
 MOVE_STATUS = _declare("move", "status", MoveData, "It took a step")
 
-LEASE_CREATED = _declare("lease", "created", LeaseData, "It was accepted")
+LEASE_CREATED = _declare("lease", "created", LeaseData, "It was accepted, or awaits approval")
 LEASE_UPDATED = _declare("lease", "updated", LeaseData, "It was edited")
 LEASE_STARTED = _declare("lease", "started", LeaseData, "Its start came")
 LEASE_ENDING = _declare("lease", "ending", LeaseData, "It ends soon")
@@ -168,6 +188,7 @@ LEASE_DEGRADED = _declare("lease", "degraded", LeaseData, "Some of its room cann
 LEASE_RESTORED = _declare("lease", "restored", LeaseData, "All of its room can be given again")
 
 HOST_ENROLLED = _declare("host", "enrolled", Named, "An agent took it on")
+HOST_DOWN = _declare("host", "down", Named, "Its agent has fallen silent")
 HOST_REVOKED = _declare("host", "revoked", Named, "Its agent's credential was revoked")
 HOST_SYNC = _declare("host", "sync", Named, "Its agent has news from a review, or of an overlay's hosts")
 HOST_HOT = _declare("host", "hot", LoadData, "Its measured load has passed its limit")
@@ -211,7 +232,7 @@ USER_ACCESS = _declare("user", "access", Identified, "What the user may see may 
 # `Write.announce` picks among these.
 for _noun in (
     *("host", "provider", "pool", "aggregate", "flavor", "image", "pci-alias"),
-    *("project", "group", "network", "user", "ssh-key"),
+    *("project", "group", "network", "user", "ssh-key", "webhook"),
 ):
     for _verb in ("created", "updated", "deleted"):
         _declare(_noun, _verb, Named, f"It was {_verb}")

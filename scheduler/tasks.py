@@ -13,6 +13,7 @@ from scheduler.actions.moves import move_reports
 from scheduler.actions.planning import plan_runs, studies
 from scheduler.actions.recovery import coverage_checks, crashes, failover_rounds, failovers, fence_tests
 from scheduler.actions.scheduling import shares, worker
+from scheduler.actions.teams import lifetimes
 from scheduler.actions.workloads import deadlines
 
 SLICE_SECONDS = 2.0
@@ -49,6 +50,7 @@ def keep_time() -> None:
     deadlines.time_out_deploys()
     move_reports.time_out_unstarted()
     deadlines.delete_expired()
+    lifetimes.warn_of_expiries()
 
 
 @shared_task

@@ -26,7 +26,7 @@ def ensure() -> str | None:
         if User.objects.exists():
             return None
         if not Project.objects.filter(name=NAME).exists():
-            projects.create(tx, projects.NewProject(name=NAME))
+            projects.create(tx, projects.NewProject(name=NAME, quota=None))
         users.create(tx, admin)
         if secret:
             tokens.create(tx, tokens.NewToken(name="bootstrap", user=NAME), secret)

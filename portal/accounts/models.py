@@ -16,6 +16,7 @@ class User(Named, AbstractBaseUser):
         ADMIN = actors.ADMIN
 
     role = models.CharField(max_length=16, choices=Role, default=Role.TENANT)
+    email = models.CharField(max_length=254, default="")
     is_active = models.BooleanField(default=True)
     session_generation = models.IntegerField(default=0)
     """Raising it ends every session, for good."""
@@ -29,6 +30,7 @@ class User(Named, AbstractBaseUser):
 
 class Membership(models.Model):
     class Role(models.TextChoices):
+        MANAGER = actors.MANAGER
         MEMBER = actors.MEMBER
         READER = actors.READER
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -13,7 +14,7 @@ from portal.operations.options import PROJECT_ROLES_BY_POWER, ROLES_BY_POWER
 from scheduler.actions.accounting import ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import ADMIN, TENANT, Actor
-from scheduler.errors import Conflict, Forbidden, NotFound
+from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
 from scheduler.inputs import parse
 from scheduler.models import Project
 from scheduler.queries import lookup
@@ -44,7 +45,7 @@ def admit(claims: Mapping[str, Any]) -> User:
         if user:
             # Also when no group is left, so that their tokens and sessions lose what the groups gave.
             left = dict.fromkeys(map(str, user.memberships.values_list("project_id", flat=True)))
-            change = {"role": _role(grants), "projects": left | _projects(grants)}
+            change = {"role": _role(grants), "projects": left | _projects(grants)} | _email(claims)
             user = users.update(tx, user, parse(users.UserChange, change))
         elif grants:
             user = _create(tx, claims, grants)
@@ -73,7 +74,16 @@ def _create(tx: Write, claims: Mapping[str, Any], grants: set[str]) -> User:
     # People can often choose their name at the provider, so a name never leads into an account that exists.
     if User.objects.filter(name=name).exists():
         raise Conflict(f"Another Moorage user has the name {name}. Ask your admin to rename that one.")
-    return users.create(tx, parse(users.NewUser, {"name": name, "role": _role(grants), "projects": _projects(grants)}))
+    given = {"name": name, "role": _role(grants), "projects": _projects(grants)} | _email(claims)
+    return users.create(tx, parse(users.NewUser, given))
+
+
+def _email(claims: Mapping[str, Any]) -> dict[str, str]:
+    """Only an address that the provider vouches for. One that is malformed must not keep its user out."""
+    with suppress(Invalid):
+        if claims.get("email_verified") is True:
+            return {"email": parse(users.UserChange, {"email": claims.get("email")}).email}
+    return {}
 
 
 def _role(grants: set[str]) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from axes.models import AccessAttempt
 from django.conf import settings
 from django.contrib.auth import authenticate
 from django.http import HttpRequest
@@ -45,12 +46,16 @@ def user_with(request: HttpRequest, name: str, password: str, field: str | None 
     return user
 
 
+def require_current(request: HttpRequest, actor: Actor, password: str, field: str) -> User:
+    user = user_with(request, actor.name, password, field) if actor.user_id else None
+    if not user:
+        raise Invalid("This is not your current password.", field=field)
+    return user
+
+
 def verify(request: HttpRequest, actor: Actor, data: PasswordChange) -> VerifiedChange:
     """Slow on purpose, so call it before the write."""
-    user = user_with(request, actor.name, data.current, "current") if actor.user_id else None
-    if not user:
-        raise Invalid("This is not your current password.", field="current")
-    return VerifiedChange(user.password, data.new)
+    return VerifiedChange(require_current(request, actor, data.current, "current").password, data.new)
 
 
 def change(tx: Write, verified: VerifiedChange) -> None:
@@ -59,4 +64,5 @@ def change(tx: Write, verified: VerifiedChange) -> None:
     if user is None:
         raise Conflict("Your password was changed a moment ago.", field="current")
     User.objects.filter(id=user.id).update(password=verified.new_hash)
+    AccessAttempt.objects.filter(username=user.name).delete()
     tx.announce("user", user, {}, {"password": "changed"})

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
-from portal.accounts import identity, users
+from portal.accounts import identity, members, users
 from portal.accounts.models import Token, User
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
@@ -89,7 +89,7 @@ def delete(tx: Write, token: Token) -> None:
     require_own_or_admin(tx.actor, token.user)
     tx.announce("token", token, _audited(token), None)
     Token.objects.filter(id=token.id).delete()
-    users.access_changed(tx, token.user_id)
+    members.access_changed(tx, token.user_id)
 
 
 def require_own_or_admin(actor: Actor, user: User) -> None:

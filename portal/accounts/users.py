@@ -10,16 +10,17 @@ from axes.models import AccessAttempt
 from django.contrib.auth import password_validation
 from django.contrib.auth.hashers import make_password
 from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
 from django.db.models import QuerySet
 from pydantic import AfterValidator, Field, StringConstraints
 from typing_extensions import TypedDict
 
+from portal.accounts import members
 from portal.accounts.models import Membership, User
-from scheduler import events
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import ADMIN, Actor
 from scheduler.errors import Conflict
-from scheduler.inputs import Input, Name, Reference
+from scheduler.inputs import Input, Line, Name, Reference
 from scheduler.models import Project
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, ReferenceFilter
@@ -37,13 +38,27 @@ def _hashed(password: str) -> str:
 HashedPassword = Annotated[str, StringConstraints(max_length=1024), AfterValidator(_hashed)]
 
 
+def _address(text: str) -> str:
+    try:
+        if text:
+            validate_email(text)
+    except ValidationError:
+        raise ValueError("Must be an e-mail address") from None
+    return text
+
+
+Email = Annotated[Line, Field(max_length=254), AfterValidator(_address)]
+
+
 class UserChange(Input):
     name: Name = ""
     role: Literal["tenant", "operator", "service", "admin"] = "tenant"
     active: bool = True
+    email: Email = ""
+    """For notices, and for resetting the password."""
     password: HashedPassword | None = None
     """With none, the user can use tokens but cannot log in."""
-    projects: Annotated[dict[Reference, Literal["member", "reader"] | None], Field(max_length=1000)] = {}
+    projects: Annotated[dict[Reference, members.ProjectRole | None], Field(max_length=1000)] = {}
     """Merged into what is there; null leaves a project."""
 
 
@@ -56,6 +71,7 @@ class UserView(TypedDict):
     name: str
     role: str
     active: bool
+    email: str
     projects: dict[str, str]
     last_login: datetime | None
     created_at: datetime
@@ -82,6 +98,7 @@ def describe(actor: Actor, users: Sequence[User]) -> list[UserView]:
             name=user.name,
             role=user.role,
             active=user.is_active,
+            email=user.email,
             projects={each.project.name: each.role for each in user.memberships.all()},
             last_login=user.last_login,
             created_at=user.created_at,
@@ -91,13 +108,13 @@ def describe(actor: Actor, users: Sequence[User]) -> list[UserView]:
 
 
 def create(tx: Write, data: NewUser) -> User:
-    return update(tx, User(password=make_password(None)), data)
+    return update(tx, User(password=make_password(None), created_at=tx.now), data)
 
 
 def update(tx: Write, user: User, data: UserChange) -> User:
     tx.actor.require_admin("change users")
     before = None if user._state.adding else _audited(user)
-    data.copy_to(user, "name", "role")
+    data.copy_to(user, "name", "role", "email")
     user.name = User.normalize_username(user.name)
     if data.gives("active") and data.active != user.is_active:
         user.session_generation += 1
@@ -109,9 +126,7 @@ def update(tx: Write, user: User, data: UserChange) -> User:
     user.save()
     for reference, role in data.projects.items():
         project = lookup.resolve(Project.objects.all(), reference, "project", "projects")
-        Membership.objects.filter(user=user, project=project).delete()
-        if role:
-            Membership.objects.create(user=user, project=project, role=role)
+        members.store(tx, project, user, role)
     if before and before["role"] == ADMIN:
         _require_an_admin()
     tx.announce("user", user, before, _audited(user) | ({"password": "changed"} if data.gives("password") else {}))
@@ -126,11 +141,6 @@ def delete(tx: Write, user: User) -> None:
     _require_an_admin()
 
 
-def access_changed(tx: Write, user_id: UUID) -> None:
-    """Makes the user's open sockets check their credential again."""
-    tx.emit(events.USER_ACCESS, events.Identified(id=user_id))
-
-
 def _require_an_admin() -> None:
     if not User.objects.filter(role=ADMIN, is_active=True).exists():
         raise Conflict("That would leave no active admin.", code="last_admin")
@@ -138,4 +148,4 @@ def _require_an_admin() -> None:
 
 def _audited(user: User) -> dict[str, Any]:
     projects = dict(Membership.objects.filter(user=user).values_list("project__name", "role"))
-    return {"name": user.name, "role": user.role, "active": user.is_active, "projects": projects}
+    return {"name": user.name, "role": user.role, "active": user.is_active, "email": user.email, "projects": projects}

@@ -11,10 +11,13 @@ from portal.api.leases import leases
 from portal.api.load import load
 from portal.api.moves import moves
 from portal.api.networks import networks
+from portal.api.notices import notices, webhooks
 from portal.api.planning import capacity, plans, studies
 from portal.api.recovery import coverage, failovers, fencing
 from portal.api.scheduling import queue
 from portal.api.storage import pools, volumes
+from portal.api.teams import approvals, members
+from portal.api.usage import usage
 from portal.api.workloads import forecast, groups, requests
 
 app_name = "api"
@@ -47,6 +50,9 @@ for prefix, routes in {
     "users": users.Users,
     "tokens": tokens.Tokens,
     "ssh-keys": ssh_keys.SshKeys,
+    "approvals": approvals.Approvals,
+    "notices": notices.Notices,
+    "webhooks": webhooks.Webhooks,
 }.items():
     router.register(prefix, routes, basename=prefix)
 
@@ -59,6 +65,13 @@ urlpatterns = [
     path("queue/holds/", queue.Holds.as_view(), name="holds"),
     path("queue/shares/", queue.Shares.as_view(), name="shares"),
     path("queue/shares/history/", queue.ShareHistory.as_view(), name="share-history"),
+    path("projects/<str:project>/members/", members.Members.as_view(), name="members"),
+    path("projects/<str:project>/members/<str:user>/", members.Member.as_view(), name="member"),
+    path("usage/", usage.Usage.as_view(), name="usage"),
+    path("usage/export/", usage.UsageExport.as_view(), name="usage-export"),
+    path("usage/history/", usage.UsageHistory.as_view(), name="usage-history"),
+    path("usage/trends/", usage.UsageTrends.as_view(), name="usage-trends"),
+    path("usage/prices/", usage.Prices.as_view(), name="prices"),
     path("overview/", overview.Overview.as_view(), name="overview"),
     path("overview/loads/", overview.Loads.as_view(), name="loads"),
     path("overview/activity/", overview.Activity.as_view(), name="activity"),

@@ -30,9 +30,11 @@ COLUMNS = {
     "ssh-keys": "name user fingerprint",
     "join-tokens": "name uses expires_at",
     "zones": "name",
+    "approvals": "id name project kind status amounts",
+    "webhooks": "name project prefix enabled error",
 }
-_KEPT = ("moves", "plans", "machines", "failovers", "zones")
-_AMOUNTS = ("resources", "used", "capacity", "leased", "quota")
+_KEPT = ("moves", "plans", "machines", "failovers", "zones", "approvals")
+_AMOUNTS = ("resources", "used", "capacity", "leased", "quota", "amounts")
 _ITEMS_IN_A_CELL = 5
 
 

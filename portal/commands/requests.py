@@ -80,9 +80,8 @@ class Run(AnsweringCommand[Server]):
     def show(self, answer: Any) -> None:
         if explanation := answer.get("explanation"):
             show_explanation(self.output, explanation)
-            self.output.write(
-                f"{answer['name']} {'fits' if explanation['fits'] else 'does not fit'} now. Nothing was stored."
-            )
+            verdict = f"{answer['name']} {'fits' if explanation['fits'] else 'does not fit'} now."
+            self.output.write(" ".join(filter(None, [verdict, answer["reason"], "Nothing was stored."])))
         elif "output" in answer:
             self.output.write(answer["output"].replace("\r\n", "\n").removesuffix("\n"))
             self.output.say(state_of(answer))
@@ -130,6 +129,8 @@ class Why(AnsweringCommand[Server]):
 
     def answer(self, options: Options) -> Any:
         self.request = self.backend.find("requests", options["request"], options["project"])
+        if self.request["status"] == "PENDING_APPROVAL":
+            return {"reason": self.request["reason"], "fixes": []}
         try:
             explanation = self.backend.get(f"requests/{self.request['id']}/explanation/")
         except Refusal as refusal:
@@ -148,5 +149,6 @@ class Why(AnsweringCommand[Server]):
 
     def show(self, answer: Any) -> None:
         self.output.write(state_of(self.request) + "\n")
-        show_explanation(self.output, answer)
+        if "rules" in answer:
+            show_explanation(self.output, answer)
         self.output.table(["What would make it fit"], ([fix["summary"]] for fix in answer["fixes"]))

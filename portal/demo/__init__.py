@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import agents, fleet, jobs, leases, load, maintenance, power, provisioner, storage, tenants
+from portal.demo import agents, fleet, jobs, leases, load, maintenance, power, provisioner, storage, teams, tenants
+from portal.notices import collector
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import worker
 from scheduler.actors import COMMAND_LINE
@@ -13,6 +14,7 @@ from scheduler.models import Provider
 
 
 def seed() -> None:
+    collector.collect()  # From here on, events become notices.
     with ledger.write(COMMAND_LINE) as tx:
         fleet.create(tx)
         tenants.create(tx)
@@ -25,6 +27,8 @@ def seed() -> None:
         worker.schedule_pending()
     with ledger.write(COMMAND_LINE) as tx:
         maintenance.create(tx)
+    teams.create()
+    worker.schedule_pending()
 
 
 @contextmanager

@@ -14,11 +14,13 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 """Of the HTTP call or the task that is running."""
 
 HIDDEN = "[hidden]"
-# Our own tokens, Keystone's, a credential in its header, and a password in a URL.
+# Our own tokens, Keystone's, a credential in its header, a reset link, a webhook's secret, and a password in a URL.
 _SECRET_SHAPES = (
     r"moorage_[\w-]{40,}",
     r"gAAAAA[\w=%-]{40,}",
     r"(?<=Bearer )[\w.~+/=-]{16,}",
+    r"(?<=/reset/)[\w-]+/[\w-]{30,}",
+    r"whsec_[\w+/=]{40,}",
     r"(?<=:)[^\s:/@]+(?=@[\w\[.-])",
 )
 # Hiding a password such as "moorage" wherever that word stands would give it away.

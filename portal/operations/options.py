@@ -1,5 +1,6 @@
 """Reads MOORAGE_* environment variables for portal/settings.py, and refuses a bad one by name."""
 
+import ipaddress
 import json
 import os
 import re
@@ -8,12 +9,14 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import environ
+import os_resource_classes
 from django.core.exceptions import ImproperlyConfigured
 
 from scheduler import actors
+from scheduler.quota_names import COUNTED_THINGS
 
 ROLES_BY_POWER = (actors.TENANT, actors.OPERATOR, actors.SERVICE, actors.ADMIN)
-PROJECT_ROLES_BY_POWER = (actors.READER, actors.MEMBER)
+PROJECT_ROLES_BY_POWER = (actors.READER, actors.MEMBER, actors.MANAGER)
 _SEVERAL_HOSTS = re.compile(r"postgres(ql)?://([^/]*@)?[^/?@]*,[^/@]*([/?]|$)")
 
 
@@ -123,3 +126,30 @@ def grants(name: str) -> dict[str, list[str]]:
             known = ", ".join([*ROLES_BY_POWER, *(f"{each}:PROJECT" for each in PROJECT_ROLES_BY_POWER)])
             raise ImproperlyConfigured(f"MOORAGE_{name} gives '{grant}', which is not one of {known}.")
     return found
+
+
+def limits(name: str) -> dict[str, int]:
+    """Such as requests=50,VCPU=200."""
+    found = {}
+    for item in items(name):
+        key, _, amount = (part.strip() for part in item.partition("="))
+        is_known = (
+            key in COUNTED_THINGS or key in os_resource_classes.STANDARDS or re.fullmatch("CUSTOM_[A-Z0-9_]+", key)
+        )
+        if not (is_known and re.fullmatch("[0-9]{1,15}", amount)):
+            raise ImproperlyConfigured(f"MOORAGE_{name} takes limits such as requests=50,VCPU=200, not '{item}'.")
+        found[key] = int(amount)
+    return found
+
+
+def networks(name: str) -> list[str]:
+    try:
+        return [str(ipaddress.ip_network(item, strict=False)) for item in items(name)]
+    except ValueError as error:
+        raise ImproperlyConfigured(f"MOORAGE_{name} takes ranges such as 10.0.0.0/8: {error}.") from None
+
+
+def email(name: str) -> dict[str, Any]:
+    """Django's EMAIL_ settings, or none."""
+    given = url(name, *environ.Env.EMAIL_SCHEMES)
+    return {key: value for key, value in environ.Env.email_url_config(given).items() if value} if given else {}

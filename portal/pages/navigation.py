@@ -6,7 +6,16 @@ from typing import Any
 
 from django.urls import NoReverseMatch, reverse
 
-from portal.pages.kit.access import PageRequest, Who, account_viewers, admins, everyone, fleet_viewers, members
+from portal.pages.kit.access import (
+    PageRequest,
+    Who,
+    account_viewers,
+    admins,
+    everyone,
+    fleet_viewers,
+    managers,
+    members,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ ENTRIES = [
     Entry("", "Overview", "home", "layout-dashboard", key="o"),
     Entry("Workloads", "Requests", "requests", "list-details", key="r"),
     Entry("Workloads", "Queue", "queue", "clock", key="q"),
+    Entry("Workloads", "Approvals", "approvals", "checks", managers),
     Entry("Workloads", "Moves", "moves", "arrows-exchange", key="v"),
     Entry("Workloads", "Leases", "leases", "calendar-time", key="e"),
     Entry("Workloads", "Groups", "groups", "circles-relation", key="g"),
@@ -41,6 +51,7 @@ ENTRIES = [
     Entry("Planning", "Drain and rebalance", "plans", "route", fleet_viewers, "d"),
     Entry("Planning", "Losses and what if", "studies", "flask", fleet_viewers, "w"),
     Entry("Planning", "Failover coverage", "coverage", "shield-check", fleet_viewers),
+    Entry("Planning", "Usage", "usage", "receipt", fleet_viewers),
     Entry("Catalog", "Flavors", "flavors", "ruler-2", key="f"),
     Entry("Catalog", "Images", "images", "disc", key="i"),
     Entry("Catalog", "PCI aliases", "pci-aliases", "cpu"),
@@ -50,10 +61,13 @@ ENTRIES = [
     Entry("Access", "API tokens", "tokens", "key", key="t"),
     Entry("Access", "SSH keys", "ssh-keys", "terminal-2", key="s"),
     Entry("Tools", "Import", "import", "upload", members),
+    Entry("Tools", "Webhooks", "webhooks", "webhook", account_viewers),
     Entry("Tools", "Restore review", "review", "refresh", fleet_viewers),
-    Entry("Tools", "Audit log", "audit", "history", fleet_viewers, "l"),
+    Entry("Tools", "Audit log", "audit", "history", managers, "l"),
     Entry("Tools", "API reference", "api-docs", "api"),
 ]
+FOLDED = ("Catalog", "Access", "Tools")
+"""For those who see the fleet, whose entries would not fit one screen."""
 
 
 def sections(request: PageRequest) -> dict[str, list[dict[str, Any]]]:
@@ -66,3 +80,7 @@ def sections(request: PageRequest) -> dict[str, list[dict[str, Any]]]:
         current = request.path == url or (url != "/" and request.path.startswith(url))
         found[entry.section].append({**vars(entry), "url": url, "current": current})
     return dict(found)
+
+
+def is_folded(request: PageRequest, heading: str, links: list[dict[str, Any]]) -> bool:
+    return request.actor.sees_fleet and heading in FOLDED and not any(link["current"] for link in links)

@@ -5,10 +5,13 @@ from scheduler.actions.leases import lease_guard, lease_repair
 from scheduler.actions.networks import network_guard
 from scheduler.actions.scheduling import holds, retries
 from scheduler.actions.storage import attachments, pools
+from scheduler.actions.teams import request_approvals
+from scheduler.actions.usage import intervals
 
 
 def install() -> None:
     ledger.before_commit[:] = [
+        request_approvals.follow_deletions,
         attachments.follow_requests,
         pools.guard,
         guards.check_fleet,
@@ -17,5 +20,6 @@ def install() -> None:
         lease_repair.repair_touched,
         network_guard.check,
         quotas.check,
+        intervals.record,
         retries.retry_if_room_opened,
     ]

@@ -20,12 +20,13 @@ TENANTS_KINDS = ("requests", "volumes")
 AMOUNT_HEADERS = {"VCPU": "vcpus", "MEMORY_MB": "memory_mb", "DISK_GB": "disk_gb"}
 INVENTORY_DETAILS = ("reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
 CLASS_GROUPS = ("resources", *INVENTORY_DETAILS)
+LIMIT_GROUPS = ("quota", "approval_above")
 
 # A field is a plain column. A group is a family of GROUP:KEY columns.
 FIELDS = {
     "hosts": ("name", "traits", "aggregates", "enabled", "kind", "disabled_reason", "opted_in"),
     "aggregates": ("name", "zone", "hosts"),
-    "projects": ("name", "share", "max_priority", "confined", "queue_over_quota"),
+    "projects": ("name", "share", "max_priority", "confined", "queue_over_quota", "max_lifetime"),
     "flavors": ("name", "description", "public", "projects", "compute_id"),
     "images": ("name", "url", "sha256"),
     "groups": ("name", "project", "policy", "scope", "max_per_scope"),
@@ -42,7 +43,7 @@ GROUPS = {
     "hosts": (*CLASS_GROUPS, "facts"),
     "aggregates": ("metadata",),
     "flavors": ("resources", "extra_specs"),
-    "projects": ("quota",),
+    "projects": LIMIT_GROUPS,
     "images": ("properties",),
     "groups": (),
     "networks": (),
@@ -205,7 +206,7 @@ def _find_column(kind: str, header: str) -> Column | None:
         return _PLAIN[kind].get(_word(header))
     if group.field in CLASS_GROUPS:
         return Column(group.field, key.upper().replace(" ", "_"))
-    if group.field == "quota":
+    if group.field in LIMIT_GROUPS:
         return Column(group.field, quota_key(key))
     # Keys are case-sensitive, but a header that is in capitals throughout tells nothing of its key's case.
     if header.isupper() or header.istitle():

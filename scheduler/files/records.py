@@ -12,6 +12,7 @@ from scheduler.files.columns import (
     GROUPS,
     INVENTORY_DETAILS,
     KINDS,
+    LIMIT_GROUPS,
     READ_ONLY,
     Column,
     find_column,
@@ -112,7 +113,7 @@ class _Reader:
             elif column != READ_ONLY:
                 columns[header] = column
                 self.parsed.headers.setdefault(column.path, header)
-                if column.field not in (*CLASS_GROUPS, "quota") and ":" in header and column.key not in header:
+                if column.field not in (*CLASS_GROUPS, *LIMIT_GROUPS) and ":" in header and column.key not in header:
                     self.parsed.notes.append(f"The column {shorten(header)} was read as the key {shorten(column.key)}.")
         if ignored:
             self.parsed.notes.append(
@@ -168,7 +169,7 @@ class _Reader:
     def _store_pair(self, fields: dict[str, Any], group: str, key: str, item: object) -> None:
         if not key:
             raise BadValue("A key is empty.")
-        key = key.upper() if group in CLASS_GROUPS else quota_key(key) if group == "quota" else key
+        key = key.upper() if group in CLASS_GROUPS else quota_key(key) if group in LIMIT_GROUPS else key
         details = item if group == "resources" and self.kind == "hosts" and isinstance(item, dict) else None
         try:
             if details is None:
@@ -201,7 +202,7 @@ class _Reader:
                 return None
             case "networks":
                 return attachments.read(cell)
-            case "quota":
+            case "quota" | "approval_above":
                 return (
                     None
                     if values.keyword(cell) in _NO_LIMIT or values.text(cell) == "-1"
@@ -211,7 +212,7 @@ class _Reader:
                 return values.ratio(cell)
             case "policy":
                 return values.text(cell).lower().replace("_", "-")
-            case "mtu" | "max_priority" | "max_per_scope":
+            case "mtu" | "max_priority" | "max_per_scope" | "max_lifetime":
                 return values.whole_number(cell, self.decimal_mark)
             case "capacity_gb" | "size_gb":
                 up = column.field == "size_gb"

@@ -1,6 +1,7 @@
 """The tables. No model saves itself or checks a rule: actions write them, and queries read them."""
 
 from scheduler.models.agents import Agent, ConsoleLog, Guest, JoinToken, ListeningPeriod
+from scheduler.models.approvals import Approval
 from scheduler.models.catalog import Flavor, Group, Image, PciAlias, Project
 from scheduler.models.claims import Claim, Consumer
 from scheduler.models.consoles import ConsoleSession
@@ -21,12 +22,14 @@ from scheduler.models.requests import Decision, Request, Status
 from scheduler.models.reviews import ClockReading, FreshOrder, Order
 from scheduler.models.scheduling import Hold, SchedulerState, ShareSample
 from scheduler.models.unknown_guests import UnknownGuest
+from scheduler.models.usage import UsageGroup, UsageInterval, UsageSettings
 from scheduler.models.volumes import Volume, VolumeStatus
 
 __all__ = [
     "Agent",
     "Aggregate",
     "AggregateMember",
+    "Approval",
     "AuditEntry",
     "Change",
     "Claim",
@@ -79,6 +82,9 @@ __all__ = [
     "Study",
     "Trait",
     "UnknownGuest",
+    "UsageGroup",
+    "UsageInterval",
+    "UsageSettings",
     "Volume",
     "VolumeStatus",
 ]

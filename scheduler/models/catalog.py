@@ -13,6 +13,8 @@ class Project(Named):
     used_when_lowered = models.JSONField(default=dict)
     """Lets the audit tell a quota that fell below use from use that rose above the quota."""
     confined = models.BooleanField(default=False)
+    approval_above = models.JSONField(default=dict)
+    max_lifetime = models.IntegerField(null=True)
 
     share = models.FloatField(default=1)
     max_priority = models.IntegerField(default=0)

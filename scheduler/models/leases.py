@@ -7,6 +7,7 @@ from scheduler.models.sized import Sized
 
 class Lease(Sized):
     class Status(models.TextChoices):
+        PENDING_APPROVAL = "PENDING_APPROVAL"
         PENDING = "PENDING"
         ACTIVE = "ACTIVE"
         ENDED = "ENDED"
@@ -29,7 +30,7 @@ class Lease(Sized):
     """What it counts against quota during its window."""
     degraded = models.BooleanField(default=False)
     reason = models.TextField(null=True)
-    """Why it is degraded. It names hosts, so tenants do not read it."""
+    """Why it is degraded, which names hosts and is not for tenants. Otherwise, why it is not booked."""
     explanation = models.JSONField(null=True)
     warned = models.BooleanField(default=False)
     due_at = models.DateTimeField(null=True, db_index=True)
@@ -50,3 +51,5 @@ class Lease(Sized):
 
 
 LIVE = (Lease.Status.PENDING, Lease.Status.ACTIVE)
+"""Booked."""
+NOT_OVER = (Lease.Status.PENDING_APPROVAL, *LIVE)

@@ -63,6 +63,11 @@ class AuditEntry(models.Model):
     object_name = models.CharField(max_length=255)
     before = models.JSONField(null=True, encoder=DjangoJSONEncoder)
     after = models.JSONField(null=True, encoder=DjangoJSONEncoder)
+    project_id = models.UUIDField(null=True)
+    """The project whose managers may see it."""
+
+    class Meta:
+        indexes = [models.Index(fields=["project_id", "id"])]
 
 
 class IdempotentReply(models.Model):

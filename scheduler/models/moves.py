@@ -67,6 +67,10 @@ class Move(models.Model):
         return self.name
 
     @property
+    def project_id(self) -> uuid.UUID:
+        return self.request.project_id
+
+    @property
     def name(self) -> str:
         return self.request.name
 

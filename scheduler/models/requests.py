@@ -14,6 +14,7 @@ from scheduler.models.sized import Sized
 
 
 class Status(models.TextChoices):
+    PENDING_APPROVAL = "PENDING_APPROVAL"
     REQUESTED_NEW = "REQUESTED_NEW", "New"
     WAITING = "WAITING"
     SCHEDULED_DEPLOY = "SCHEDULED_DEPLOY", "Scheduled"
@@ -26,6 +27,8 @@ class Status(models.TextChoices):
 
 
 PENDING = (Status.REQUESTED_NEW, Status.WAITING)
+"""In the queue."""
+TO_BE_PLACED = (Status.PENDING_APPROVAL, *PENDING)
 STARTING = (Status.SCHEDULED_DEPLOY, Status.DEPLOYING)
 
 
@@ -86,6 +89,8 @@ class Request(Sized, _OptionTypes):
     wanted_volumes: list[Any] | None = None
     """Between admission and storing: the volumes that it is to have, if they were named."""
     expires_at = models.DateTimeField(null=True)
+    warn_at = models.DateTimeField(null=True)
+    """When its owner is next told of `expires_at`."""
     batch = models.UUIDField(null=True)
     """Shared by the members of an atomic batch until they are placed."""
     shape = models.CharField(max_length=32, default="")
@@ -105,7 +110,7 @@ class Request(Sized, _OptionTypes):
     runs_until = models.DateTimeField(null=True)
     """While it is placed, when its `max_runtime` is up."""
     queued_at = models.DateTimeField(null=True)
-    """Set if it took over the place in the queue of a request that was preempted."""
+    """Set if it was approved, or took over the place in the queue of a request that was preempted."""
     preempted_for = models.UUIDField(null=True)
     """The request that is to get its room."""
     preempt_at = models.DateTimeField(null=True)
@@ -134,7 +139,7 @@ class Request(Sized, _OptionTypes):
         ]
         indexes = [
             *where_set("request", "flavor", "group", "image", "lease", "host", "expires_at"),
-            *where_set("request", "runs_until", "preempted_for", "preempt_at", "root_pool"),
+            *where_set("request", "runs_until", "preempted_for", "preempt_at", "root_pool", "warn_at"),
             models.Index(fields=["priority"], name="request_preemptible", condition=PREEMPTIBLE),
             models.Index(fields=["host"], name="request_ha", condition=models.Q(ha=True, host__isnull=False)),
             models.Index(fields=["name"]),

@@ -12,6 +12,7 @@
   const FORGIVEN_MS = 800;
   const LONGEST_RETRY_MS = 10000;
   const PING_MS = 15000;
+  const BELL_DELAY_MS = 3000;
   const stale = new Set();
   let revision = Number(document.body.dataset.revision);
   let socket = null;
@@ -39,7 +40,19 @@
       const watched = region.dataset.live.replace("*", "").split(" ");
       if (keys.some((key) => watched.some((own) => key.startsWith(own) || own.startsWith(key)))) stale.add(region.id);
     }
+    if (keys.length) checkBellSoon();
     refresh();
+  }
+
+  // Notices are made from events, a moment after them.
+  const bell = document.getElementById("bell");
+  let bellTimer = 0;
+  function checkBellSoon() {
+    bellTimer ||= setTimeout(async () => {
+      const response = document.hidden ? null : await fetch(bell.dataset.url, { redirect: "error" }).catch(() => null);
+      if (response?.ok) Idiomorph.morph(bell, await response.text(), { morphStyle: "innerHTML" });
+      bellTimer = 0;
+    }, BELL_DELAY_MS);
   }
 
   const keepWhatTheUserDid = {

@@ -3,7 +3,7 @@
 A path is under the compute API unless it starts with a slash. `@2.N` after it names an older microversion.
 """
 
-from tests.access.table import ADMIN, ADMIN_VIEW, FLEET, HOST_SIDE, MEMBERS, OWNER, PROJECT, STAFF, USERS, WRITERS
+from tests.access.table import ADMIN, ADMIN_VIEW, FLEET, HOST_SIDE, MEMBERS, OWNER, PROJECT, SELF, STAFF, USERS, WRITERS
 
 SERVER = "servers/{request}"
 NEW_SERVER = {"name": "new", "flavorRef": "{flavor}", "imageRef": "{image}", "networks": "none"}
@@ -50,9 +50,9 @@ LINES = {
     "DELETE flavors/{private_flavor}/os-extra_specs/a:b": ADMIN,
     "GET os-keypairs": USERS,
     "POST os-keypairs": (WRITERS, {"keypair": {"name": "new"}}),
-    "POST os-keypairs #for": (OWNER, {"keypair": {"name": "new", "user_id": "{user}"}}),
-    "GET os-keypairs/zzshop-member?user_id={user}": STAFF | OWNER,
-    "DELETE os-keypairs/zzshop-member?user_id={user}": OWNER,
+    "POST os-keypairs #for": (SELF, {"keypair": {"name": "new", "user_id": "{user}"}}),
+    "GET os-keypairs/zzshop-member?user_id={user}": STAFF | SELF,
+    "DELETE os-keypairs/zzshop-member?user_id={user}": SELF,
     "GET os-server-groups?all_projects=true": USERS,
     "POST os-server-groups": (MEMBERS, {"server_group": {"name": "new", "policy": "affinity"}}),
     "GET os-server-groups/{group}": PROJECT,
@@ -103,7 +103,7 @@ LINES = {
         for path in ("auth/catalog", "auth/projects", "projects", "users", "domains", "domains/default")
     },
     "GET /identity/v3/projects/{project}": PROJECT,
-    **{f"GET /identity/v3/users/{{user}}{path}": STAFF | OWNER for path in ("", "/projects")},
+    **{f"GET /identity/v3/users/{{user}}{path}": STAFF | SELF for path in ("", "/projects")},
     **{f"GET /image/v2/images{path}": USERS for path in ("", "/{image}")},
     **{
         f"GET /network/v2.0/{path}": USERS

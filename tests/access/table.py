@@ -6,16 +6,18 @@ A REST line is "METHOD path": who, or (who, body). A page's line covers its GET,
 from tests.access.world import AGENT_REPORT, PASSWORD, TOMORROW
 from tests.clients import PUBLIC_KEY
 
-# The member and the reader are in the project that owns the objects below. The outsider is a member of another.
+# The manager, member and reader are in the project that owns the objects below. The outsider is a member of another.
 ADMIN = {"admin"}
 ADMIN_VIEW = ADMIN | {"read-only admin"}
 STAFF = ADMIN_VIEW | {"operator"}
 FLEET = STAFF | {"service"}
 HOST_SIDE = ADMIN | {"service"}
 AGENT = {"agent"}
-OWNER = ADMIN | {"member"}
+SELF = ADMIN | {"member"}
+MANAGER = ADMIN | {"manager"}
+OWNER = SELF | MANAGER
 MEMBERS = OWNER | {"outsider"}
-PROJECT = FLEET | {"member", "reader"}
+PROJECT = FLEET | {"manager", "member", "reader"}
 USERS = PROJECT | {"outsider"}
 WRITERS = USERS - {"read-only admin"}
 KNOWN = USERS | AGENT
@@ -29,6 +31,7 @@ NEW_LEASE = IN_SHOP | {"end": TOMORROW}
 NEW_KEY = {"user": "zzshop-member", "public_key": PUBLIC_KEY}
 NEW_POOL = {"name": "new", "capacity_gb": 10, "aggregate": "zzfleet-aggregate"}
 NEW_VOLUME = {"name": "new", "project": "zzshop", "size_gb": 1}
+NEW_HOOK = {"name": "new", "project": "zzshop", "url": "https://hooks.invalid/"}
 PLAN_STEPS = ("apply", "replan", "pause", "resume", "cancel")
 NO_PROVIDERS = {"": '{"versions": [{"max_version": "1.39"}]}'} | {
     name: f'{{"{name}": []}}' for name in ("resource_providers", "resource_classes", "traits")
@@ -151,7 +154,7 @@ REST = {
     "GET overview/activity/": FLEET,
     "GET zones/": KNOWN,
     "GET events/?limit=1000": KNOWN,
-    "GET audit/": FLEET,
+    "GET audit/?limit=1000": FLEET | MANAGER,
     # Agents
     "GET hosts/{managed_host}/agent/": FLEET | AGENT,
     "DELETE hosts/{managed_host}/agent/": ADMIN,
@@ -189,14 +192,43 @@ REST = {
     **collection("pci-aliases", "pci_alias", {"name": "new", "resource_class": "PGPU"}, listing=KNOWN, read=KNOWN),
     # Accounts
     **collection("projects", "project", {"name": "new"}, listing=KNOWN, read=PROJECT),
-    **collection("users", "user", {"name": "new"}, listing=KNOWN, read=STAFF | OWNER),
+    **collection("users", "user", {"name": "new"}, listing=KNOWN, read=STAFF | SELF),
     "GET tokens/": KNOWN,
     "POST tokens/": (WRITERS, {}),
-    "POST tokens/?dry_run=true": (OWNER, {"user": "zzshop-member"}),
-    "GET tokens/{token}/": STAFF | OWNER,
-    "DELETE tokens/{token}/": OWNER,
-    **collection("ssh-keys", "ssh_key", NEW_KEY, listing=KNOWN, read=STAFF | OWNER, write=OWNER),
+    "POST tokens/?dry_run=true": (SELF, {"user": "zzshop-member"}),
+    "GET tokens/{token}/": STAFF | SELF,
+    "DELETE tokens/{token}/": SELF,
+    **collection("ssh-keys", "ssh_key", NEW_KEY, listing=KNOWN, read=STAFF | SELF, write=SELF),
     "POST password/": (WRITERS, {"current": PASSWORD, "new": "another-password"}),
+    # Teams
+    "GET projects/{project}/members/": STAFF | MANAGER,
+    "POST projects/{project}/members/": (MANAGER, {"user": "zzshop-reader"}),
+    "DELETE projects/{project}/members/{user}/": OWNER,
+    "GET approvals/": KNOWN,
+    "GET approvals/{approval}/": PROJECT,
+    "GET approvals/{approval}/outlook/": ADMIN_VIEW | MANAGER,
+    "POST approvals/": (OWNER, {"project": "zzshop", "quota": {"requests": 70}}),
+    "POST approvals/{asked_quota}/withdraw/": OWNER,
+    **{
+        f"POST {subject}/{verdict}/": (ADMIN if "quota" in subject else MANAGER, {})
+        for subject in ("approvals/{approval}", "approvals/{asked_quota}", "requests/{large}", "leases/{large_lease}")
+        for verdict in ("approve", "reject")
+    },
+    "POST requests/{large}/extend/": (OWNER, {}),
+    # Notices and usage
+    "GET notices/": KNOWN,
+    "POST notices/read/": (WRITERS | AGENT, {}),
+    "GET notices/choices/": USERS,
+    "PATCH notices/choices/": (WRITERS, {"muted": {"bell": ["placed"]}}),
+    "POST notices/test/": WRITERS,
+    **collection("webhooks", "webhook", NEW_HOOK, listing=KNOWN, read=STAFF | OWNER, write=OWNER),
+    "GET webhooks/{webhook}/deliveries/": STAFF | OWNER,
+    "POST webhooks/{webhook}/replay/": (OWNER, {"after": 1}),
+    "POST webhooks/{webhook}/rotate/": OWNER,
+    **{f"GET usage/{path}": KNOWN for path in ("", "?by=request", "?by=flavor", "export/?by=request", "history/")},
+    "GET usage/trends/": FLEET,
+    "GET usage/prices/": USERS,
+    "PATCH usage/prices/": (ADMIN, {"prices": {"VCPU": 1}}),
     # Files
     "POST import/hosts/": (ADMIN, [{"name": "new"}]),
     "POST import/aggregates/": (ADMIN, [{"name": "new"}]),
@@ -262,7 +294,7 @@ PAGES = {
     "/aggregates/{aggregate}/paste/": ADMIN,
     "/metadata/": FLEET,
     "/claims/": FLEET,
-    "/audit/": FLEET,
+    "/audit/": FLEET | MANAGER,
     "/review/": FLEET,
     **{f"/review/{path}/": ADMIN for path in ("finish", "reattach")},
     **{f"/review/orders/lease_end/{{lease}}/{step}/": ADMIN for step in ("proceed", "drop")},
@@ -305,17 +337,32 @@ PAGES = {
     **pages("pci-aliases", "pci_alias", listing=USERS, read=USERS),
     # Accounts
     **pages("projects", "project", listing=USERS, read=PROJECT),
-    "/projects/{project}/members/new/": ADMIN,
+    "/projects/{project}/members/new/": MANAGER,
     **pages("users", "user", listing=STAFF, read=STAFF),
     "/users/{user}/projects/": ADMIN,
     "/users/{user}/projects/{project}/leave/": ADMIN,
     "/tokens/": USERS,
     "/tokens/new/": USERS,
     "/tokens/clouds.yaml": USERS,
-    "/tokens/{token}/revoke/": OWNER,
+    "/tokens/{token}/revoke/": SELF,
     "/ssh-keys/": USERS,
     "/ssh-keys/new/": USERS,
-    "/ssh-keys/{ssh_key}/delete/": OWNER,
+    "/ssh-keys/{ssh_key}/delete/": SELF,
+    # Teams
+    "/projects/{project}/members/": STAFF | MANAGER,
+    "/projects/{project}/members/{user}/remove/": OWNER,
+    "/projects/{project}/quota/": OWNER,
+    "/approvals/": USERS,
+    **dict.fromkeys(["/approvals/{approval}/", "/requests/{large}/", "/leases/{large_lease}/"], PROJECT),
+    **{f"/approvals/{{approval}}/{verdict}/": MANAGER for verdict in ("approve", "reject")},
+    "/approvals/{asked_quota}/withdraw/": OWNER,
+    "/requests/{large}/extend/": OWNER,
+    # Notices and usage
+    **{f"/notices/{path}": USERS for path in ("", "bell/", "choices/", "test/")},
+    **pages("webhooks", "webhook", listing=USERS, read=STAFF | OWNER, write=OWNER, new=MEMBERS),
+    **{f"/webhooks/{{webhook}}/{step}/": OWNER for step in ("replay", "rotate")},
+    **dict.fromkeys(["/usage/", "/usage/?by=request", "/usage/charts/"], USERS),
+    "/usage/prices/": ADMIN,
 }
 
 PLACEMENT = {"GET": HOST_SIDE | ADMIN_VIEW, "other methods": HOST_SIDE}
@@ -333,6 +380,7 @@ ELSEWHERE = {
     "placement": "Its own routes are tried with PLACEMENT.",
     "openstack": "Its APIs have a table of their own: openstack.py.",
     "logout": "It ends the caller's own session: tests/pages/test_accounts.py.",
+    **dict.fromkeys(["password-reset", "password-reset-confirm"], "They come before any role: tests/notices."),
     "sign-on": "It comes before any role: tests/operations.",
     "sign-on-callback": "It comes before any role: tests/operations.",
 }

@@ -99,6 +99,7 @@ class Trial:
 
     def _may_change(self, role, name):
         own = {"admin": "", "service": "zz", "agent": "zzfleet-3", "member": "zzshop", "outsider": "zzother"}
+        own["manager"] = own["member"]
         return not name or name.startswith(own.get(role, USERS.get(role, {}).get("name", "nothing")))
 
 

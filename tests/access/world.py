@@ -18,11 +18,13 @@ TOMORROW = (datetime.now(UTC) + timedelta(days=1)).replace(microsecond=0).isofor
 USERS = {
     "operator": {"name": "zzfleet-operator", "role": "operator"},
     "service": {"name": "zzfleet-service", "role": "service"},
+    "manager": {"name": "zzshop-manager", "projects": {"zzshop": "manager"}},
     "member": {"name": "zzshop-member", "projects": {"zzshop": "member"}},
     "reader": {"name": "zzshop-reader", "projects": {"zzshop": "reader"}},
     "outsider": {"name": "zzother-member", "projects": {"zzother": "member"}},
 }
 _HIDDEN_FROM = {
+    "manager": ("zzfleet", "zzother"),
     "member": ("zzfleet", "zzother"),
     "reader": ("zzfleet", "zzother"),
     "outsider": ("zzfleet", "zzshop"),
@@ -69,11 +71,27 @@ def build(admin, schedule=None):
     maintenance = {"kind": "maintenance", "aggregate": "zzfleet-aggregate"}
     world.keep("maintenance", admin.post("plans/", maintenance), "zzfleet-maintenance")
     world.keep("study", admin.post("studies/losses/", {}, 202), "zzfleet-study")
-    for role in ("operator", "service", "outsider", "reader", "member"):
+    for role in ("operator", "service", "outsider", "reader", "manager", "member"):
         name = world.keep("user", admin.post("users/", USERS[role] | {"password": PASSWORD}))["name"]
         world.tokens[role] = world.keep("token", admin.post("tokens/", {"name": name, "user": name}))["token"]
         world.keep("ssh_key", admin.post("ssh-keys/", {"name": name, "user": name, "public_key": PUBLIC_KEY}))
+    _add_team_work(admin, world)
     return world
+
+
+def _add_team_work(admin, world):
+    """The member asks, so that both the manager and the admin may approve."""
+    member = {"Authorization": f"Bearer {world.tokens['member']}"}
+    admin.patch("projects/zzshop/", {"approval_above": {"MEMORY_MB": 6_000_000, "leased_hosts": 0}})
+    large = {"name": "zzshop-large", "resources": {"MEMORY_MB": 6_000_001}, "expires_at": TOMORROW}
+    world.keep("large", admin.post("requests/", large, headers=member))
+    world.keep("approval", admin.get("approvals/zzshop-large/"))
+    whole = {"name": "zzshop-whole", "whole_hosts": True, "kind": "baremetal", "end": TOMORROW}
+    world.keep("large_lease", admin.post("leases/", whole, headers=member))
+    world.keep("asked_quota", admin.post("approvals/", {"quota": {"requests": 60}}, headers=member))
+    for project in ("zzother", "zzshop"):
+        hook = {"name": f"{project}-hook", "project": project, "url": "https://hooks.invalid/", "enabled": False}
+        world.keep("webhook", admin.post("webhooks/", hook))
 
 
 def _add_fleet(admin, world):

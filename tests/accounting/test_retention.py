@@ -31,7 +31,7 @@ def live_and_die(admin, schedule, name):
     return request
 
 
-def test_under_steady_churn_no_table_grows(admin, schedule, monkeypatch):
+def test_under_steady_churn_no_other_table_grows_than_that_of_usage(admin, schedule, monkeypatch):
     monkeypatch.setattr(retention, "CHANGES_KEPT", 3)
     monkeypatch.setattr(retention, "ROWS_PER_WRITE", 4)
     admin.host("a"), admin.host("b")
@@ -41,7 +41,8 @@ def test_under_steady_churn_no_table_grows(admin, schedule, monkeypatch):
             live_and_die(admin, schedule, f"r{year}")
             tasks.prune()
         sizes.append({model.__name__: model.objects.count() for model in apps.get_app_config("scheduler").get_models()})
-    assert sizes[1] == sizes[2]
+    # The record of usage is kept for good.
+    assert sizes[1] | {"UsageInterval": 9} == sizes[2]
 
 
 def test_each_kind_is_kept_for_its_own_time_and_live_things_for_ever(admin, place, schedule):

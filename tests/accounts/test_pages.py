@@ -87,7 +87,7 @@ def test_an_admin_adds_a_user_and_changes_their_role_and_projects(as_admin, admi
     assert as_admin.get(f"{url}projects/?project=shop").submit(role="reader").saved
     project_id = admin.get("projects/admin/")["id"]
     members = as_admin.get(f"/projects/{project_id}/members/new/").submit(user="bob")
-    assert members.names == ["admin", "bob"]
+    assert "admin Member Change role Remove bob Member" in members.text
     assert admin.get("users/bob/")["projects"] == {"shop": "reader", "admin": "member"}
     assert as_admin.get(f"{url}projects/{project_id}/leave/").submit().saved
     bob = admin.get("users/bob/")

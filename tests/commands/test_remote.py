@@ -134,3 +134,11 @@ def test_the_console_from_a_terminal_and_no_command_loads_django(tmp_path):
                 os.write(ours, typed)
         os.close(ours)
         assert process.returncode == 0
+
+
+def test_run_and_why_tell_of_an_approval_that_is_needed(moorage, admin):
+    admin.host("a", 16)
+    admin.patch("projects/admin/", {"approval_above": {"VCPU": 8}})
+    assert "big fits now. It needs approval" in moorage("run big --resource VCPU=9 --dry-run").out
+    moorage("run big --resource VCPU=9")
+    assert "9 VCPU is above 8" in moorage("why big").out

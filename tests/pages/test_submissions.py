@@ -62,7 +62,7 @@ def miss_the_first_look(patch):
 
 
 def check_repeats(form, values, first, messages, monkeypatch):
-    assert messages or "moorage_" in first.text, "It saved, and said nothing"
+    assert messages or 'id="secret"' in first.text or "moorage_" in first.text, "It saved, and said nothing"
     after = stored()
     for racing in (False, True):
         with monkeypatch.context() as patch:

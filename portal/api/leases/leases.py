@@ -7,8 +7,10 @@ from rest_framework.response import Response
 
 from portal.api.kit.resources import Resource
 from portal.api.kit.shapes import shape
+from portal.api.teams.approvals import decide_on
 from scheduler.actions.leases import availability, lease_admission
 from scheduler.actions.leases import leases as actions
+from scheduler.actions.teams import approvals
 from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
 from scheduler.queries.leases import lease_timeline
@@ -39,6 +41,18 @@ class Leases(Resource):
     def timeline(self, request: Request) -> Response:
         """Leases over time, by project, host or aggregate."""
         return Response(lease_timeline.timeline(self.actor, parse(lease_timeline.View, request.query_params.dict())))
+
+    @action(["post"], detail=True)
+    @shape(queries.LeaseView, takes=approvals.Verdict)
+    def approve(self, request: Request, reference: str) -> Response:
+        """Approve it, or the change to it that is pending. Send If-Match to be sure of what you approve."""
+        return decide_on(self, reference, approvals.approve)
+
+    @action(["post"], detail=True)
+    @shape(queries.LeaseView, takes=approvals.Verdict)
+    def reject(self, request: Request, reference: str) -> Response:
+        """Reject it, or the change to it that is pending."""
+        return decide_on(self, reference, approvals.reject)
 
     @action(["get"], detail=True)
     @shape(Explanation)

@@ -9,14 +9,16 @@ from rest_framework.views import APIView
 from portal.api.kit.resources import Resource
 from portal.api.kit.shapes import Results, shape
 from portal.api.kit.writing import Reply, actor_of, flag, write
+from portal.api.teams.approvals import decide_on
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import moves
 from scheduler.actions.planning import fixes
+from scheduler.actions.teams import approvals, lifetimes
 from scheduler.actions.workloads import admission, guests, rebuilds, reports
 from scheduler.actions.workloads import requests as actions
 from scheduler.engine.explanation import Explanation
 from scheduler.inputs import parse
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.moves import moves as move_queries
 from scheduler.queries.workloads import guests as guest_queries
 from scheduler.queries.workloads import requests as queries
@@ -42,7 +44,7 @@ class Requests(Resource):
         return queries.filters_for(self.actor)
 
     def written(self, tx: Write, row: Any) -> Any:
-        foreseen = tx.dry_run and row.status in PENDING
+        foreseen = tx.dry_run and row.status in TO_BE_PLACED
         return self.show(row) | ({"explanation": actions.foresee(tx, row)} if foreseen else {})
 
     @shape(queries.RequestView, status=202, parameters={"force": bool, "delete_disks": bool})
@@ -65,6 +67,25 @@ class Requests(Resource):
             return Reply({"results": queries.describe(self.actor, created)} | foreseen, 201)
 
         return write(request, create)
+
+    @action(["post"], detail=True)
+    @shape(queries.RequestView, takes=approvals.Verdict)
+    def approve(self, request: Request, reference: str) -> Response:
+        """Approve it, or the change to it that is pending. Send If-Match to be sure of what you approve."""
+        return decide_on(self, reference, approvals.approve)
+
+    @action(["post"], detail=True)
+    @shape(queries.RequestView, takes=approvals.Verdict)
+    def reject(self, request: Request, reference: str) -> Response:
+        """Reject it, or the change to it that is pending."""
+        return decide_on(self, reference, approvals.reject)
+
+    @action(["post"], detail=True)
+    @shape(queries.RequestView, takes=lifetimes.Extension)
+    def extend(self, request: Request, reference: str) -> Response:
+        """Put off its expiry."""
+        data = parse(lifetimes.Extension, request.data)
+        return self.change(reference, lambda tx, row: Reply(self.show(lifetimes.extend(tx, row, data))))
 
     @action(["post"], detail=True)
     @shape(queries.RequestView, takes=reports.Report)

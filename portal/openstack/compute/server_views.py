@@ -16,7 +16,7 @@ from portal.openstack.calls import Call, Json, as_number, by_id, precise, to_the
 from portal.openstack.compute import flavors
 from scheduler.engine.topology import Topology
 from scheduler.models import Guest, Move, MoveStatus, Provider, Request, Status, Volume
-from scheduler.models.requests import PENDING, STARTING
+from scheduler.models.requests import STARTING, TO_BE_PLACED
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.catalog.flavors import compute_id
 from scheduler.queries.workloads import requests
@@ -62,7 +62,7 @@ def visible(call: Call) -> QuerySet[Request]:
         ("REBUILD", _moving(kind=Move.Kind.EVACUATE) | Q(rebuild__isnull=False)),
         ("MIGRATING", _moving(kind=Move.Kind.MIGRATE, auto_confirm=True)),
         ("RESIZE", Q(move_id__isnull=False)),
-        ("BUILD", Q(status__in=[*PENDING, *STARTING])),
+        ("BUILD", Q(status__in=[*TO_BE_PLACED, *STARTING])),
         ("ERROR", Q(status=Status.ERROR)),
         ("SHUTOFF", Q(status=Status.STOPPED)),
         ("REBOOT", Exists(Guest.objects.filter(request=OuterRef("id"), power_action="reboot"))),
@@ -178,7 +178,7 @@ def _task(status: str, view: RequestView) -> str | None:
     if view["status"] == Status.REQUESTED_DELETE:
         return "deleting"
     if status == "BUILD":
-        return "scheduling" if view["status"] in PENDING else "spawning"
+        return "scheduling" if view["status"] in TO_BE_PLACED else "spawning"
     return _TASKS.get(status) or {"start": "powering-on", "stop": "powering-off"}.get(view["power_action"] or "")
 
 

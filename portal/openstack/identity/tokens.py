@@ -135,7 +135,7 @@ def catalog(call: Call) -> list[Json]:
 
 
 def _described(call: Call, held: passes.Pass, actor: Actor, methods: Any) -> Json:
-    is_member = actor.is_admin or bool(held.project_id and actor.projects.get(held.project_id) == MEMBER)
+    is_member = actor.is_admin or bool(held.project_id and actor.is_member(held.project_id))
     roles = [*{ADMIN, SERVICE} & {actor.role}, *[MEMBER] * is_member, READER]
     token = {
         "methods": methods,

@@ -13,7 +13,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from portal.accounts import users
-from portal.pages.kit import Column, Filter, Listing, PageRequest, badges, fleet_viewers, list_view, page
+from portal.pages.kit import Column, Filter, Listing, PageRequest, badges, list_view, managers, page
 from portal.pages.search import NOUNS
 from scheduler.actors import Actor
 from scheduler.db.names import Natural
@@ -77,7 +77,8 @@ def _object(entry: dict[str, Any]) -> object:
 def _with_pages(actor: Actor, entries: list[AuditEntryView]) -> set[UUID]:
     """The objects of these entries that still exist, and that the actor can open."""
     ids = [entry["object_id"] for entry in entries]
-    sources = [source for noun, source in NOUNS.items() if noun != "user" or actor.sees_accounts]
+    hidden = [*["user"] * (not actor.sees_accounts), *["host", "aggregate", "pool"] * (not actor.sees_fleet)]
+    sources = [source for noun, source in NOUNS.items() if noun not in hidden]
     first, *others = (
         each.visible(actor).prefetch_related(None).filter(id__in=ids).values_list("id") for each in sources
     )
@@ -108,7 +109,7 @@ LISTING = Listing(
 )
 
 
-@page(fleet_viewers)
+@page(managers)
 def audit_list(request: PageRequest) -> HttpResponse:
     words = audit.words_in_use(request.actor)
     verbs = sorted({"created", "updated", "deleted", *words["verb"]})

@@ -55,6 +55,7 @@ CONCERNS: dict[str, tuple[str, str, str, dict[str, Any] | None]] = {
     "uncovered": ("amber", "ha guest", "that a failover would not restart", None),
     "reserve_short": ("amber", "aggregate", "without the room for failures that it should keep", None),
     "conflict": ("amber", "host", "with conflicting metadata", {"conflict": "true"}),
+    "approval": ("blue", "approval", "pending", {"status": "PENDING"}),
     "foreign_guest": ("blue", "guest", "that Moorage did not make", None),
 }
 

@@ -2,8 +2,10 @@ from functools import partial
 from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.http import HttpResponse
 
+from portal.accounts import members
 from portal.pages.fleet import impact
 from portal.pages.kit import (
     AmountsField,
@@ -23,6 +25,7 @@ from portal.pages.kit import (
 from portal.pages.kit.forms import Values
 from portal.pages.workloads import requests as request_pages
 from scheduler.actions.accounting import projects as actions
+from scheduler.actors import Actor
 from scheduler.queries.accounting import projects
 from scheduler.queries.imports import exports
 from scheduler.quota_names import LEASE_HOURS, LEASED_HOSTS
@@ -52,7 +55,21 @@ class ProjectForm(PageForm):
         required=False, help_text="A request past the quota waits and is not refused. Only placed requests then count."
     )
 
+    approval_above = AmountsField(
+        label="Needs approval above",
+        known={LEASED_HOSTS: "Whole hosts in one lease."},
+        help_text="A request or lease with more of any of these waits for a manager or an admin.",
+    )
+    max_lifetime = forms.IntegerField(
+        label="Longest lifetime, in seconds",
+        required=False,
+        help_text="A request expires this long from now at the latest, and can be extended. A week is 604800.",
+    )
+
     side_by_side = ("share", "max_priority")
+
+    def adapt(self, actor: Actor) -> None:
+        self.fields["quota"].initial = self.fields["quota"].initial | settings.DEFAULT_QUOTA
 
     def values(self) -> Values:
         return {name: self.fields[name].initial if value is None else value for name, value in super().values().items()}
@@ -102,6 +119,7 @@ def project_list(request: PageRequest) -> HttpResponse:
 def project_detail(request: PageRequest, id: UUID) -> HttpResponse:
     row, project = described(projects, request.actor, id)
     context = {"title": row.name, "live": f"project/{id} request/", "project": project}
+    context |= {"sees_members": members.may_see(request.actor, id), "is_member": request.actor.is_member(id)}
     return request_pages.list_within(request, "project", row, "accounting/project.html", context)
 
 

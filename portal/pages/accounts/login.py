@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from portal.accounts import identity, passwords, users
+from portal.accounts import identity, members, passwords
 from portal.accounts.models import User
 from portal.pages.kit import Done, PageForm, PageRequest, everyone, form_view, page, url
 from portal.pages.kit.forms import Values
@@ -41,7 +41,7 @@ class Logout(LogoutView):
         if isinstance(user, User):
             # With the ledger busy, open sockets still end at their next routine check.
             with contextlib.suppress(Unavailable), ledger.write(identity.of_user(user)) as tx:
-                users.access_changed(tx, user.id)
+                members.access_changed(tx, user.id)
         return response
 
 

@@ -22,7 +22,6 @@ from portal.pages.kit import (
     Listing,
     PageForm,
     PageRequest,
-    Suggest,
     admins,
     badges,
     choices,
@@ -35,6 +34,7 @@ from portal.pages.kit import (
 )
 from portal.pages.kit.access import account_viewers
 from portal.pages.kit.forms import Values
+from portal.pages.teams.members import PROJECT_ROLES
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Refusal
@@ -48,7 +48,6 @@ ROLES = {
     "service": "Service: uses the Placement API and reports for hosts",
     "admin": "Admin: does everything",
 }
-PROJECT_ROLES = [("member", "Member: makes and changes requests"), ("reader", "Reader: only looks")]
 
 
 class UserForm(PageForm):
@@ -57,6 +56,7 @@ class UserForm(PageForm):
     name = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}))
     role = forms.ChoiceField(choices=ROLES.items())
     password = password_field("Password", required=False, help_text="With none, they can use only API tokens.")
+    email = forms.CharField(label="E-mail", required=False, help_text="For notices, and for resetting the password.")
     project = forms.ChoiceField(required=False, label="Member of", help_text="You can add more projects afterwards.")
     active = forms.BooleanField(
         required=False, initial=True, help_text="An inactive user cannot log in, and their tokens do not work."
@@ -71,7 +71,7 @@ class UserForm(PageForm):
 
     def clean(self) -> None:
         # Parsing hashes the password, which is too slow to do inside the write.
-        typed = {name: value for name, value in self.cleaned_data.items() if value != ""}
+        typed = {name: value for name, value in self.cleaned_data.items() if value != "" or name == "email"}
         if project := typed.pop("project", None):
             typed["projects"] = {project: Membership.Role.MEMBER.value}
         try:
@@ -91,11 +91,6 @@ class ProjectChoice(PageForm):
 
 
 class JoinForm(ProjectChoice):
-    role = forms.ChoiceField(choices=PROJECT_ROLES)
-
-
-class MemberForm(PageForm):
-    user = forms.CharField(widget=Suggest("user"))
     role = forms.ChoiceField(choices=PROJECT_ROLES)
 
 
@@ -211,22 +206,8 @@ def leave_project(request: PageRequest, id: UUID, project_id: UUID) -> HttpRespo
     )
 
 
-@page(admins)
-def add_member(request: PageRequest, id: UUID) -> HttpResponse:
-    project = projects.find(request.actor, str(id)).name
-
-    def save(tx: Write, values: Values) -> Done:
-        user = lookup.resolve(users.visible(tx.actor), values["user"], "user")
-        _set_membership(tx, [user], {"project": str(id), "role": values["role"]})
-        return Done(f"{user.name} is now a {values['role']} of {project}.")
-
-    back = url("users", project=id)
-    return form_view(request, MemberForm, title=f"Add a member to {project}", submit="Add", save=save, back=back)
-
-
 routes = [
     *editor.routes(user_list, user_detail),
     path("users/<uuid:id>/projects/", join_project, name="user-join"),
     path("users/<uuid:id>/projects/<uuid:project_id>/leave/", leave_project, name="user-leave"),
-    path("projects/<uuid:id>/members/new/", add_member, name="project-add-member"),
 ]

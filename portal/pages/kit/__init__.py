@@ -1,7 +1,7 @@
 """What pages are built from. docs/portal.md shows how to add one."""
 
 from portal.pages.kit import badges, marks
-from portal.pages.kit.access import PageRequest, admins, everyone, fleet_viewers, members, page
+from portal.pages.kit.access import PageRequest, admins, everyone, fleet_viewers, managers, members, page
 from portal.pages.kit.badges import Button, url
 from portal.pages.kit.editors import Editor, described
 from portal.pages.kit.fields import AmountsField, NamesField, PairsField, Suggest, TimeField
@@ -32,6 +32,7 @@ __all__ = [
     "fleet_viewers",
     "form_view",
     "list_view",
+    "managers",
     "marks",
     "members",
     "name_column",

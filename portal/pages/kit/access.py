@@ -20,7 +20,7 @@ from portal.accounts import identity
 from portal.http import rates
 from portal.pages.kit.badges import local_times
 from portal.pages.kit.submissions import Repeat, Submission
-from scheduler.actors import MEMBER, Actor
+from scheduler.actors import Actor
 from scheduler.errors import Forbidden, Refusal
 from scheduler.queries.accounting import snapshots
 
@@ -60,7 +60,11 @@ def admins(actor: Actor) -> bool:
 
 def members(actor: Actor) -> bool:
     """Those who may write in some project."""
-    return actor.is_admin or MEMBER in actor.projects.values()
+    return actor.is_member()
+
+
+def managers(actor: Actor) -> bool:
+    return actor.oversees
 
 
 def require(who: Who, actor: Actor) -> None:

@@ -15,17 +15,20 @@ from django.utils import timezone
 from django.utils.html import conditional_escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from portal.pages.kit.submissions import new_key
+
 NOTHING = mark_safe('<span class="text-secondary">&ndash;</span>')
 NEARLY_FULL_PERCENT = 90
 COMMON_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 _TONES = {
-    "green": "COVERED READY RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE WITHIN_SHARE ATTACHED",
+    "green": "COVERED READY RUNNING UP ENABLED ACTIVE CONFIRMED AVAILABLE DONE WITHIN_SHARE ATTACHED APPROVED "
+    "DELIVERED",
     "blue": "PLANNING APPLYING REQUESTED_NEW SCHEDULED_DEPLOY DEPLOYING MOVING PENDING CLEANING IN_USE LEASED "
     "DRAINING RETURNING ATTACHING GROWING",
     "amber": "INCOMPLETE WAITING DISABLED AWAITING_CONFIRM DEGRADED MAINTENANCE WITHHELD PAUSED CONFLICT ON_NO_HOST "
-    "OVER_SHARE UNKNOWN",
-    "red": "HOT UNCOVERED BLOCKED ERROR DOWN HOST_DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED",
+    "OVER_SHARE UNKNOWN PENDING_APPROVAL",
+    "red": "HOT UNCOVERED BLOCKED ERROR DOWN HOST_DOWN FAILED CLEAN_FAILED OVER_CAPACITY EXPIRED REJECTED FAILING",
     "purple": "HANDED_OVER REQUESTED_DELETE HOLD DELETING DETACHING",
 }
 _FAILOVER_TONES = {
@@ -38,6 +41,7 @@ _TONE_OF_STATE = {
     name: colour for tones in (_FAILOVER_TONES, _TONES) for colour, names in tones.items() for name in names.split()
 }
 _STATE_LABELS = {"REQUESTED_NEW": "Queued", "SCHEDULED_DEPLOY": "Scheduled", "REQUESTED_DELETE": "Deleting"}
+_STATE_LABELS |= {"PENDING_APPROVAL": "Awaits approval"}
 _CLASS_LABELS = {"MEMORY_MB": "Memory", "DISK_GB": "Disk", "requests": "Requests", "volumes": "Volumes"}
 _CLASS_LABELS |= {"NUMA_MEMORY_MB": "Node memory", "NUMA_THREAD": "Node VCPU"}
 _CLASS_LABELS |= {"leases": "Leases", "leased_hosts": "Leased hosts", "lease_hours": "Hours per lease"}
@@ -54,6 +58,7 @@ class Button:
     style: str = ""  # "btn-primary" or "destructive"
     dialog: bool = False  # the URL is a `form_view`, to be opened over this page
     key: str = ""
+    at_once: bool = False  # the URL is a `form_view` that needs no input, and the click itself sends it
 
 
 def url(name: str, /, *args: object, **query: object) -> str:
@@ -79,6 +84,12 @@ def icon(name: str) -> SafeString:
 def button(button: Button) -> SafeString:
     key = format_html(' data-keys="{}"', button.key) if button.key else ""
     inside = (button.style, button.url, key, icon(button.icon) if button.icon else "", button.label)
+    if button.at_once:
+        sending = format_html(' hx-sync="this:drop" hx-vals="{}"', f'{{"submission": "{new_key()}"}}')
+        return format_html(
+            '<button type="button" class="btn {}" hx-post="{}" hx-target="#dialog"{}>{}{}</button>',
+            *(*inside[:2], sending, *inside[3:]),
+        )
     if button.dialog:
         return format_html(
             '<button type="button" class="btn {}" hx-get="{}" hx-target="#dialog"{}>{}{}</button>', *inside

@@ -24,7 +24,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.accounting.retention import IDEMPOTENCY_WINDOW
 from scheduler.errors import Conflict, Stale
 
-SECRET_IS_GONE = "Its secret was shown once, and is not stored. If you have no copy, revoke it and make another."
+SECRET_IS_GONE = "Its secret was shown once, and cannot be shown again. If you have no copy, replace it."
 ALREADY_SENT = "This form was saved once already, with other values. Nothing more was saved. Send it again to go on."
 TOO_OLD = "This form was opened over a day ago, so nothing was saved. Check it, and send it again."
 # These differ between two sendings of the same values.
@@ -46,7 +46,7 @@ class Repeat(Exception):
     """The form has been saved already. `page` answers with the first result."""
 
 
-def _new_key() -> str:
+def new_key() -> str:
     return f"{int(time.time())}-{secrets.token_hex(16)}"
 
 
@@ -58,7 +58,7 @@ class Submission:
         # The preview panel posts the whole form too, but only to ask about it.
         sent = "" if request.htmx.target == "preview" else request.POST.get("submission", "")
         self.sent_key = sent if re.fullmatch("[0-9]{1,12}-[0-9a-f]{32}", sent) else ""
-        self.key = self.sent_key or _new_key()
+        self.key = self.sent_key or new_key()
 
     @cached_property
     def _call(self) -> idempotency.Call:
@@ -90,12 +90,12 @@ class Submission:
     def _require_usable_key(self) -> None:
         # Past the window its result may have been pruned, so nothing shows that it is not a repeat.
         if time.time() - int(self.sent_key.partition("-")[0]) > IDEMPOTENCY_WINDOW.total_seconds():
-            self.key = _new_key()
+            self.key = new_key()
             raise Stale(TOO_OLD)
         try:
             idempotency.earlier_reply(self._call)
         except Conflict:
-            self.key = _new_key()
+            self.key = new_key()
             raise Stale(ALREADY_SENT) from None
 
     def finish(self, tx: Write, done: Done, back: str) -> Done:

@@ -82,7 +82,7 @@ class LeaseEditForm(PageForm):
     end = TimeField()
 
     def adapt(self, actor: Actor) -> None:
-        if self.initial["status"] != Lease.Status.PENDING:
+        if self.initial["status"] not in (Lease.Status.PENDING, Lease.Status.PENDING_APPROVAL):
             del self.fields["start"]
 
     def values(self) -> Values:

@@ -31,6 +31,7 @@ from portal.pages.kit.forms import Values
 from portal.pages.leases import lease_timeline
 from portal.pages.leases.lease_forms import LeaseEditForm, LeaseForm
 from portal.pages.leases.time_axis import Axis
+from portal.pages.teams import approvals
 from portal.pages.workloads import requests as request_pages
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import availability
@@ -39,9 +40,10 @@ from scheduler.actions.leases.lease_admission import LeaseChange, NewLease
 from scheduler.errors import Refusal
 from scheduler.inputs import parse
 from scheduler.models import Lease
-from scheduler.models.leases import LIVE
+from scheduler.models.leases import NOT_OVER
 from scheduler.queries.accounting import events
 from scheduler.queries.leases import leases
+from scheduler.queries.teams.thresholds import ApprovalNeeded
 
 CANCELLING = "What it reserved goes to others, and its requests are deleted with their disks. This cannot be undone."
 PREFILLED = ("project", "unit", "count", "flavor", "zone")
@@ -102,11 +104,12 @@ def lease_detail(request: PageRequest, id: UUID) -> HttpResponse:
     row, lease = described(leases, actor, id)
     context = {
         "title": row.name,
-        "live": f"lease/{id}",
+        "live": f"lease/{id} approval/",
         "lease": lease,
         "states": states(lease),
         "reserved": reserved(lease),
-        "writable": actor.may_write_in(row.project_id) and row.status in LIVE,
+        "writable": actor.may_write_in(row.project_id) and row.status in NOT_OVER,
+        "approval": approvals.on_page_of(actor, row),
         "explanation": leases.explanation(actor, row) if actor.sees_fleet else None,
         "timeline": events.history(actor, f"lease/{id}"),
     }
@@ -134,7 +137,8 @@ def _preview(request: PageRequest, form: LeaseForm) -> str:
 def lease_new(request: PageRequest) -> HttpResponse:
     def save(tx: Write, values: Values) -> Done:
         row = actions.create(tx, parse(NewLease, values))
-        return Done(f"Reserved {row.name}.", url("lease", row.id))
+        done = "Asked for" if row.status == Lease.Status.PENDING_APPROVAL else "Reserved"
+        return Done(f"{done} {row.name}.", url("lease", row.id))
 
     return form_view(
         request,
@@ -154,7 +158,10 @@ def lease_edit(request: PageRequest, id: UUID) -> HttpResponse:
     request.actor.require_member(row.project_id)
 
     def save(tx: Write, values: Values) -> Done:
-        return Done(f"Saved {actions.update(tx, leases.find(tx.actor, str(id)), parse(LeaseChange, values)).name}.")
+        try:
+            return Done(f"Saved {actions.update(tx, leases.find(tx.actor, str(id)), parse(LeaseChange, values)).name}.")
+        except ApprovalNeeded:
+            return approvals.asked_instead(tx, {"lease": str(id), "change": values})
 
     initial = lease | {field: lease[field].replace(microsecond=0) for field in ("start", "end")}
     title, back = f"Edit {row.name}", url("lease", id)

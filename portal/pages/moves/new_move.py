@@ -10,6 +10,7 @@ from django.urls import path
 
 from portal.pages.kit import AmountsField, Done, PageForm, PageRequest, Suggest, admins, form_view, members, page, url
 from portal.pages.kit.forms import Values
+from portal.pages.teams import approvals
 from portal.pages.workloads.request_forms import flavor_options
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.moves import evacuations
@@ -20,6 +21,7 @@ from scheduler.inputs import parse
 from scheduler.models import Request
 from scheduler.queries.fleet import hosts, impact
 from scheduler.queries.moves import allowed_steps, movability, moves
+from scheduler.queries.teams.thresholds import ApprovalNeeded
 from scheduler.queries.workloads import requests
 
 MOVES_SHOWN = 5
@@ -89,7 +91,10 @@ def move_new(request: PageRequest, id: UUID, kind: str) -> HttpResponse:
         return data
 
     def save(tx: Write, values: Values) -> Done:
-        actions.start(tx, requests.find(tx.actor, str(id)), wanted(values))
+        try:
+            actions.start(tx, requests.find(tx.actor, str(id)), wanted(values))
+        except ApprovalNeeded:
+            return approvals.asked_instead(tx, {"request": str(id), "resize": values})
         return Done(f"Began to {kind} {row.name}.")
 
     def preview(form: MoveForm) -> str:

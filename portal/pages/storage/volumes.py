@@ -36,7 +36,7 @@ from scheduler.engine.records import DISK
 from scheduler.errors import Conflict
 from scheduler.inputs import parse
 from scheduler.models import Request, Volume, VolumeStatus
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.imports import exports
 from scheduler.queries.storage import pools, volumes
 from scheduler.queries.workloads import requests
@@ -202,7 +202,9 @@ def detach(request: PageRequest, id: UUID) -> HttpResponse:
 def on_request_page(actor: Actor, row: Request) -> dict[str, Any] | None:
     """None where there is nothing to show or to offer."""
     is_open = (
-        row.kind == Request.Kind.VM and (row.host_id or row.status in PENDING) and actor.may_write_in(row.project_id)
+        row.kind == Request.Kind.VM
+        and (row.host_id or row.status in TO_BE_PLACED)
+        and actor.may_write_in(row.project_id)
     )
     can_attach = is_open and Volume.objects.filter(project_id=row.project_id, status=VolumeStatus.AVAILABLE).exists()
     attached = list(volumes.visible(actor).filter(request=row).order_by("name")) if row.volume_pools else []

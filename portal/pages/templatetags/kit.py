@@ -6,6 +6,7 @@ from uuid import UUID
 from django import template
 from django.utils.safestring import SafeString
 
+from portal.notices import notices
 from portal.pages import navigation as entries
 from portal.pages.accounting import audit
 from portal.pages.kit import badges, members
@@ -19,6 +20,7 @@ for name in (
     "number",
     "counted",
     "when",
+    "local_times",
     "tone",
     "state",
     "request_state",
@@ -51,11 +53,21 @@ def navigation(context: template.Context) -> dict[str, list[dict[str, Any]]]:
     return entries.sections(context["request"])
 
 
+@register.simple_tag(takes_context=True)
+def is_folded(context: template.Context, heading: str, links: list[dict[str, Any]]) -> bool:
+    return entries.is_folded(context["request"], heading, links)
+
+
+@register.inclusion_tag("notices/bell.html", takes_context=True)
+def bell(context: template.Context) -> dict[str, int]:
+    return notices.counts(context["request"].actor)
+
+
 @register.inclusion_tag("accounting/audit_latest.html", takes_context=True)
 def history(context: template.Context, object_id: UUID) -> dict[str, Any]:
     """An object's latest audit entries, for those who may read the log."""
     actor = context["request"].actor
-    return {"entries": audit.latest(actor, object_id) if actor.sees_fleet else [], "object_id": object_id}
+    return {"entries": audit.latest(actor, object_id) if actor.oversees else [], "object_id": object_id}
 
 
 @register.inclusion_tag("kit/funnel.html")

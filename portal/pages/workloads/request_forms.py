@@ -17,7 +17,7 @@ from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.db.names import Natural
 from scheduler.models import Request
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries import lookup
 from scheduler.queries.catalog import flavors, images
 from scheduler.queries.fleet import machines
@@ -180,8 +180,8 @@ class RequestEditForm(PageForm):
     def adapt(self, actor: Actor) -> None:
         own = groups.visible(actor).filter(project__name=self.initial["project"])
         self.offer("group", [("", "None"), *choices.names(own)])
-        self.fields |= option_fields.fields(placed=self.initial["status"] not in PENDING)
-        if self.initial["status"] not in PENDING:
+        self.fields |= option_fields.fields(placed=self.initial["status"] not in TO_BE_PLACED)
+        if self.initial["status"] not in TO_BE_PLACED:
             del self.fields["flavor"], self.fields["zone"], self.fields["resources"], self.fields["networks"]
             return
         offer_networks(self, actor)

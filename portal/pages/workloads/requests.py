@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
+from django.utils import timezone
 
 from portal.pages.kit import (
     Bulk,
@@ -36,20 +37,24 @@ from portal.pages.load import panels
 from portal.pages.moves import new_move
 from portal.pages.scheduling import queue
 from portal.pages.storage import volumes
+from portal.pages.teams import approvals
 from portal.pages.workloads import guests, new_request, option_fields
 from portal.pages.workloads.request_forms import AdoptedDeleteForm, ForceForm, ReportForm, RequestEditForm
 from scheduler import request_options
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.teams.lifetimes import Extension, extend
 from scheduler.actions.workloads import reports
 from scheduler.actions.workloads import requests as actions
 from scheduler.actions.workloads.admission import RequestChange
 from scheduler.actors import Actor
 from scheduler.errors import Conflict, NotFound
 from scheduler.inputs import parse
-from scheduler.models import Provider, Request, Status
+from scheduler.models import Lease, Provider, Request, Status
+from scheduler.models.leases import LIVE
 from scheduler.queries.accounting import events
 from scheduler.queries.imports import exports
 from scheduler.queries.recovery import eligibility
+from scheduler.queries.teams import lifetimes
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
@@ -119,7 +124,8 @@ def list_within(
     project = getattr(owner, "project", owner)
     initial = {field: owner.id, "project": project.name}
     listing = replace(LISTING, filters=[each for each in LISTING.filters if each.name != "project"])
-    buttons = [_new_button(**initial)] if request.actor.may_write_in(project.id) else []
+    takes_requests = not isinstance(owner, Lease) or owner.status in LIVE
+    buttons = [_new_button(**initial)] if takes_requests and request.actor.may_write_in(project.id) else []
     rows = _listed(request).filter(**{field: owner})
     return list_view(request, listing, rows=rows, buttons=buttons, template=template, context=context)
 
@@ -142,7 +148,7 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
     writable = actor.may_write_in(row.project_id)
     context = {
         "title": item["name"],
-        "live": f"request/{'' if item['queue'] else id} volume/ pool/ {HOST_STATES}",
+        "live": f"request/{'' if item['queue'] else id} volume/ pool/ approval/ {HOST_STATES}",
         "item": item,
         "row": row,
         "options": option_fields.facts(item),
@@ -151,6 +157,8 @@ def request_detail(request: PageRequest, id: UUID) -> HttpResponse:
         "place": queue.on_request_page(actor, row),
         "disks": volumes.on_request_page(actor, row),
         "not_restarted": eligibility.why_unprotected(row) if row.ha else None,
+        "approval": approvals.on_page_of(actor, row),
+        "extended": writable and row.status not in ENDED and lifetimes.extended(row, timezone.now()),
         "ended": row.status in ENDED,
         "explanation": explanation,
         "timeline": events.history(actor, f"request/{id}", without=("guest", "move", "console")),
@@ -174,6 +182,18 @@ def request_edit(request: PageRequest, id: UUID) -> HttpResponse:
     title, back = f"Edit {row.name}", url("request", id)
     initial = RequestEditForm.initial_of(row, item)
     return form_view(request, RequestEditForm, title=title, initial=initial, save=save, back=back)
+
+
+@page(members)
+def request_extend(request: PageRequest, id: UUID) -> HttpResponse:
+    row = requests.find(request.actor, str(id))
+    request.actor.require_member(row.project_id)
+
+    def save(tx: Write, values: Values) -> Done:
+        later = extend(tx, requests.find(tx.actor, str(id)), Extension()).expires_at
+        return Done(badges.local_times(f"{row.name} now expires at {later:%F %T} UTC."))
+
+    return form_view(request, title=f"Extend {row.name}?", submit="Extend", save=save, back=url("request", id))
 
 
 @page(members)
@@ -223,6 +243,7 @@ routes = [
     path("requests/new/", new_request.request_new, name="request-new"),
     path("requests/<uuid:id>/", request_detail, name="request"),
     path("requests/<uuid:id>/edit/", request_edit, name="request-edit"),
+    path("requests/<uuid:id>/extend/", request_extend, name="request-extend"),
     path("requests/<uuid:id>/delete/", request_delete, name="request-delete"),
     path("requests/<uuid:id>/report/", request_report, name="request-report"),
 ]

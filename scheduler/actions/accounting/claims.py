@@ -9,10 +9,11 @@ from django.db.models import QuerySet
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import machine_ownership
+from scheduler.actions.usage import intervals
 from scheduler.db import generations, rows
 from scheduler.db.chunks import chunked
 from scheduler.engine.records import GUESTS, Allocation, Delta
-from scheduler.models import Claim, Consumer
+from scheduler.models import Claim, Consumer, Request, Volume
 from scheduler.queries.accounting import records
 
 _CLAIM = ("consumer_id", "provider_id", "resource_class", "amount")
@@ -27,6 +28,8 @@ class Holding:
     """A consumer that draws from a lease ends with the lease instead."""
     adopted: bool = False
     """It has the machine already, so the machine need not be on offer."""
+    of: Request | Volume | None = None
+    """What its usage is reported under."""
 
 
 def replace(
@@ -47,6 +50,7 @@ def replace(
             released.append((str(provider_id), consumer_id))
         for consumer in consumers.values():
             _count_presence(delta, consumer, -1)
+            intervals.note_release(tx, consumer)
         held.delete()
         leaving.delete()
     claims = []
@@ -56,6 +60,7 @@ def replace(
         consumer.updated_at, consumer.ends_at = tx.now, records.time_of(booking.end) if booking else holding.ends_at
         _count_presence(delta, consumer, 1)
         _count_claims(delta, consumer, holding.allocation, 1)
+        intervals.note_claims(tx, tx.snapshot.topology, consumer, holding.allocation, holding.of)
         touched.update(holding.allocation)
         claims += [
             {

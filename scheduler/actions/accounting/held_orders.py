@@ -127,7 +127,8 @@ def _keep(tx: Write, request: Request) -> None:
     consumer = Consumer.objects.get(id=request.id)
     consumer.lease_id, consumer.busy = request.lease_id, False
     held = movability.allocations([request.id])[request.id]
-    claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, held, request.ends_at)], raised=())
+    holding = claims.Holding(consumer, held, request.ends_at, of=request)
+    claims.replace(tx, release=[request.id], hold=[holding], raised=())
     tx.notes(LeaseNotes).time_passed = True
     request.delete_disks = False
     request.last_report = ""  # The same report again is news.

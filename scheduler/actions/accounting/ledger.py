@@ -22,7 +22,7 @@ from django.utils import timezone
 
 from scheduler import events
 from scheduler.actions.accounting import lock_time
-from scheduler.actors import Actor
+from scheduler.actors import AGENT, SERVICE, Actor
 from scheduler.db import locks, rows, statements
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
@@ -101,7 +101,10 @@ class Write:
     def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
         if before != after:
             entry = {"time": self.now, "actor": self.actor.name, "verb": verb or verb_for(before, after), "noun": noun}
-            self._audit.append(entry | {"object_id": row.id, "object_name": row.name, "before": before, "after": after})
+            entry |= {"object_id": row.id, "object_name": row.name, "before": before, "after": after}
+            project_id = row.id if noun == "project" else getattr(row, "project_id", None)
+            # The name of an agent or a service would tell a project's managers of the fleet.
+            self._audit.append(entry | {"project_id": None if self.actor.role in (AGENT, SERVICE) else project_id})
 
     def announce(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, **audience: Any) -> None:
         """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""

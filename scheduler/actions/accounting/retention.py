@@ -10,6 +10,7 @@ from django.utils import timezone
 from scheduler.actions.accounting import clock_jumps, ledger
 from scheduler.actors import SCHEDULER
 from scheduler.models import (
+    Approval,
     AuditEntry,
     Change,
     Event,
@@ -63,6 +64,7 @@ def _stale(now: datetime) -> Iterator[QuerySet]:
     ended = Plan.objects.exclude(status__in=UNDER_WAY).exclude(id__in=plan_hosts.away().values("plan_id"))
     yield ended.filter(status_at__lt=before["requests"])
     yield Failover.objects.filter(ended_at__lt=before["audit"])
+    yield Approval.objects.filter(decided_at__lt=before["requests"])
     yield IdempotentReply.objects.filter(created_at__lt=now - IDEMPOTENCY_WINDOW)
     yield Request.objects.filter(status=Status.DELETED, status_at__lt=before["requests"])
     yield Lease.objects.filter(due_at=None, consumers=None, end__lt=before["requests"])

@@ -9,11 +9,13 @@ from uuid import NAMESPACE_URL, uuid5
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.fleet import providers
+from scheduler.actions.usage import intervals
 from scheduler.db.chunks import chunked
 from scheduler.engine.metadata import SYMBOL
 from scheduler.engine.records import Delta
 from scheduler.errors import Conflict, Invalid, NotFound
 from scheduler.models import Claim, Consumer, Inventory, Provider, ProviderTrait, ResourceClass, Trait
+from scheduler.queries.moves import movability
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def create_class(tx: Write, name: str) -> None:
 
 
 def rename_class(tx: Write, old: str, new: str) -> None:
-    """Inventories and claims follow."""
+    """Inventories and claims follow. Past usage keeps the old name."""
     tx.actor.require_admin_or_service("rename a resource class")
     CLASSES.require_custom(new)
     CLASSES.require([old], NotFound)
@@ -101,6 +103,11 @@ def rename_class(tx: Write, old: str, new: str) -> None:
     for provider_id, amount in held.values_list("provider_id", "amount"):
         delta.add_use(old, str(provider_id), -amount)
         delta.add_use(new, str(provider_id), amount)
+    consumers = list(Consumer.objects.filter(id__in=held.values("consumer_id")))
     held.update(resource_class=new)
     tx.change(delta)
+    allocations = movability.allocations([consumer.id for consumer in consumers])
+    for consumer in consumers:
+        intervals.note_release(tx, consumer)
+        intervals.note_claims(tx, tx.snapshot.topology, consumer, allocations[consumer.id], None)
     CLASSES.delete(tx, old)

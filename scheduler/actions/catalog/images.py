@@ -11,7 +11,7 @@ from scheduler.engine.metadata import IMAGES
 from scheduler.errors import Conflict, Invalid
 from scheduler.inputs import Input, Name, Pairs
 from scheduler.models import Image, Request, Status
-from scheduler.models.leases import LIVE
+from scheduler.models.leases import NOT_OVER
 from scheduler.queries import lookup
 from scheduler.queries.accounting.events import EVERYONE
 from scheduler.queries.workloads import demands, firmware, implied_specs
@@ -78,7 +78,7 @@ def delete(tx: Write, image: Image) -> None:
     replacing = Request.objects.filter(status=Status.DEPLOYING, rebuild__image_id=str(image.id))
     if users := image.requests.exclude(status=Status.DELETED).count() or replacing.count():
         raise Conflict(f"Image {image.name} is used by {users:,} request{'s' * (users > 1)}.", code="image_in_use")
-    if users := image.leases.filter(status__in=LIVE).count():
+    if users := image.leases.filter(status__in=NOT_OVER).count():
         raise Conflict(f"Image {image.name} is named by {users:,} lease{'s' * (users > 1)}.", code="image_in_use")
     tx.announce("image", image, _audited(image), None, project_id=EVERYONE)
     Image.objects.filter(id=image.id).delete()

@@ -120,10 +120,10 @@ def _require_adoptable(tx: Write, row: UnknownGuest, holding: Holding, data: Gue
 def _new_request(tx: Write, row: UnknownGuest, holding: Holding, data: GuestAdoption, size: dict[str, int]) -> Request:
     """A host knows a guest by its request's id, so this takes the place of a deleted request's record."""
     given = {"name": data.name or row.name, "project": data.project or holding.project, "resources": size}
-    request = Admission(tx.actor, tx.snapshot, tx.now).new(parse(NewRequest, given))
+    request = Admission(tx.actor, tx.snapshot, tx.now, as_found=True).new(parse(NewRequest, given))
     request.id, request.kind = row.guest_id, holding.kind or Request.Kind.VM
     Request.objects.filter(id=request.id).delete()
-    requests.enqueue(tx, [request])
+    requests.enqueue(tx, [request], as_found=True)
     return request
 
 
@@ -174,7 +174,7 @@ def _attach(tx: Write, request: Request, row: UnknownGuest, holding: Holding, si
     statuses.change(tx, request, Status.STOPPED if holding.state == "stopped" else Status.RUNNING)
     consumer = decisions.consumer_for(request)
     consumer.busy = False
-    unknown_guests.hold_as_fact(tx, [claims.Holding(consumer, allocation, request.ends_at)])
+    unknown_guests.hold_as_fact(tx, [claims.Holding(consumer, allocation, request.ends_at, of=request)])
     statuses.store(tx, [request])
     Guest.objects.update_or_create(request=request, defaults={"power_action": None, "adopted_move": holding.move})
     reviews.note_fresh(tx, Order.START, request.id)

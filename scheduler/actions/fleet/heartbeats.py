@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Case, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
+from scheduler import events
 from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import providers
 from scheduler.actors import SCHEDULER
@@ -67,6 +68,9 @@ def update_states() -> None:
         with providers.editing_all(tx, hosts):
             for host in hosts:
                 host.state = Provider.State.DOWN if host.state == Provider.State.UP else Provider.State.UP
+        for host in hosts:
+            if host.state == Provider.State.DOWN:
+                tx.emit(events.HOST_DOWN, events.Named(id=host.id, name=host.name))
 
 
 def _due() -> QuerySet[Provider]:

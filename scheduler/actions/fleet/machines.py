@@ -98,7 +98,7 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
     given = {"name": host.name, **data.model_dump(exclude_defaults=True)}
     if not (data.flavor or data.resources or data.lease):
         given["resources"] = {name: min(each.capacity, each.max_unit) for name, each in record.inventories.items()}
-    request = requests.create(tx, NewRequest(**given, kind="baremetal", candidate_hosts=[record.id]))
+    request = requests.create(tx, NewRequest(**given, kind="baremetal", candidate_hosts=[record.id]), as_found=True)
     # Maintenance is how one keeps a machine from others until it is adopted. Every other rule applies.
     in_service = tx.snapshot.fork()
     in_service.apply(Delta(providers={record.id: replace(record, traits=record.traits - {DISABLED_TRAIT})}))
@@ -111,7 +111,9 @@ def adopt(tx: Write, host: Provider, data: Adoption) -> Request:
     statuses.change(tx, request, Status.RUNNING)
     consumer = decisions.consumer_for(request)
     consumer.busy = False
-    claims.replace(tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True)])
+    claims.replace(
+        tx, hold=[claims.Holding(consumer, decision.allocation, request.expires_at, adopted=True, of=request)]
+    )
     statuses.store(tx, [request])
     rows.upsert([Decision(request=request, time=tx.now, explanation=decision.explanation)], ["time", "explanation"])
     tx.audit("host", host, {"request": None}, {"request": request.name}, "adopted")

@@ -43,7 +43,7 @@ def copy(
 class _Servers:
     def __init__(self, tx: Write, cloud: Cloud) -> None:
         self.tx, self.cloud, self.notes = tx, cloud, Notes()
-        self.admission = Admission(tx.actor, tx.snapshot, tx.now)
+        self.admission = Admission(tx.actor, tx.snapshot, tx.now, as_found=True)
         ids, names = [server.id for server in cloud.servers], {server.host for server in cloud.servers}
         if len(set(ids)) < len(ids):
             raise Conflict("The cloud listed a server twice. Run the import again.", field="servers")
@@ -169,14 +169,14 @@ class _Servers:
             request.scheduled_at = request.scheduled_at or tx.now
             consumer = decisions.consumer_for(request)
             consumer.busy = False
-            holdings.append(claims.Holding(consumer, allocation, request.ends_at))
+            holdings.append(claims.Holding(consumer, allocation, request.ends_at, of=request))
             if request._state.adding:
                 request.status = Status(server.status)
             else:
                 statuses.change(tx, request, Status(server.status))
         requests.require_free_names([*known, *new])
         statuses.store(tx, known)
-        requests.enqueue(tx, new)
+        requests.enqueue(tx, new, as_found=True)
         unknown_guests.hold_as_fact(tx, holdings)
 
 

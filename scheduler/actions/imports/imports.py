@@ -16,7 +16,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports.importer import Importer
 from scheduler.actions.imports.kinds import IMPORTERS
 from scheduler.actions.imports.steps import Difference, RowErrors, Step
-from scheduler.actors import MEMBER, Actor
+from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.errors import Conflict, Forbidden, Refusal
 from scheduler.files import ParsedFile
@@ -59,7 +59,7 @@ def require_allowed(actor: Actor, kind: str) -> None:
     actor.require_writable()
     if kind not in TENANTS_KINDS:
         actor.require_admin(f"import {kind}")
-    elif not actor.is_admin and MEMBER not in actor.projects.values():
+    elif not actor.is_member():
         raise Forbidden(f"Only a member of a project may import {kind}.")
 
 

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from scheduler import request_options
 from scheduler.errors import Refusal
 from scheduler.files import BadFile, ParsedFile, Problem, Record, limits
-from scheduler.files.columns import header_for
+from scheduler.files.columns import LIMIT_GROUPS, header_for
 from scheduler.files.values import normalized
 from scheduler.queries.imports.exports import INVENTORY_DEFAULTS, Fields
 
@@ -62,7 +62,7 @@ def _lay_group_over(step: Step, group: str, given: dict[str, Any]) -> None:
     merged = dict(step.wanted.get(group, {}))
     for key, value in given.items():
         # An amount of 0, an empty cell and a default all mean that the key is not stored. A quota of 0 is a limit.
-        is_none = value in (None, "") or (group != "quota" and value == INVENTORY_DEFAULTS.get(group, 0))
+        is_none = value in (None, "") or (group not in LIMIT_GROUPS and value == INVENTORY_DEFAULTS.get(group, 0))
         before, after = merged.get(key), None if is_none else value
         if not _same(before, after):
             merged[key] = after

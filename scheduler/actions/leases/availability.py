@@ -20,6 +20,7 @@ from scheduler.errors import Conflict
 from scheduler.models import Lease
 from scheduler.queries.accounting import quotas, records, snapshots
 from scheduler.queries.leases import leases
+from scheduler.queries.teams import thresholds
 from scheduler.redaction import redacted
 
 HORIZON = timedelta(days=28)
@@ -36,6 +37,8 @@ class Availability(TypedDict):
     fits: bool
     reason: str | None
     quota_problem: str | None
+    needs_approval: str | None
+    """Why it would first wait for a manager or an admin."""
     earliest_start: datetime | None
     """For a window of the same length. Null if none is known: what is in the way has no end, or the search
     reached its limit."""
@@ -64,6 +67,7 @@ def check(actor: Actor, data: NewLease, *, shown_from: datetime | None = None) -
         fits=fits,
         reason=reason,
         quota_problem=_quota_problem(snapshot, lease, outcome),
+        needs_approval=thresholds.cause(lease.project, lease.charge),
         earliest_start=earliest,
         free=[Span(start=records.time_of(start), end=records.time_of(end)) for start, end in spans],
         shown=Span(start=since, end=since + HORIZON),

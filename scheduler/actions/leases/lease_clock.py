@@ -16,6 +16,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.leases import lease_mending, lease_records
 from scheduler.actions.leases.lease_guard import LeaseNotes
 from scheduler.actions.leases.lease_mending import confined
+from scheduler.actions.teams import approval_records
 from scheduler.actions.workloads import requests, statuses
 from scheduler.actors import SCHEDULER
 from scheduler.db.chunks import chunked
@@ -79,6 +80,9 @@ def _overdue(now: datetime) -> QuerySet[Consumer]:
 
 
 def _step(tx: Write, lease: Lease) -> None:
+    if lease.status == Lease.Status.PENDING_APPROVAL:
+        close(tx, lease, Lease.Status.CANCELLED, "Its end came before anyone approved it.")
+        return
     if lease.status == Lease.Status.PENDING:
         lease.status = Lease.Status.ACTIVE
         tx.notes(LeaseNotes).to_recheck.add(str(lease.id))
@@ -108,10 +112,11 @@ def _delete_requests(tx: Write, lease: Lease, status: Lease.Status, rows: Sequen
     tx.notes(_Deleted).requests += len(rows)
 
 
-def close(tx: Write, lease: Lease, status: Lease.Status) -> None:
+def close(tx: Write, lease: Lease, status: Lease.Status, reason: str | None = None) -> None:
     """Its guests keep their claims until their hosts report them gone."""
     event = events.LEASE_ENDED if status == Lease.Status.ENDED else events.LEASE_CANCELLED
     tx.audit("lease", lease, {"status": lease.status}, {"status": status}, event.name)
-    lease.status, lease.degraded, lease.reason = status, False, None
+    lease.status, lease.degraded, lease.reason = status, False, reason
     lease_records.store(tx, lease, event)
+    approval_records.withdraw(tx, [lease.id], reason or "The lease is over.")
     _delete_requests(tx, lease, status, list(_requests(lease)))

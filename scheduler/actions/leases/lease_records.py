@@ -9,6 +9,7 @@ from django.conf import settings
 from scheduler import events
 from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.usage import intervals
 from scheduler.engine.records import Delta, Slot
 from scheduler.models import Lease
 from scheduler.models.leases import LIVE
@@ -47,6 +48,7 @@ def store(tx: Write, lease: Lease, event: events.EventType[events.LeaseData]) ->
     lease.due_at = _due_at(lease)
     lease.save()
     quotas.count_again(tx, lease.project_id)
+    intervals.note_lease(tx, lease.id)
     book(tx, lease)
 
 
@@ -55,6 +57,8 @@ def warning_time(lease: Lease) -> datetime:
 
 
 def _due_at(lease: Lease) -> datetime | None:
+    if lease.status == Lease.Status.PENDING_APPROVAL:
+        return lease.end
     if lease.status == Lease.Status.PENDING:
         return lease.start
     if lease.status == Lease.Status.ACTIVE:

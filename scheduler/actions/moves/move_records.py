@@ -39,7 +39,8 @@ def cross(tx: Write, move: Move) -> None:
     request.host_id = consumer.host_id = move.here_id
     consumer.generation += 1
     consumer.busy = request.status in STARTING
-    claims.replace(tx, release=[request.id], hold=[claims.Holding(consumer, move.here["allocation"], request.ends_at)])
+    holding = claims.Holding(consumer, move.here["allocation"], request.ends_at, of=request)
+    claims.replace(tx, release=[request.id], hold=[holding])
     if move.kind == Move.Kind.EVACUATE:
         Guest.objects.filter(request=request).update(address=None, power_action=None)
 
@@ -82,7 +83,7 @@ def _other_end(move: Move) -> list[claims.Holding]:
         busy=move.status == MoveStatus.MOVING,
         plugs=None if move.in_place else wiring.plugs(request),
     )
-    return [claims.Holding(consumer, allocation, request.ends_at)]
+    return [claims.Holding(consumer, allocation, request.ends_at, of=request)]
 
 
 def _announce(tx: Write, move: Move) -> int:

@@ -1,6 +1,7 @@
 """Migrate, resize and evacuate. A move holds both ends until it is confirmed or reverted, or fails."""
 
 import copy
+from collections import Counter
 from dataclasses import dataclass, replace
 from uuid import UUID
 
@@ -21,6 +22,8 @@ from scheduler.queries import lookup
 from scheduler.queries.fleet import abilities
 from scheduler.queries.moves import allowed_steps, legs, movability
 from scheduler.queries.scheduling import forks
+from scheduler.queries.teams import thresholds
+from scheduler.queries.teams.thresholds import ApprovalNeeded
 from scheduler.queries.workloads import locks, requests
 from scheduler.redaction import redacted
 
@@ -48,6 +51,8 @@ class Planned:
     """The rest of the request's affinity group leaves the host too."""
     optional: bool = False
     """The guest could as well stay, so the move is refused if it would worsen a soft rule."""
+    is_done: bool = False
+    """Other tools have made the move, and it is only recorded."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +63,20 @@ class _Proposal:
     decision: Decision
 
 
-def start(tx: Write, request: Request, data: NewMove, planned: Planned | None = None) -> Move:
+def start(
+    tx: Write, request: Request, data: NewMove, planned: Planned | None = None, *, approved: Amounts | None = None
+) -> Move:
+    """It may grow past the project's threshold as far as the `approved` amounts."""
     tx.actor.require_member(request.project_id)
-    return _begin(tx, request, data, _propose(tx.actor, tx.snapshot, request, data, planned or Planned()))
+    proposal = _propose(tx.actor, tx.snapshot, request, data, planned or Planned())
+    if not (planned and planned.is_done) and (cause := _needs_approval(request, proposal, approved)):
+        raise ApprovalNeeded.of(cause, proposal.resized.resources)
+    return _begin(tx, request, data, proposal)
+
+
+def _needs_approval(request: Request, proposal: _Proposal, approved: Amounts | None = None) -> str | None:
+    granted = Counter(request.resources) | Counter(approved)
+    return thresholds.cause(request.project, proposal.resized.resources, granted)
 
 
 def explain(actor: Actor, request: Request, data: NewMove) -> Explanation:
@@ -75,6 +91,7 @@ def _try_out(actor: Actor, request: Request, data: NewMove) -> Explanation:
             # The caller's row may be stale, and must not be changed.
             request = requests.find(actor, str(request.id))
             proposal = _propose(actor, tx.snapshot, request, data, Planned())
+            cause = _needs_approval(request, proposal)
             if proposal.decision.host:
                 _begin(tx, request, data, proposal)
     except Conflict as refusal:
@@ -83,7 +100,10 @@ def _try_out(actor: Actor, request: Request, data: NewMove) -> Explanation:
         refused = proposal.decision.explanation.copy()
         refused.update({"fits": False, "host": None, "reason": refusal.message})
         return _shown(actor, Decision(refused, refusal.message))
-    return _shown(actor, proposal.decision)
+    shown = _shown(actor, proposal.decision).copy()
+    if cause:
+        shown["note"] = f"{cause} {shown.get('note') or ''}".strip()
+    return shown
 
 
 def _begin(tx: Write, request: Request, data: NewMove, proposal: _Proposal) -> Move:

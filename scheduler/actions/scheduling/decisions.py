@@ -92,7 +92,7 @@ class DecisionWriter:
             self.overdue[request.project_id].add(request.priority)
         self.tx.audit("request", request, {"host": None}, {"host": decision.explanation["host"]}, "placed")
         statuses.change(self.tx, request, Status.SCHEDULED_DEPLOY)
-        self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.ends_at))
+        self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.ends_at, of=request))
 
     def store(self) -> None:
         claims.replace(self.tx, hold=self.holdings)

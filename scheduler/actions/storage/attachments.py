@@ -11,7 +11,7 @@ from scheduler.db.chunks import chunked
 from scheduler.engine.rules import drivers, storage
 from scheduler.errors import Conflict, Invalid
 from scheduler.models import Provider, Request, Status, Volume, VolumeStatus
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.fleet import abilities
 from scheduler.queries.storage import volumes
 
@@ -73,7 +73,7 @@ def _attach(tx: Write, volume: Volume, request: Request, field: str) -> bool:
         return False
     require_vm(request, field)
     write_limits.count_volume(tx)
-    if request.status == Status.REQUESTED_DELETE or not (request.host_id or request.status in PENDING):
+    if request.status == Status.REQUESTED_DELETE or not (request.host_id or request.status in TO_BE_PLACED):
         raise Conflict(f"{request.name} is {request.status}, so it takes no volume.", code="request_ended", field=field)
     _require_no_move(request, field)
     if Volume.objects.filter(request_id=request.id).exclude(id=volume.id).count() >= MAX_VOLUMES:
@@ -149,7 +149,7 @@ def follow_requests(tx: Write) -> None:
 def _follow(tx: Write, request: Request, attached: Sequence[Volume]) -> None:
     for volume in attached:
         before = volume_records.audited(volume)
-        if volume.status == VolumeStatus.DETACHING or not (request.host_id or request.status in PENDING):
+        if volume.status == VolumeStatus.DETACHING or not (request.host_id or request.status in TO_BE_PLACED):
             volume.request, status = None, VolumeStatus.AVAILABLE
         else:
             status = VolumeStatus.ATTACHED if request.host_id else VolumeStatus.ATTACHING

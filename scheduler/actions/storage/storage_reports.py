@@ -16,7 +16,7 @@ from scheduler.engine.rules import storage
 from scheduler.engine.rules.storage import DIRECTORY, PATH
 from scheduler.errors import Conflict, NotFound
 from scheduler.models import Project, Provider, Request, Volume, VolumeStatus
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries import lookup
 from scheduler.queries.accounting import quotas as quota_queries
 from scheduler.queries.storage import pools, volumes
@@ -63,7 +63,7 @@ def _take_listing(tx: Write, pool: Provider, listing: Listing) -> None:
     # Of every pool, since two may have been given one directory.
     in_use = Request.objects.exclude(root_pool=None)
     roots = set(Volume.objects.exclude(root_of=None).values_list("root_of", flat=True))
-    roots.update((in_use.exclude(host=None) | in_use.filter(status__in=PENDING)).values_list("id", flat=True))
+    roots.update((in_use.exclude(host=None) | in_use.filter(status__in=TO_BE_PLACED)).values_list("id", flat=True))
     found = [
         Volume(name=f"root-{id}", root_of=id, size_gb=size) for id, size in listing.roots.items() if id not in roots
     ]

@@ -73,7 +73,7 @@ def _claim(tx: Write, volume: Volume) -> None:
     consumer = Consumer.new(id=volume.id, kind=Consumer.Kind.VOLUME, type=CONSUMER_TYPE, **owner)
     if old := Consumer.objects.filter(id=volume.id).first():
         consumer.user, consumer.generation = old.user, old.generation + 1
-    holding = claims.Holding(consumer, {str(volume.pool_id): {DISK: volume.size_gb}})
+    holding = claims.Holding(consumer, {str(volume.pool_id): {DISK: volume.size_gb}}, of=volume)
     claims.replace(tx, release=[volume.id] if old else [], hold=[holding])
 
 

@@ -27,6 +27,7 @@ from scheduler.queries import lookup
 from scheduler.queries.accounting import projects
 from scheduler.queries.catalog import flavors
 from scheduler.queries.leases import leases
+from scheduler.queries.teams import lifetimes
 from scheduler.queries.workloads import demands, implied_specs
 
 
@@ -50,6 +51,7 @@ class RequestChange(
     lease: Reference | None = None
     """With no size of its own, a new request takes the lease's."""
     expires_at: Time | None = None
+    """The project's `max_lifetime`, if it has one, is the default and the ceiling."""
     candidate_hosts: Annotated[list[Reference], Field(min_length=1, max_length=10_000)] | None = None
 
 
@@ -68,9 +70,16 @@ class Admission:
     """Builds and checks rows without storing them. One instance serves many, and looks each reference up once."""
 
     def __init__(
-        self, actor: Actor, snapshot: Snapshot, now: datetime | None = None, *, needs_size: bool = True
+        self,
+        actor: Actor,
+        snapshot: Snapshot,
+        now: datetime | None = None,
+        *,
+        needs_size: bool = True,
+        as_found: bool = False,
     ) -> None:
-        self.needs_size = needs_size
+        """A guest that is recorded `as_found` is given no end that nobody chose for it."""
+        self.needs_size, self.as_found = needs_size, as_found
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
         self._aliases = implied_specs.Aliases()
@@ -98,10 +107,7 @@ class Admission:
             networks.check_ports(self.actor, request, published)
         if data.gives("networks"):
             networks.apply(request, data, self._once)
-        if data.gives("expires_at"):
-            if data.expires_at and data.expires_at <= self.now:
-                raise Invalid("expires_at is in the past.", field="expires_at")
-            request.expires_at = data.expires_at
+        self._expiry(request, data)
         if data.gives("zone"):
             request.zone = data.zone and self._zone(data.zone)
         if data.gives("group"):
@@ -125,6 +131,22 @@ class Admission:
             and data.model_fields_set & {"lease", "kind", "root_pool", *SIZE_FIELDS}
         ):
             _require_within(request.lease, request)
+
+    def _expiry(self, request: Request, data: RequestChange) -> None:
+        before, is_new = request.expires_at, request._state.adding
+        latest = None if self.as_found else lifetimes.ceiling(request, self.now)
+        if data.gives("expires_at"):
+            if data.expires_at and data.expires_at <= self.now:
+                raise Invalid("expires_at is in the past.", field="expires_at")
+            request.expires_at = data.expires_at
+        if latest and (request.expires_at is None or request.expires_at > latest):
+            if request.expires_at != before:
+                message = f"In project {request.project.name}, expires_at may be {latest:%F %T} UTC at the latest."
+                raise Invalid(message, code="lifetime_too_long", field="expires_at")
+            if is_new or (data.gives("lease") and not request.host_id):
+                request.expires_at = latest
+        if request.expires_at != before:
+            request.warn_at = lifetimes.first_warning(request.expires_at, self.now)
 
     def _check_priority(self, request: Request, data: RequestChange) -> None:
         most = request.project.max_priority
@@ -168,6 +190,8 @@ class Admission:
             lease = self._once(("lease", reference, request.project_id), lambda: leases.find_among(own, reference))
         except NotFound as missing:
             raise Invalid(missing.message, code="unknown_reference", field="lease") from None
+        if lease.status == Lease.Status.PENDING_APPROVAL:
+            raise Conflict(f"Lease {lease.name} has not been approved yet.", code="lease_not_approved", field="lease")
         if lease.id != request.lease_id and (lease.status not in LIVE or lease.end <= self.now):
             raise Conflict(f"Lease {lease.name} is over.", code="lease_ended", field="lease")
         return lease

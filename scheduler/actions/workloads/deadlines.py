@@ -71,7 +71,7 @@ def _expired(now: datetime, head: Ledger | None = None) -> QuerySet[Request]:
 
 def drop_ends(tx: Write, request: Request) -> None:
     """An admin's word that the clock must not delete it."""
-    requests.update(tx, request, RequestChange(expires_at=None))
+    requests.update(tx, request, RequestChange(expires_at=None), as_found=True)
     if request.ends_at:
         tx.audit("request", request, {"ends_at": request.ends_at}, {"ends_at": None})
         request.runs_until = request.preempt_at = request.preempted_for = None

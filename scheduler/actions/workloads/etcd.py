@@ -90,4 +90,4 @@ def follow_move(tx: Write, key: str, done: moves.NewMove) -> None:
     """If an admin began this very move, that one is confirmed."""
     request = Request.objects.get(etcd_key=key)
     begun = request.moves.filter(status__in=OPEN, destination__name=done.host).first()
-    moves.confirm(tx, begun or moves.start(tx, request, done, moves.Planned(with_group=True)))
+    moves.confirm(tx, begun or moves.start(tx, request, done, moves.Planned(with_group=True, is_done=True)))

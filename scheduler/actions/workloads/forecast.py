@@ -19,6 +19,7 @@ from scheduler.errors import Conflict
 from scheduler.inputs import Amount, Input, parse
 from scheduler.models import Request
 from scheduler.queries.accounting import quotas, snapshots
+from scheduler.queries.teams import thresholds
 from scheduler.redaction import Private, redacted
 
 
@@ -43,6 +44,8 @@ class Forecast(TypedDict):
     charge: dict[str, int]
     """What all of them would add to the project's use."""
     quota_problem: str | None
+    needs_approval: str | None
+    """Why they would first wait for a manager or an admin."""
 
 
 @redacted
@@ -58,7 +61,10 @@ def forecast(actor: Actor, data: ForecastQuestion) -> Forecast:
     decision = trials.with_wait(snapshot, decided[0 if fitting == count else -1])
     charge = quotas.total(quotas.added({}, quotas.of_request(rows[0]), count))
     explanation = redaction.with_reason(decision.explanation, decision.tenant_reason)
-    return Forecast(explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem)
+    cause = thresholds.cause_for(rows[0])
+    return Forecast(
+        explanation=explanation, fitting=fitting, charge=charge, quota_problem=problem, needs_approval=cause
+    )
 
 
 def _quota_problem(actor: Actor, rows: list[Request]) -> str | None:

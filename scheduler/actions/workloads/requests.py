@@ -15,6 +15,7 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.recovery import reserve_guard
 from scheduler.actions.scheduling import trials
 from scheduler.actions.storage import attachments, request_disks
+from scheduler.actions.teams import approval_records, request_approvals
 from scheduler.actions.workloads import boot, exits, releases, statuses
 from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
 from scheduler.actors import Actor
@@ -25,10 +26,9 @@ from scheduler.engine.rules import groups
 from scheduler.errors import Conflict, Invalid, Refusal
 from scheduler.inputs import Input
 from scheduler.models import Consumer, Order, Request, Status
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.accounting.reviews import is_held
-from scheduler.queries.scheduling import queue
 from scheduler.queries.workloads import demands, locks
 
 MAX_BULK = 1000
@@ -51,9 +51,9 @@ class NewRequests(Input):
     """Place all of them together, or none until all fit."""
 
 
-def create(tx: Write, data: NewRequest) -> Request:
-    request = _admit(Admission(tx.actor, tx.snapshot, tx.now), data)
-    enqueue(tx, [request])
+def create(tx: Write, data: NewRequest, *, as_found: bool = False) -> Request:
+    request = _admit(Admission(tx.actor, tx.snapshot, tx.now, as_found=as_found), data)
+    enqueue(tx, [request], as_found=as_found)
     return request
 
 
@@ -116,17 +116,19 @@ def require_free_names(requests: Sequence[Request], listed_under: str = "") -> N
         raise refusal.within(f"{listed_under}.{clash}") if listed_under else refusal
 
 
-def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> None:
-    """For rows that `Admission` has built."""
+def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "", *, as_found: bool = False) -> None:
+    """For rows that `Admission` has built. What runs already, and is only recorded `as_found`, needs no approval."""
     for request in requests:
         given = [request.own_resources, request.extra_specs, request.boot, request.metadata]
         write_limits.count_bytes(tx, len(orjson.dumps(given)))
     require_free_names(requests, listed_under)
+    needed = [] if as_found else request_approvals.set_aside(requests)
     for request in requests:
         statuses.announce(tx, request, events.REQUEST_CREATED)
         request.sequence = request.revision
         tx.audit("request", request, None, _audited(request))
     statuses.store(tx, requests)
+    approval_records.open_all(tx, needed)
     for index, request in enumerate(requests):
         try:
             attachments.take_wanted(tx, request)
@@ -136,14 +138,16 @@ def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "") -> N
     tx.queued_work = True
 
 
-def update(tx: Write, request: Request, data: RequestChange) -> Request:
+def update(tx: Write, request: Request, data: RequestChange, *, as_found: bool = False) -> Request:
     tx.actor.require_member(request.project_id)
     before, group_id, asked = _audited(request), request.group_id, _asked_of_the_scheduler(request, tx.now)
-    Admission(tx.actor, tx.snapshot, tx.now).apply(request, data)
+    size, lease_id = request.resources, request.lease_id
+    Admission(tx.actor, tx.snapshot, tx.now, as_found=as_found).apply(request, data)
     after = _audited(request)
     if before == after:
         return request
-    _require_editable(request, {field for field in after if before[field] != after[field]})
+    changed = {field for field in after if before[field] != after[field]}
+    _require_editable(request, changed)
     require_free_names([request])
     if request.host_id and request.group_id != group_id:
         _regroup(tx, request)
@@ -161,6 +165,8 @@ def update(tx: Write, request: Request, data: RequestChange) -> Request:
     if before["on_exit"] != after["on_exit"]:
         exits.release_if_finished(tx, request)
     statuses.store(tx, [request])
+    if changed - EDITABLE_ONCE_PLACED:
+        request_approvals.follow_edit(tx, request, size if lease_id in (None, request.lease_id) else {})
     quotas.check(tx)
     return request
 
@@ -189,10 +195,11 @@ def _require_editable(request: Request, changed: set[str]) -> None:
     if request.move_id and "group" in changed:
         message = f"{request.name} cannot change group until its move is confirmed or reverted."
         raise Conflict(message, code="move_under_way", field="group")
-    if request.status not in PENDING and (fixed := sorted(changed - EDITABLE_ONCE_PLACED)):
-        way = "Resize it, or make a new one" if fixed[0] in ("flavor", "resources") else "Make a new one"
+    if request.status not in TO_BE_PLACED and (fixed := sorted(changed - EDITABLE_ONCE_PLACED)):
+        resizable = request.host_id and fixed[0] in ("flavor", "resources")
+        way = "Resize it, or make a new one" if resizable else "Make a new one"
         raise Conflict(
-            f"{fixed[0]} cannot change once a request has left the queue. {way}.",
+            f"{fixed[0]} cannot change once a request has {'left the queue' if request.host_id else 'ended'}. {way}.",
             code="request_placed",
             field=fixed[0],
         )
@@ -259,8 +266,11 @@ def _begin_delete(tx: Write, request: Request, force: bool, reason: str | None, 
 
 
 def foresee(tx: Write, request: Request) -> Explanation:
-    """For a dry run: what the scheduler would decide for the request that it has stored, with the rest of its batch."""
-    fork, unit = tx.snapshot.fork(), queue.unit_of(request)
+    """For a dry run: what the scheduler would decide for the request that it has stored, with the rest of its batch.
+
+    For one that awaits approval, it is what would be decided if it were approved now.
+    """
+    fork, unit = tx.snapshot.fork(), request_approvals.unit_of(request)
 
     def find(earlier: Explanation | None) -> Explanation:
         return earlier or trials.explain(tx.actor, fork, unit)

@@ -23,6 +23,13 @@ class WithVolumes:
     request_ids: set[UUID] = field(default_factory=set)
 
 
+@dataclass
+class Deleted:
+    """The requests and batches of this write that may have had an approval pending."""
+
+    subject_ids: set[UUID] = field(default_factory=set)
+
+
 def change(
     tx: Write,
     request: Request,
@@ -33,6 +40,9 @@ def change(
     left_host: UUID | None = None,
 ) -> None:
     """Set the status and emit its event; `store` must follow. Tenants read `reason` unless given one of their own."""
+    may_be_asked_for = request.status == Status.PENDING_APPROVAL or request.host_id or left_host
+    if status in (Status.REQUESTED_DELETE, Status.DELETED) and may_be_asked_for:
+        tx.notes(Deleted).subject_ids.add(request.batch or request.id)
     if status != request.status:
         request.status, request.status_at = status, tx.now
     if status != Status.DEPLOYING:

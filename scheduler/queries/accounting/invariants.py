@@ -24,17 +24,22 @@ from scheduler.models import (
     Volume,
 )
 from scheduler.models.moves import OPEN
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.fleet import hardware_invariants
 from scheduler.queries.leases import lease_invariants
 from scheduler.queries.moves import movability, moves
 from scheduler.queries.networks import network_invariants
 from scheduler.queries.storage import storage_invariants
+from scheduler.queries.teams import approval_invariants
+from scheduler.queries.usage import usage_invariants
 
 Check = Callable[[Snapshot], Iterator[str]]
 CHECKS: list[Check] = []
-_TOPICS = (lease_invariants, network_invariants, storage_invariants, hardware_invariants)
+_TOPICS = (
+    *(lease_invariants, network_invariants, storage_invariants, hardware_invariants),
+    *(approval_invariants, usage_invariants),
+)
 
 
 def check(function: Check) -> Check:
@@ -98,11 +103,11 @@ def claims_follow_their_owners(snapshot: Snapshot) -> Iterator[str]:
     unknown = Consumer.objects.filter(kind=Consumer.Kind.UNKNOWN).exclude(id__in=UnknownGuest.objects.values("id"))
     for consumer in unknown:
         yield f"Consumer {consumer.id} holds claims for an unknown guest that is not listed."
-    empty = Request.objects.filter(host=None).exclude(status__in=[*PENDING, Status.ERROR, Status.DELETED])
+    empty = Request.objects.filter(host=None).exclude(status__in=[*TO_BE_PLACED, Status.ERROR, Status.DELETED])
     holding = Request.objects.exclude(host=None)
     for request in empty.union(holding.exclude(Exists(Consumer.objects.filter(id=OuterRef("pk"))))):
         yield f"Request {request.name} is {request.status} and holds no claim."
-    for request in holding.filter(status__in=[*PENDING, Status.DELETED]):
+    for request in holding.filter(status__in=[*TO_BE_PLACED, Status.DELETED]):
         yield f"Request {request.name} is {request.status} and still has a host."
 
 

@@ -21,6 +21,7 @@ from scheduler.queries.fleet import unknown_guests
 from scheduler.queries.recovery import alarms, coverage, reserves
 from scheduler.queries.scheduling import liveness
 from scheduler.queries.storage import pools
+from scheduler.queries.teams import approvals
 
 LONG_WAIT = timedelta(minutes=10)
 FULLEST_AGGREGATES = 8
@@ -36,7 +37,7 @@ class Concern(TypedDict):
     kind: str
     """review, unknown_guest, stalled, down, over_capacity, conflict, long_wait, long_move, stalled_delete, degraded,
     failover_held, fencing_unconfirmed, failover_stranded, fencing_test_failed, quarantined,
-    clean_failed, error, uncovered, reserve_short, pool_not_mounted, unknown_volume or foreign_guest."""
+    clean_failed, error, uncovered, reserve_short, pool_not_mounted, unknown_volume, approval or foreign_guest."""
     count: int
     examples: list[str]
 
@@ -111,6 +112,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
     foreign = UnknownGuest.objects.filter(foreign=True, left_alone=False)
     unmounted, found = pools.not_mounted(topology), Volume.objects.filter(status=VolumeStatus.UNKNOWN)
     strays = list(found.order_by("name").values_list("name", flat=True)) if columns.storage_pools(topology) else []
+    asked = approvals.pending().order_by("sequence")
     concerns = [
         Concern(kind="review", count=int(bool(review)), examples=[review.reason] if review else []),
         of_guests("unknown_guest", unknown),
@@ -129,6 +131,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),
         Concern(kind="degraded", count=len(degraded), examples=degraded[:EXAMPLES]),
         of_hosts("conflict", usage.with_conflicts(topology)),
+        Concern(kind="approval", count=asked.count(), examples=list(asked.values_list("name", flat=True)[:EXAMPLES])),
         of_guests("foreign_guest", foreign),
     ]
     return [concern for concern in concerns if concern["count"]]

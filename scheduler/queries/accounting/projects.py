@@ -13,7 +13,7 @@ from scheduler.models import Project
 from scheduler.queries import lookup
 from scheduler.queries.filters import NamedFilters, StrictBooleanFilter
 
-SETTINGS = ("confined", "share", "max_priority", "queue_over_quota")
+SETTINGS = ("confined", "share", "max_priority", "queue_over_quota", "approval_above", "max_lifetime")
 
 
 class ProjectView(TypedDict):
@@ -25,6 +25,8 @@ class ProjectView(TypedDict):
     share: float
     max_priority: int
     queue_over_quota: bool
+    approval_above: dict[str, int]
+    max_lifetime: int | None
     created_at: datetime
 
 

@@ -27,9 +27,13 @@ Use = dict[str, dict[str, int]]
 
 
 def of_request(request: Request) -> Use:
-    if request.status == Status.DELETED or (request.status == Status.ERROR and not request.host_id):
+    if request.status in (Status.PENDING_APPROVAL, Status.DELETED, Status.ERROR) and not request.host_id:
         return {}
     return _of_size(request.resources, _draws(request, request.off_leased_hosts), placed=bool(request.host_id))
+
+
+def once_queued(request: Request) -> Use:
+    return _of_size(request.resources, _draws(request, request.off_leased_hosts), placed=False)
 
 
 def once_placed(request: Request) -> Use:
@@ -104,9 +108,13 @@ def total(use: Use, project: Project | None = None) -> dict[str, int]:
         name: own.get(name, 0) + queued.get(name, 0) + max(reserved.get(name, 0), drawn.get(name, 0))
         for name in sorted({*own, *queued, *reserved, *drawn})
     }
-    if project and "PCPU" in sums and cores_count_as_vcpu(project.quota):
-        sums["VCPU"] = sums.get("VCPU", 0) + sums["PCPU"]
-    return sums
+    return with_cores_as_vcpu(sums, project.quota) if project else sums
+
+
+def with_cores_as_vcpu(amounts: Mapping[str, int], limits: Mapping[str, int]) -> dict[str, int]:
+    if "PCPU" in amounts and cores_count_as_vcpu(limits):
+        return {**amounts, "VCPU": amounts.get("VCPU", 0) + amounts["PCPU"]}
+    return dict(amounts)
 
 
 def cores_count_as_vcpu(quota: Mapping[str, int]) -> bool:

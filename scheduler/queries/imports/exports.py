@@ -51,6 +51,7 @@ _RARE_FIELDS = {
     "volumes": [],
     **{option.name: option.default for option in request_options.ALL},
     "expires_at": None,
+    "max_lifetime": None,
 }
 
 

@@ -78,7 +78,8 @@ def timeline(actor: Actor, view: View) -> Timeline:
     start = view.start or timezone.now()
     end, topology = start + timedelta(days=view.days), snapshots.current().topology
     within = view.aggregate and str(lookup.resolve(Aggregate.objects.all(), view.aggregate, "aggregate").id)
-    shown = leases.visible(actor).filter(start__lt=end, end__gt=start).exclude(status=Lease.Status.CANCELLED)
+    shown = leases.visible(actor).filter(start__lt=end, end__gt=start)
+    shown = shown.exclude(status__in=[Lease.Status.CANCELLED, Lease.Status.PENDING_APPROVAL])
     bars: dict[tuple[str, str], list[Bar]] = defaultdict(list)
     for lease in shown.defer("explanation").order_by("start", "sequence"):
         counts, short = Counter[tuple[str, str]](), Counter[tuple[str, str]]()

@@ -16,7 +16,7 @@ from scheduler.engine.explanation import Explanation
 from scheduler.engine.topology import Topology
 from scheduler.errors import NotFound
 from scheduler.models import Lease, Provider, Request, Status
-from scheduler.models.leases import LIVE
+from scheduler.models.leases import LIVE, NOT_OVER
 from scheduler.queries import lookup
 from scheduler.queries.accounting import records, snapshots
 from scheduler.queries.filters import NamedFilters, ReferenceFilter, StrictBooleanFilter, referring
@@ -90,6 +90,10 @@ def live(leases: QuerySet[Lease]) -> QuerySet[Lease]:
     return leases.filter(status__in=LIVE)
 
 
+def not_over(leases: QuerySet[Lease]) -> QuerySet[Lease]:
+    return leases.filter(status__in=NOT_OVER)
+
+
 def find(actor: Actor, reference: str, project: str | None = None) -> Lease:
     return find_among(visible(actor).filter(referring("project", project)) if project else visible(actor), reference)
 
@@ -97,7 +101,7 @@ def find(actor: Actor, reference: str, project: str | None = None) -> Lease:
 def find_among(leases: QuerySet[Lease], reference: str) -> Lease:
     """A name means the lease that is not over, or failing that the latest that is."""
     try:
-        return lookup.find(leases, reference, "lease", named=live(leases))
+        return lookup.find(leases, reference, "lease", named=not_over(leases))
     except NotFound:
         if "\x00" not in reference and (over := leases.filter(name=reference).order_by("sequence").last()):
             return over
@@ -177,7 +181,7 @@ def reason(lease: Lease) -> str | None:
 
 def tenant_reason(lease: Lease) -> str | None:
     if not lease.degraded:
-        return None
+        return lease.reason
     return f"{short_count(lease):,} of {lease.count:,} cannot be given, and there is no room for a replacement yet."
 
 

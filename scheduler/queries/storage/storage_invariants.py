@@ -10,7 +10,7 @@ from scheduler.engine.records import DISK, STORAGE
 from scheduler.engine.rules import storage
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Claim, Consumer, Request, Status, Volume, VolumeStatus
-from scheduler.models.requests import PENDING
+from scheduler.models.requests import TO_BE_PLACED
 from scheduler.queries.storage import disks
 
 _LOOSE = (VolumeStatus.AVAILABLE, VolumeStatus.DELETING, VolumeStatus.UNKNOWN)
@@ -40,7 +40,7 @@ def volumes_follow_their_requests(snapshot: Snapshot) -> Iterator[str]:
             yield f"Volume {volume.name} is {volume.status} and has {'a' if volume.request else 'no'} request."
         if request := volume.request:
             pools[request.id].add(str(volume.pool_id))
-            if request.project_id != volume.project_id or not (request.host_id or request.status in PENDING):
+            if request.project_id != volume.project_id or not (request.host_id or request.status in TO_BE_PLACED):
                 yield f"Volume {volume.name} belongs to {request.name}, which has ended or is another project's."
     users = Request.objects.exclude(root_pool=None, volume_pools=[]).exclude(status=Status.DELETED)
     for request in (users | Request.objects.filter(id__in=Volume.objects.values("request_id"))).iterator():

@@ -8,7 +8,7 @@ from uuid import UUID
 from typing_extensions import TypedDict
 
 from scheduler import redaction
-from scheduler.actors import ADMIN, MEMBER, SERVICE, Actor
+from scheduler.actors import SERVICE, Actor
 from scheduler.agent.protocol import PowerAction
 from scheduler.db.chunks import chunked
 from scheduler.errors import Forbidden
@@ -50,7 +50,7 @@ class ConsoleView(TypedDict):
 
 def may_read_secrets(actor: Actor, request: Request) -> bool:
     """User data, environments and consoles often hold passwords, so readers and operators do not get them."""
-    return actor.role in (ADMIN, SERVICE) or actor.projects.get(request.project_id) == MEMBER
+    return actor.role == SERVICE or actor.is_member(request.project_id)
 
 
 def secret(actor: Actor, request: Request, field: str, default: Any) -> Any:

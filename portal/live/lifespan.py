@@ -1,4 +1,4 @@
-"""While a web process serves, it stores the heartbeats and the load that it has heard, every few seconds."""
+"""While a web process serves, it stores the heartbeats and the load that it has heard, and sends what is due."""
 
 import asyncio
 import logging
@@ -8,17 +8,19 @@ from typing import Any
 
 from django.db import close_old_connections
 
+from portal.notices import courier
 from scheduler.actions.fleet import heartbeats
 from scheduler.actions.load import reports
 
 logger = logging.getLogger(__name__)
 
 
-async def lifespan(scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[[Any], Awaitable[None]]) -> None:
+async def run(scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[[Any], Awaitable[None]]) -> None:
     await receive()
     tasks = [
         asyncio.create_task(_keep_flushing("heartbeats", heartbeats.flush, heartbeats.flush_seconds())),
         asyncio.create_task(_keep_flushing("load", reports.flush, reports.FLUSH_SECONDS)),
+        asyncio.create_task(courier.run()),
     ]
     await send({"type": "lifespan.startup.complete"})
     await receive()

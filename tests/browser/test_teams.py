@@ -1,0 +1,23 @@
+from playwright.sync_api import expect
+
+from tests.browser.conftest import PASSWORD
+
+
+def test_the_bell_rings_and_a_double_click_approves_once(site, visit, check_access):
+    site.api.host("a", 32)
+    site.api.patch("projects/shop/", {"approval_above": {"VCPU": 8}})
+    site.api.post("users/", {"name": "boss", "password": PASSWORD, "projects": {"shop": "manager"}})
+    page = visit("boss", "/")
+    expect(page.locator("#bell a")).to_have_count(0)
+    site.api.request("big", 16, project="shop")
+    page.get_by_role("link", name="Notices: 1 unread").click()
+    page.get_by_role("link", name="The request big in shop awaits your approval.").click()
+    expect(page.locator("#outlook")).to_have_text("It would fit now.")
+    check_access(page)
+    page.get_by_role("button", name="Approve").dblclick()
+    expect(page.locator("h1")).to_contain_text("Approved")
+    site.wait_for("requests/big/", status="SCHEDULED_DEPLOY")
+    assert len(site.api.all("audit/?verb=approved")) == 1
+    page.goto("/usage/")
+    expect(page.locator("time-chart canvas")).to_be_visible()
+    check_access(page)
