@@ -235,5 +235,6 @@ def test_the_audit_names_a_move_that_does_not_hold_its_end(admin, hosts, running
     start(admin, "vm", host="b")
     Consumer.objects.get(kind="move").claims.update(amount=1)
     assert invariants.breaches()[0] == "The move of vm does not hold what it should on b."
+    Consumer.objects.get(kind="move").claims.update(amount=2)
     Request.objects.get().moves.update(status="CONFIRMED")
     assert [breach.split(" for ")[1] for breach in invariants.breaches()] == ["a move that is not open."] * 2
