@@ -29,8 +29,13 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
-def is_plainly_refused(host: str, allowed: Iterable[str]) -> bool:
-    """Without asking DNS, whose answer may be slow now and different later."""
+def check_host(host: str, allowed: Iterable[str]) -> None:
+    """For a URL that is being saved. It does not ask DNS, whose answer may be slow now and different later."""
+    if _is_plainly_refused(host, allowed):
+        raise ValueError(f"It leads to {REFUSED.rstrip('.')}")
+
+
+def _is_plainly_refused(host: str, allowed: Iterable[str]) -> bool:
     if host.rstrip(".").rpartition(".")[2] == "localhost":
         return not any(is_allowed(each, allowed) for each in ("127.0.0.1", "::1"))
     try:

@@ -34,9 +34,8 @@ def checked(url: str) -> str:
     for name, _ in parse_qsl(re.sub("[;?#]", "&", url.partition("?")[2]), keep_blank_values=True):
         if name not in OPTIONS:
             raise ValueError(f"Cannot have the option '{name[:40]}'. It may have {', '.join(sorted(OPTIONS))}")
-    is_hosted = parts.scheme.removesuffix("s") in SELF_HOSTED
-    if is_hosted and addresses.is_plainly_refused(parts.hostname or "", settings.WEBHOOK_ALLOWED_NETWORKS):
-        raise ValueError(f"It leads to {addresses.REFUSED.rstrip('.')}")
+    if parts.scheme.removesuffix("s") in SELF_HOSTED:
+        addresses.check_host(parts.hostname or "", settings.WEBHOOK_ALLOWED_NETWORKS)
     return url
 
 

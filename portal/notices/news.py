@@ -18,6 +18,7 @@ from scheduler.actions.teams.approvals import REJECTED_BY
 from scheduler.actors import ADMIN, MANAGER, MEMBER, Actor
 from scheduler.models import Approval, Event, FailoverStatus, Lease, Request, Status
 from scheduler.models.failovers import NEEDS_AN_ADMIN
+from scheduler.queries.accounting.events import as_tenants_see
 from scheduler.queries.teams import approvals
 
 LONGEST_TEXT = 500
@@ -39,14 +40,15 @@ def newsworthy() -> Q:
     earlier = Event.objects.filter(key=OuterRef("key"), revision__lt=OuterRef("revision"))
     waited = Exists(earlier.filter(data__status=Status.WAITING.value))
     plain: tuple[events.EventType, ...] = (
-        *(events.REQUEST_EXPIRING, events.REQUEST_PREEMPTING, events.LEASE_ENDING, events.LEASE_DEGRADED),
-        *(
-            events.APPROVAL_ASKED,
-            events.APPROVAL_CLOSED,
-            events.PROJECT_MEMBER,
-            events.HOST_DOWN,
-            events.FAILOVER_STATUS,
-        ),
+        events.REQUEST_EXPIRING,
+        events.REQUEST_PREEMPTING,
+        events.LEASE_ENDING,
+        events.LEASE_DEGRADED,
+        events.APPROVAL_ASKED,
+        events.APPROVAL_CLOSED,
+        events.PROJECT_MEMBER,
+        events.HOST_DOWN,
+        events.FAILOVER_STATUS,
     )
     placed = _is(events.REQUEST_STATUS, status=Status.SCHEDULED_DEPLOY.value, attempt=1) & Q(waited)
     return Q(*map(_is, plain), _is(events.REQUEST_STATUS, status=Status.ERROR.value), placed, _connector=Q.OR)
@@ -88,8 +90,7 @@ def of_events(found: Sequence[Event]) -> Iterator[tuple[User, Topic, Item]]:
         noun, id = event.key.split("/")
         if noun in models and id not in rows:
             continue
-        for_tenants = event.data | (event.for_tenants or {})
-        for data, to_admins in ((event.data, True), (for_tenants, False)):
+        for data, to_admins in ((event.data, True), (as_tenants_see(event), False)):
             if news := _READERS[noun](event, data, rows.get(id), people):
                 topic, users, text = news
                 item = Item(text=text.strip()[:LONGEST_TEXT], path=f"/{noun}s/{id}/")

@@ -37,8 +37,7 @@ def _receiver(text: str) -> str:
         is_whole = False
     if not is_whole:
         raise ValueError("Must be a URL that starts with https:// or http://")
-    if addresses.is_plainly_refused(url.host, settings.WEBHOOK_ALLOWED_NETWORKS):
-        raise ValueError(f"It leads to {addresses.REFUSED.rstrip('.')}")
+    addresses.check_host(url.host, settings.WEBHOOK_ALLOWED_NETWORKS)
     return text
 
 

@@ -1,6 +1,7 @@
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from uuid import UUID
 
 from django.db import models
 from django.utils import timezone
@@ -148,6 +149,11 @@ class Request(Sized, _OptionTypes):
             models.Index(fields=["project", "sequence"]),
             models.Index(fields=["scheduled_at", "created_at"]),
         ]
+
+    @property
+    def unit_id(self) -> UUID:
+        """Names what waits as one: its atomic batch, or itself."""
+        return self.batch or self.id
 
     @property
     def ends_at(self) -> datetime | None:

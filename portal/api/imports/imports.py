@@ -8,9 +8,10 @@ from rest_framework.views import APIView
 from portal.api.kit.dry_runs import WithImpact, with_impact
 from portal.api.kit.shapes import File, shape
 from portal.api.kit.writing import Reply, actor_of, write
+from portal.http.downloads import download
 from scheduler.actions.imports import imports
 from scheduler.errors import Invalid
-from scheduler.files import CONTENT_TYPES, FORMATS, KINDS, limits, read_file
+from scheduler.files import FORMATS, KINDS, limits, read_file
 from scheduler.files.table import check_limit
 from scheduler.queries.imports import exports
 
@@ -45,6 +46,4 @@ class Export(APIView):
     def get(self, request: Request, kind: str) -> HttpResponse:
         """Every row of this kind that you may see, as a file that imports again."""
         format = request.query_params.get("format", "csv")
-        content = exports.export(actor_of(request), kind, format)
-        disposition = f'attachment; filename="{kind}.{format}"'
-        return HttpResponse(content, CONTENT_TYPES[format], headers={"Content-Disposition": disposition})
+        return download(exports.export(actor_of(request), kind, format), kind, format)

@@ -9,9 +9,10 @@ from rest_framework.views import APIView
 from portal.api.imports.imports import Format
 from portal.api.kit.shapes import File, Results, fields_of, shape
 from portal.api.kit.writing import Reply, actor_of, write
+from portal.http.downloads import download
 from scheduler.actions.usage import prices as price_actions
 from scheduler.errors import Forbidden
-from scheduler.files import CONTENT_TYPES, write_table
+from scheduler.files import write_table
 from scheduler.inputs import parse
 from scheduler.queries.usage import history, periods, prices, reports
 
@@ -37,8 +38,7 @@ class UsageExport(APIView):
         given = _given(request)
         format = given.pop("format", "csv")
         content = write_table(*reports.table(actor_of(request), parse(reports.Question, given)), format)
-        disposition = f'attachment; filename="usage.{format}"'
-        return HttpResponse(content, CONTENT_TYPES[format], headers={"Content-Disposition": disposition})
+        return download(content, "usage", format)
 
 
 class UsageHistory(APIView):

@@ -10,9 +10,9 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.html import format_html, format_html_join
-from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString, mark_safe
 
+from portal.http.downloads import download
 from portal.pages.kit import badges
 from portal.pages.kit.access import PageRequest, require
 from portal.pages.kit.fields import Suggest
@@ -198,10 +198,7 @@ def _export(request: PageRequest, listing: Listing, rows: QuerySet) -> HttpRespo
         parts = chunked(_keys_in_order(request, listing, rows, count), 2000)
         table = [row for keys in parts for row in _describe(request, listing, keys)]
         columns = list(table[0]) if table else []
-    disposition = content_disposition_header(True, f"{listing.nouns.replace(' ', '-')}.{format}")
-    return HttpResponse(
-        write_table(columns, table, format), CONTENT_TYPES[format], headers={"Content-Disposition": disposition}
-    )
+    return download(write_table(columns, table, format), listing.nouns.replace(" ", "-"), format)
 
 
 def changed_among(tx: Write, ids: Sequence[object], done: str, noun: str, nouns: str = "") -> Done:

@@ -60,7 +60,7 @@ def replace(
         consumer.updated_at, consumer.ends_at = tx.now, records.time_of(booking.end) if booking else holding.ends_at
         _count_presence(delta, consumer, 1)
         _count_claims(delta, consumer, holding.allocation, 1)
-        intervals.note_claims(tx, tx.snapshot.topology, consumer, holding.allocation, holding.of)
+        intervals.note_claims(tx, consumer, holding.allocation, holding.of)
         touched.update(holding.allocation)
         claims += [
             {

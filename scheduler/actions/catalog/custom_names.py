@@ -109,5 +109,5 @@ def rename_class(tx: Write, old: str, new: str) -> None:
     allocations = movability.allocations([consumer.id for consumer in consumers])
     for consumer in consumers:
         intervals.note_release(tx, consumer)
-        intervals.note_claims(tx, tx.snapshot.topology, consumer, allocations[consumer.id], None)
+        intervals.note_claims(tx, consumer, allocations[consumer.id], None)
     CLASSES.delete(tx, old)

@@ -110,7 +110,7 @@ def _admit(tx: Write, lease: Lease, before: dict[str, Any] | None, approved: Amo
         _await_approval(tx, lease, before, cause)
         return
     if is_asked:
-        approval_records.withdraw(tx, [lease.id], "It was made small enough to need none.")
+        approval_records.withdraw(tx, [lease.id], approval_records.MADE_SMALLER)
     if starting:
         lease.status = Lease.Status.ACTIVE
         tx.notes(LeaseNotes).to_recheck.add(str(lease.id))

@@ -15,6 +15,7 @@ from scheduler.queries.teams import approvals
 
 MAX_PENDING = 10_000
 """In one project, counting each request of a batch. No quota bounds them, since they hold nothing."""
+MADE_SMALLER = "It was made small enough to need none."
 
 
 def open_all(tx: Write, new: Sequence[Approval]) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from uuid import UUID
 
 from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
@@ -20,22 +19,21 @@ WITH_ITS_BATCH = "It waits with its atomic batch, which needs approval."
 
 def set_aside(requests: Sequence[Request]) -> list[Approval]:
     """For new rows. Those that need approval get that status, and the caller then opens these approvals."""
-    subjects = {request.batch or request.id for request in requests if thresholds.cause_for(request)}
+    subjects = {request.unit_id for request in requests if thresholds.cause_for(request)}
     units = defaultdict(list)
     for request in requests if subjects else ():
-        if (subject := request.batch or request.id) in subjects:
+        if request.unit_id in subjects:
             request.status, request.reason = Status.PENDING_APPROVAL, _reason(request)
             request.tenant_reason = request.reason
-            units[subject].append(request)
+            units[request.unit_id].append(request)
     return list(map(_approval_for, units.values()))
 
 
 def follow_edit(tx: Write, request: Request, granted: Mapping[str, int]) -> None:
-    """After a stored change to the size or the lease of a request that has no host yet."""
+    """After a stored change to what a request that has no host yet asks for."""
     waited = request.status == Status.PENDING_APPROVAL
     if not (waited or thresholds.cause_for(request, granted)):
         return
-    subject = request.batch or request.id
     unit = [request if each.id == request.id else each for each in unit_of(request)]
     if any(map(thresholds.cause_for, unit)):
         for each in unit:
@@ -45,14 +43,14 @@ def follow_edit(tx: Write, request: Request, granted: Mapping[str, int]) -> None
         request.project.refresh_from_db()
         approval_records.open_all(tx, [_approval_for([request, *(each for each in unit if each is not request)])])
     else:
-        approval_records.withdraw(tx, [subject], "It was made small enough to need none.")
+        approval_records.withdraw(tx, [request.unit_id], approval_records.MADE_SMALLER)
         let_in(tx, unit)
 
 
 def unit_of(request: Request) -> list[Request]:
     """The request with the rest of its batch, whether they are in the queue or await approval."""
     if request.status == Status.PENDING_APPROVAL:
-        return approvals.waiting_requests(request.project_id, request.batch or request.id)
+        return approvals.waiting_requests(request.project_id, request.unit_id)
     return queue.unit_of(request)
 
 
@@ -104,12 +102,11 @@ def _approval_for(unit: Sequence[Request]) -> Approval:
         after = use.added(after, use.once_queued(request))
     if refusal := use.refusal(project, after):
         raise refusal
-    subject: UUID = first.batch or first.id
     return Approval(
         name=first.name,
         project=project,
         kind=Approval.Kind.REQUEST,
-        subject_id=subject,
+        subject_id=first.unit_id,
         count=len(unit),
         amounts=_total(unit),
         cause=next(filter(None, map(thresholds.cause_for, unit))),

@@ -15,7 +15,6 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.db import rows
 from scheduler.db.chunks import chunked
 from scheduler.engine.records import NODE_CLASSES, Allocation
-from scheduler.engine.topology import Topology
 from scheduler.models import Claim, Consumer, Lease, Project, UsageGroup, UsageInterval
 from scheduler.models.usage import STILL_HELD
 from scheduler.queries.lookup import as_uuid
@@ -50,9 +49,9 @@ def note_release(tx: Write, consumer: Consumer) -> None:
     note_lease(tx, consumer.lease_id)
 
 
-def note_claims(tx: Write, topology: Topology, consumer: Consumer, allocation: Allocation, of: Any) -> None:
+def note_claims(tx: Write, consumer: Consumer, allocation: Allocation, of: Any) -> None:
     """`of` is the request or volume that the claims are for, if any."""
-    amounts, zone = Counter[str](), None
+    amounts, zone, topology = Counter[str](), None, tx.snapshot.topology
     for provider_id, held in allocation.items():
         amounts.update({name: amount for name, amount in held.items() if name not in NODE_CLASSES})
         if zone is None and (root := topology.provider(topology.provider(provider_id).root)).is_host:

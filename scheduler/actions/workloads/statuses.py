@@ -42,7 +42,7 @@ def change(
     """Set the status and emit its event; `store` must follow. Tenants read `reason` unless given one of their own."""
     may_be_asked_for = request.status == Status.PENDING_APPROVAL or request.host_id or left_host
     if status in (Status.REQUESTED_DELETE, Status.DELETED) and may_be_asked_for:
-        tx.notes(Deleted).subject_ids.add(request.batch or request.id)
+        tx.notes(Deleted).subject_ids.add(request.unit_id)
     if status != request.status:
         request.status, request.status_at = status, tx.now
     if status != Status.DEPLOYING:

@@ -60,6 +60,10 @@ def history(actor: Actor, key: str, limit: int = 200, without: Sequence[str] = (
     return describe(actor, list(visible(actor).filter(key=key).exclude(type__in=without).reverse()[:limit])[::-1])
 
 
+def as_tenants_see(event: Event) -> dict[str, Any]:
+    return event.data | (event.for_tenants or {})
+
+
 def describe(actor: Actor, events: Sequence[Event]) -> list[EventView]:
     return [
         EventView(
@@ -67,7 +71,7 @@ def describe(actor: Actor, events: Sequence[Event]) -> list[EventView]:
             key=event.key,
             type=event.type,
             time=event.time,
-            data=event.data if actor.sees_hosts else event.data | (event.for_tenants or {}),
+            data=event.data if actor.sees_hosts else as_tenants_see(event),
         )
         for event in events
     ]

@@ -21,6 +21,7 @@ from scheduler.queries.usage.periods import Period, Scope
 
 MAX_EXPORTED = 250_000
 _PARTS = {Consumer.Kind.MOVE.value: "move_hours", UsageGroup.UNUSED_LEASE: "unused_lease_hours"}
+_SUBJECT_KINDS = {Consumer.Kind.MOVE.value: "request", UsageGroup.UNUSED_LEASE: "lease"}
 PARTS = ("hours", "move_hours", "unused_lease_hours")
 
 
@@ -132,9 +133,7 @@ def _by_subject(scope: Scope, ids: list[UUID]) -> Iterator[_Sums]:
             # A Placement client may hand a consumer to another project.
             if allowed is None or group_id in allowed:
                 group = groups[group_id]
-                kind = {Consumer.Kind.MOVE.value: "request", UsageGroup.UNUSED_LEASE: "lease"}.get(
-                    group.kind, group.kind
-                )
+                kind = _SUBJECT_KINDS.get(group.kind, group.kind)
                 label = names.get(id) or name or str(id)
                 sums[id].labels = {"request": label, "id": id, "kind": kind, "project": _project_name(group, projects)}
                 sums[id].add(group, min(ended, end) - max(began, start))
@@ -155,16 +154,12 @@ def table(actor: Actor, question: Question) -> tuple[list[str], list[list[object
     amounts = [(part, name) for part in PARTS for name in sorted({name for row in rows for name in row[part]})]
     costs = ["cost", "unused_lease_cost"] if rows and rows[0]["cost"] is not None else []
     counted_from = max(whole["start"], whole["complete_since"] or whole["start"])
-    period = [counted_from, whole["end"], *[whole["currency"]] * bool(costs)]
-    columns = [
-        *labels,
-        *(f"{part}:{name}" for part, name in amounts),
-        *costs,
-        "start",
-        "end",
-        *["currency"] * bool(costs),
-    ]
-    return columns, [
-        [*map(row.get, labels), *(row[part].get(name, 0) for part, name in amounts), *map(row.get, costs), *period]
-        for row in rows
-    ]
+    common: dict[str, object] = {"start": counted_from, "end": whole["end"]}
+    if costs:
+        common["currency"] = whole["currency"]
+
+    def cells(row: Any) -> list[object]:
+        hours = [row[part].get(name, 0) for part, name in amounts]
+        return [*map(row.get, labels), *hours, *map(row.get, costs), *common.values()]
+
+    return [*labels, *(f"{part}:{name}" for part, name in amounts), *costs, *common], list(map(cells, rows))
