@@ -38,6 +38,19 @@ def test_an_owner_hears_of_a_wait_a_failure_and_an_expiry_and_of_no_host(admin, 
     assert [notice["count"] for notice in tenant.all("notices/")] == [1, 1, 1]
 
 
+def test_an_owner_hears_that_a_lease_is_about_to_end(admin, tenant, book, carry, go_to):
+    admin.host("a", 4)
+    book("course", 10, 12, by=tenant)
+    go_to(10)
+    carry()
+    assert titles(tenant) == []
+    go_to(11.99)
+    carry()
+    assert titles(tenant) == [
+        "The lease course in shop ends at 2031-03-03 12:00:00 UTC, and its requests are then deleted."
+    ]
+
+
 def test_a_manager_hears_in_place_of_an_owner_who_has_left(admin, tenant, account, schedule, carry):
     boss = account("boss", projects={"shop": "manager"})
     tenant.request("r", wait=False)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from portal.notices import collector
 from scheduler import tasks
 from scheduler.actions.recovery import failover_rounds, restarts
 from scheduler.power.fence_agents import Failed
@@ -40,6 +41,17 @@ def test_a_silent_host_is_fenced_and_its_guest_keeps_its_disks_and_address(trio,
     assert trio.hosts["a"].has() == {"plain": True} and trio.story()[-1] == "returned"
     assert admin.all("failovers/?open=true") == [] and trio.status() == "RECOVERED"
     assert admin.post("failovers/a/proceed/", expect=409)["code"] == "failover_ended"
+
+
+def test_admins_and_no_tenant_hear_that_a_host_was_fenced(trio, admin, tenant):
+    collector.collect()
+    trio.add_pool("ab")
+    trio.run("db", project="shop", **pooled())
+    trio.silent.add("a")
+    trio.wait(120), trio.wait(20), trio.wait(10)
+    collector.collect()
+    assert [each["title"] for each in admin.all("notices/?topic=failover")] == ["The host a was fenced."]
+    assert tenant.all("notices/") == []
 
 
 def test_a_switch_that_lies_is_what_would_let_a_guest_run_twice(trio, monkeypatch):
