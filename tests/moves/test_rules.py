@@ -233,8 +233,12 @@ def test_a_plan_on_a_private_snapshot_matches_what_the_ledger_then_does(admin, h
 def test_the_audit_names_a_move_that_does_not_hold_its_end(admin, hosts, running):
     running("vm", 2, on="a")
     start(admin, "vm", host="b")
-    Consumer.objects.get(kind="move").claims.update(amount=1)
-    assert invariants.breaches()[0] == "The move of vm does not hold what it should on b."
-    Consumer.objects.get(kind="move").claims.update(amount=2)
+    held = Consumer.objects.get(kind="move")
+    held.claims.update(amount=1)
+    assert invariants.breaches() == [
+        "The move of vm does not hold what it should on b.",
+        f"Usage counts {{'VCPU': 2}} for consumer {held.id}, which holds {{'VCPU': 1}}.",
+    ]
+    held.claims.update(amount=2)
     Request.objects.get().moves.update(status="CONFIRMED")
     assert [breach.split(" for ")[1] for breach in invariants.breaches()] == ["a move that is not open."] * 2
