@@ -98,6 +98,14 @@ def cpu_seconds(pids: list[int]) -> float:
     return sum(sum(process.cpu_times()[:2]) for pid in pids for process in family(pid))
 
 
+def await_idle(processes: list[subprocess.Popen]) -> None:
+    """A process that is still starting would take a core from what is measured."""
+    pids, before = [process.pid for process in processes], -1.0
+    while (now := cpu_seconds(pids)) - before > 0.1:
+        before = now
+        time.sleep(0.5)
+
+
 def machine() -> str:
     load = os.getloadavg()[0]
     return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load average {load:.1f}"

@@ -226,13 +226,10 @@ SPECTACULAR_SETTINGS = {
 }
 
 if REDIS_URL:
-    # redis-py's default socket timeout is as short as the layer's blocking read, which kills idle sockets.
     _layer = {"hosts": [{"address": REDIS_URL, "socket_timeout": 15, "socket_connect_timeout": 2}]}
-    CHANNEL_LAYERS = {"default": {"BACKEND": "channels_redis.core.RedisChannelLayer", "CONFIG": _layer}}
-    # A layer of their own, since the one above has a single queue for each process, which consoles could fill.
-    CHANNEL_LAYERS["consoles"] = {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": _layer}
+    CHANNEL_LAYERS = {"consoles": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": _layer}}
 else:
-    CHANNEL_LAYERS = {name: {"BACKEND": "channels.layers.InMemoryChannelLayer"} for name in ("default", "consoles")}
+    CHANNEL_LAYERS = {"consoles": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost/"
 CELERY_BROKER_TRANSPORT_OPTIONS = (
     {"socket_connect_timeout": 2, "socket_timeout": 15, "max_retries": 0} if REDIS_URL else {"polling_interval": 0.01}

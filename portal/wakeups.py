@@ -3,17 +3,13 @@
 A thread does the sending: a burst of commits becomes one message, and a Redis that is away delays no write.
 """
 
-import asyncio
 import logging
 import os
 import threading
 import time
 
-from channels.layers import get_channel_layer
-from django.conf import settings
-
 from portal.celery import send_unless_backed_up
-from portal.live.feed import GROUP, feed
+from portal.live import signal
 from scheduler.actions.accounting import ledger
 
 logger = logging.getLogger(__name__)
@@ -29,27 +25,20 @@ class _Sender(threading.Thread):
         self.pid = os.getpid()
 
     def run(self) -> None:
-        own_loop, paid_until = asyncio.new_event_loop(), 0.0
+        paid_until = 0.0
         while self.due.wait():
             self.due.clear()
             try:
                 if self.work_due.is_set():
                     self.work_due.clear()
                     send_unless_backed_up("scheduler.tasks.schedule_pending", expires=5)
-                if settings.REDIS_URL:
-                    own_loop.run_until_complete(_wake_feeds())
-                elif feed.loop and feed.loop.is_running():
-                    asyncio.run_coroutine_threadsafe(_wake_feeds(), feed.loop)
+                signal.send()
             except Exception as error:
                 logger.warning("Cannot send a wake-up, so polling covers it: %s", error)
                 time.sleep(1)
             now = time.monotonic()
             paid_until = max(paid_until, now - UNPAUSED * PAUSE_SECONDS) + PAUSE_SECONDS
             time.sleep(max(paid_until - now, 0))
-
-
-async def _wake_feeds() -> None:
-    await get_channel_layer().group_send(GROUP, {"type": "wake"})
 
 
 _sender: _Sender | None = None

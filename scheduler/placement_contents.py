@@ -24,6 +24,10 @@ class ConsumerUpdate:
     generation: int | None = None
     """The one that the caller last saw, or None for a consumer that should be new."""
 
+    @property
+    def may_be_first(self) -> bool:
+        return bool(self.allocation) and self.generation is None
+
 
 @dataclass(frozen=True)
 class Contents:

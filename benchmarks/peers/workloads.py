@@ -12,7 +12,6 @@ from benchmarks.measuring import Figure, Http, repeat
 
 Connect = Callable[[], Http]
 SECONDS = 6
-CLIENTS = 8
 
 
 def claim(http: Http, allocations: dict) -> None:
@@ -37,7 +36,7 @@ def candidates(connect: Connect, fleet: list[fleets.Provider], query: Callable[[
     return repeat(one, SECONDS)
 
 
-def single_claims(connect: Connect, hosts: list[str]) -> Figure:
+def single_claims(connect: Connect, hosts: list[str], clients: int = 8) -> Figure:
     """Counts the claims that were granted; the peer refuses some when its clients collide."""
     started = time.monotonic()
 
@@ -52,8 +51,8 @@ def single_claims(connect: Connect, hosts: list[str]) -> Figure:
                     raise
         return samples
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        samples = [sample for each in pool.map(client, range(CLIENTS)) for sample in each]
+    with ThreadPoolExecutor(clients) as pool:
+        samples = [sample for each in pool.map(client, range(clients)) for sample in each]
     return Figure(samples, len(samples) / (time.monotonic() - started))
 
 

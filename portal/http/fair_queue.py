@@ -1,10 +1,12 @@
 """Shares a web process's threads among its callers in rotation, so that one's flood does not hold up the rest."""
 
 import asyncio
+import time
 from collections import Counter, OrderedDict, deque
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
+from scheduler.actions.accounting import patience
 from scheduler.errors import Refusal, Unavailable
 
 MAX_WAITING_PER_CALLER = 500
@@ -18,8 +20,9 @@ class TooManyCalls(Refusal):
 
 
 class FairQueue:
-    def __init__(self, threads: int) -> None:
-        self._free = threads
+    def __init__(self, threads: int, *, spare: int = 0) -> None:
+        """The `spare` threads are left for calls that do not pass this queue."""
+        self._free = max(1, threads - spare)
         self._most_per_caller = max(1, threads * 2 // 5)
         self._running: Counter[Hashable] = Counter()
         self._queues: OrderedDict[Hashable, deque[asyncio.Future[None]]] = OrderedDict()
@@ -45,7 +48,11 @@ class FairQueue:
         self._queues.setdefault(caller, deque()).append(turn)
         self._waiting += 1
         try:
+            began = since = time.monotonic()
             await asyncio.wait([turn], timeout=MAX_WAIT_SECONDS)
+            while not turn.done() and patience.saw_long_write(since) and since - began < patience.LONGEST_WAIT_SECONDS:
+                since = time.monotonic()
+                await asyncio.wait([turn], timeout=MAX_WAIT_SECONDS)
         except asyncio.CancelledError:
             self._end(caller) if turn.done() else self._leave(caller, turn)
             raise

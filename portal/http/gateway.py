@@ -11,8 +11,8 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, closing, nullcontext
+from functools import partial
 from http import HTTPStatus
 from string import punctuation
 from typing import Any
@@ -23,9 +23,12 @@ from a2wsgi.wsgi import build_environ
 from portal.api.kit import problems
 from portal.api.kit.wire import encode
 from portal.http import callers, outages, pacing
+from portal.http.batches import Batches
 from portal.http.fair_queue import FairQueue, TooManyCalls
+from portal.http.replies import REQUEST_ID, Environ, Reply
 from portal.openstack import errors as openstack_errors
 from portal.operations import logs
+from portal.placement import handler, new_claims
 from scheduler.errors import Refusal, TooLarge, Unavailable
 from scheduler.files import limits
 
@@ -40,7 +43,6 @@ BODY_SILENCE_SECONDS = 30.0
 _GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
 
 Scope = dict[str, Any]
-Environ = dict[str, Any]
 Headers = dict[bytes, bytes]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -50,21 +52,16 @@ class SlowBody(Refusal):
     code = "timeout"
 
 
-@dataclass
-class Reply:
-    status: int
-    headers: list[tuple[str, str]]
-    body: bytes
-
-
 class Gateway:
     def __init__(self, django: Callable[..., Any], threads: int) -> None:
         self._django, self._queue = django, FairQueue(threads)
+        # Writes that wait for the ledger's lock must not take every thread from the reads.
+        self._writes = FairQueue(threads, spare=threads // 5)
         self._threads = ThreadPoolExecutor(threads, "http")
         # Probes have threads of their own, so that they are answered when the others are all busy.
         self._probes = {path: ThreadPoolExecutor(1, "probe") for path in ("/healthz", "/readyz")}
         self._owners = callers.Owners()
-        self._pacer = pacing.Pacer()
+        self._pacer, self._claims = pacing.Pacer(), Batches()
         self._buffered = 0
         self._buffered_for: dict[Hashable, int] = {}
 
@@ -98,18 +95,28 @@ class Gateway:
             return await self._on(probe, _environ(scope | {"headers": [(b"host", b"localhost")]}), pacing.Cost())
         environ = _environ(scope)
         credentials, address = callers.Credentials.of(environ), environ.get("REMOTE_ADDR")
-        caller = await self._owners.of(credentials, address) or ("address", address)
+        owner = await self._owners.of(credentials, address)
+        caller = owner or ("address", address)
+        writes = scope["method"] not in ("GET", "HEAD")
         # The pause comes before the body is read, so that a call which waits holds no memory.
         async with (
-            self._pacer.turn(caller, writes=scope["method"] not in ("GET", "HEAD")) as cost,
+            self._pacer.turn(caller, writes=writes) as cost,
             self._body(caller, environ, headers, receive),
-            self._queue.take(caller),
         ):
-            reply = await self._on(self._threads, environ, cost)
+            if owner and (token := new_claims.token_of(environ)):
+                environ[REQUEST_ID] = logs.request_id.get()
+                if granted := await self._claims.offer((owner, token), environ, partial(self._grant, owner)):
+                    return granted
+            async with self._writes.take(caller) if writes else nullcontext(), self._queue.take(caller):
+                reply = await self._on(self._threads, environ, cost)
         if reply.status == 401:
             # Whoever still holds a revoked token must not use up its user's share.
             self._owners.forget(credentials)
         return reply
+
+    async def _grant(self, caller: Hashable, claims: list[Environ]) -> list[Reply | None]:
+        async with self._writes.take(caller), self._queue.take(caller):
+            return await asyncio.get_running_loop().run_in_executor(self._threads, new_claims.grant, claims)
 
     @asynccontextmanager
     async def _body(
@@ -162,6 +169,9 @@ class Gateway:
         return await asyncio.get_running_loop().run_in_executor(threads, in_context, self._call_django, environ, cost)
 
     def _call_django(self, environ: Environ, cost: pacing.Cost) -> Reply:
+        if environ["PATH_INFO"].startswith(handler.PREFIX):
+            with pacing.metered(cost):
+                return handler.answer(environ)
         reply = Reply(0, [], b"")
 
         def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> None:
@@ -183,7 +193,7 @@ def _address(scope: Scope) -> str | None:
 
 
 def _refused(scope: Scope, refusal: Refusal, request_id: str) -> Reply:
-    if scope["path"].startswith("/placement/"):
+    if scope["path"].startswith(handler.PREFIX):
         error = {"status": refusal.status, "title": HTTPStatus(refusal.status).phrase, "detail": refusal.message}
         body = encode({"errors": [error | {"code": f"moorage.{refusal.code}", "request_id": request_id}]})
         return Reply(refusal.status, [("Content-Type", "application/json")], body)

@@ -56,12 +56,13 @@ def charge_to(tenant: Actor) -> None:
 @contextmanager
 def metered(cost: Cost) -> Iterator[None]:
     """Around the call, in its thread and its own context."""
-    holds: list[float] = []
+    holds, elsewhere = list[float](), list[float]()
     _cost.set(cost)
     lock_time.holds.set(holds)
+    lock_time.cpu_elsewhere.set(elsewhere)
     began = time.thread_time()
     yield
-    cost.cpu_seconds = time.thread_time() - began
+    cost.cpu_seconds = time.thread_time() - began + sum(elsewhere)
     if cost.tenant and (held := sum(max(seconds - FREE_HOLD_SECONDS, 0) for seconds in holds)):
         with suppress(Error):
             cost.lock_seconds = held if writers.others_wrote_lately(cost.tenant) else 0

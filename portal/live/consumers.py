@@ -29,7 +29,7 @@ RECHECK_SECONDS = 60
 
 class Follower(AsyncWebsocketConsumer):
     channel_layer_alias = "none"
-    """The feed listens to the channel layer for all sockets."""
+    """The feed listens for all sockets."""
     actor: Actor
     _task: asyncio.Task | None = None
 

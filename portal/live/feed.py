@@ -7,16 +7,14 @@ from itertools import takewhile
 from typing import Protocol
 
 from channels.db import database_sync_to_async
-from channels.layers import get_channel_layer
 
+from portal.live import signal
 from scheduler.actors import Actor
 from scheduler.models import Event, Ledger
 from scheduler.queries.accounting import snapshots
 
 logger = logging.getLogger(__name__)
-GROUP = "ledger"
 POLL_SECONDS = 1.0
-REJOIN_SECONDS = 30
 PAGE = 1000
 BUFFERED = 5000
 
@@ -29,7 +27,6 @@ class Listener(Protocol):
 
 class Feed:
     def __init__(self) -> None:
-        self.loop: asyncio.AbstractEventLoop | None = None
         self.revision = 0
         self.failing = False
         self._buffer: deque[Event] = deque()
@@ -41,9 +38,9 @@ class Feed:
     def add(self, listener: Listener) -> None:
         self._listeners[_audience(listener)].add(listener)
         if not self._tasks:
-            self.loop, due = asyncio.get_running_loop(), asyncio.Event()
+            due = asyncio.Event()
             self._reset(-1)
-            self._tasks = [asyncio.create_task(self._read(due)), asyncio.create_task(_listen(due))]
+            self._tasks = [asyncio.create_task(self._read(due)), asyncio.create_task(signal.listen(due))]
 
     def remove(self, listener: Listener) -> None:
         audience = _audience(listener)
@@ -114,25 +111,6 @@ def _events_after(revision: int) -> tuple[Ledger, list[Event]]:
     return head, list(
         Event.objects.filter(revision__gt=revision, revision__lte=head.revision).order_by("revision")[:PAGE]
     )
-
-
-async def _listen(due: asyncio.Event) -> None:
-    layer = get_channel_layer()
-    channel = await layer.new_channel()
-    while True:
-        try:
-            # Joining again now and then outlives a Redis that was flushed or restarted.
-            await layer.group_add(GROUP, channel)
-            # A commit since the last read may have sent its wake-up before we had joined.
-            due.set()
-            async with asyncio.timeout(REJOIN_SECONDS):
-                while await layer.receive(channel):
-                    due.set()
-        except TimeoutError:
-            continue
-        except Exception as error:
-            logger.warning("The channel layer is away, so events are polled: %s", error)
-            await asyncio.sleep(5)
 
 
 feed = Feed()

@@ -9,7 +9,7 @@ from django.db.models import Count
 from portal.api.kit.dry_runs import with_impact
 from portal.commands.backend import Json, Progress
 from portal.placement.remote import Reader
-from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting import ledger, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.imports import clouds, imports, ironic, manifests, placement_copy
 from scheduler.actions.planning import fixes, losses, plans, proposals, studies, what_if
@@ -35,8 +35,11 @@ def _worked_out(work: Resumable[T], progress: Progress) -> T:
 
 
 def _written(dry_run: bool, perform: Callable[[Write], Any]) -> Json:
-    with ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
-        return {**perform(tx), **with_impact(tx)}
+    def once() -> Json:
+        with ledger.write(COMMAND_LINE, dry_run=dry_run) as tx:
+            return {**perform(tx), **with_impact(tx)}
+
+    return searches.retrying(once)
 
 
 class LocalBackend:

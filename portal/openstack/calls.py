@@ -11,10 +11,11 @@ import pydantic
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from portal.http import writes
 from portal.http.protocols import JSON, json_body
 from portal.openstack.callers import Caller
 from scheduler import inputs
-from scheduler.actions.accounting import ledger, searches
+from scheduler.actions.accounting import searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import HttpRefusal, Invalid, NotFound
@@ -82,11 +83,7 @@ class Call:
         return {name: text for name, text in given.items() if name in known}
 
     def write(self, perform: Callable[[Write], T], actor: Actor | None = None) -> T:
-        def once() -> T:
-            with ledger.write(actor or self.actor) as tx:
-                return perform(tx)
-
-        return searches.retrying(once)
+        return searches.retrying(lambda: writes.for_call(self.request, actor or self.actor, perform))
 
     def require_version(self, since: int = 0, until: int | None = None) -> None:
         """For a route that only some microversions have."""

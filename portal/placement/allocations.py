@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.http import HttpResponse
 
+from portal.http import writes
 from portal.http.protocols import empty
 from portal.placement import bodies, parameters
 from portal.placement.bodies import UNTYPED
@@ -47,26 +48,27 @@ def read_on_provider(call: Call, provider: str) -> HttpResponse:
 
 
 def replace(call: Call, consumer: str) -> HttpResponse:
+    return _write(call, [update_of(call, consumer)])
+
+
+def update_of(call: Call, consumer: str) -> allocation_actions.ConsumerUpdate:
     body = call.body(bodies.OneConsumer)
-    return _write(call, {UUID(parameters.uuid("The consumer", consumer)): body})
+    return _updates({UUID(parameters.uuid("The consumer", consumer)): body})[0]
 
 
 def replace_many(call: Call) -> HttpResponse:
-    return _write(call, call.body(bodies.Consumers).root)
+    return _write(call, _updates(call.body(bodies.Consumers).root))
 
 
-def _write(call: Call, consumers: Mapping[UUID, bodies.Consumer]) -> HttpResponse:
-    updates = _updates(consumers)
-    with call.write() as tx:
-        allocation_actions.write(tx, updates)
+def _write(call: Call, updates: list[allocation_actions.ConsumerUpdate]) -> HttpResponse:
+    writes.for_call(call.request, call.actor, lambda tx: allocation_actions.write(tx, updates))
     return empty()
 
 
 def delete(call: Call, consumer: str) -> HttpResponse:
     if (consumer_id := bodies.to_uuid(consumer)) is None:
         raise NotFound(f"Consumer {consumer} has no allocations.")
-    with call.write() as tx:
-        allocation_actions.delete(tx, consumer_id)
+    writes.for_call(call.request, call.actor, lambda tx: allocation_actions.delete(tx, consumer_id))
     return empty()
 
 

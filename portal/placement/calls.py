@@ -50,6 +50,7 @@ class Call:
         return given
 
     def write(self) -> AbstractContextManager[ledger.Write]:
+        """With a commit of its own. Claims come far more often, and share theirs."""
         return ledger.write(self.actor)
 
     def reply(self, body: Any, *, status: int = 200, modified: datetime | None = None) -> HttpResponse:

@@ -1,7 +1,9 @@
 """The one Django view behind /placement/: version, caller, route, and errors in Placement's format."""
 
 import re
+from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 import orjson
 from django.http import HttpRequest, HttpResponse
@@ -28,10 +30,18 @@ _NOBODY = Actor("", "")
 def serve(request: HttpRequest, path: str = "") -> HttpResponse:
     request_id, version = logs.request_id.get() or logs.new_request_id(), None
     try:
-        version = negotiate(request.META.get("HTTP_OPENSTACK_API_VERSION", ""))
+        version = version_of(request)
         response = _answer(request, path, version)
     except Exception as error:
         response = _error_reply(request, as_refusal(error, request_id), version or OLDEST, request_id)
+    return labelled(response, version, request_id)
+
+
+def version_of(request: HttpRequest) -> Version:
+    return negotiate(request.META.get("HTTP_OPENSTACK_API_VERSION", ""))
+
+
+def labelled(response: HttpResponse, version: Version | None, request_id: str) -> HttpResponse:
     response["x-openstack-request-id"] = request_id
     if version:
         response[VERSION_HEADER], response["Vary"] = f"placement {version}", VERSION_HEADER
@@ -42,7 +52,7 @@ def _answer(request: HttpRequest, path: str, version: Version) -> HttpResponse:
     base = request.path.removesuffix(path).rstrip("/")
     if not path:
         return handler_for(request, {"GET": _versions})(Call(request, _NOBODY, version, base))
-    call = Call(request, _caller(request), version, base)
+    call = Call(request, caller_of(request.META), version, base)
     if not request.content_type and request.META.get("CONTENT_LENGTH", "").strip("0"):
         raise Invalid("A call with a body needs a Content-Type.")
     for route, pattern in _PATTERNS.items():
@@ -71,9 +81,9 @@ def _versions(call: Call) -> HttpResponse:
     return call.reply({"versions": [{**span, "status": "CURRENT", "links": [{"rel": "self", "href": ""}]}]})
 
 
-def _caller(request: HttpRequest) -> Actor:
+def caller_of(environ: Mapping[str, Any]) -> Actor:
     """Only a token counts, never a session cookie, which is why no CSRF check is needed."""
-    secret = request.META.get("HTTP_X_AUTH_TOKEN")
+    secret = environ.get("HTTP_X_AUTH_TOKEN")
     if not secret or not (actor := identity.of_token(secret) or keystone.actor_of(secret)):
         raise HttpRefusal(
             401, "Send a valid token in X-Auth-Token.", headers={"WWW-Authenticate": keystone.challenge()}

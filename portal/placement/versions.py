@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from scheduler.errors import HttpRefusal, Invalid
@@ -89,6 +90,7 @@ class Version:
 OLDEST, NEWEST = Version(0), Version(max(ADDED))
 
 
+@lru_cache(64)
 def negotiate(header: str) -> Version:
     """Read `OpenStack-API-Version`, which may name versions of several services. The last of ours counts."""
     entries = (entry.split(None, 1) for entry in header.split(","))

@@ -1,4 +1,5 @@
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -8,11 +9,14 @@ from scheduler.db.chunks import chunked
 from scheduler.models import Provider
 
 
-def raise_by_one(provider_ids: Collection[str], now: datetime) -> None:
-    """In SQL, since building this update with the ORM takes a tenth of a single claim's time."""
-    database, table = connections[DEFAULT_DB_ALIAS], Provider._meta
-    time = database.ops.adapt_datetimefield_value(now)
-    for some in chunked(provider_ids):
-        marks, ids = ", ".join(["%s"] * len(some)), [table.pk.get_db_prep_value(each, database) for each in some]
-        sql = f"UPDATE {table.db_table} SET generation = generation + 1, updated_at = %s WHERE id IN ({marks})"
-        statements.send(sql, [time, *ids])
+def raise_each(provider_ids: Iterable[str], now: datetime) -> None:
+    """By one for each time that it is named. The ORM would take a tenth of a single claim's time to say this."""
+    database, table = connections[DEFAULT_DB_ALIAS], Provider._meta.db_table
+    time, by_rise = database.ops.adapt_datetimefield_value(now), defaultdict(list)
+    for provider_id, rise in Counter(provider_ids).items():
+        by_rise[rise].append(provider_id.replace("-", ""))
+    for rise, ids in by_rise.items():
+        for some in chunked(ids):
+            marks = ", ".join(["%s"] * len(some))
+            sql = f"UPDATE {table} SET generation = generation + %s, updated_at = %s WHERE id IN ({marks})"
+            statements.send(sql, [rise, time, *some])

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from scheduler.db import statements
 from scheduler.db.prepared import Prepared
@@ -19,6 +19,12 @@ def lock_ledger() -> Ledger:
     if found := _LOCKED_LEDGER(1):
         return Ledger(*found[0])
     return Ledger.objects.select_for_update().get_or_create(pk=1)[0]
+
+
+def timed_out(error: OperationalError) -> bool:
+    """Whether it only waited too long for a lock."""
+    cause = error.__cause__
+    return getattr(cause, "sqlstate", "") == "55P03" or getattr(cause, "sqlite_errorname", "") == "SQLITE_BUSY"
 
 
 @contextmanager

@@ -30,8 +30,7 @@ class Prepared:
         compiler, sql, parameters, position, field, converters = self._compiled
         database = connections[DEFAULT_DB_ALIAS]
         with database.cursor() as cursor:
-            if database.vendor == "postgresql" and not self.replan:
-                sql = _planned(cursor, sql, len(parameters))
+            sql = sql if self.replan else planned(sql)
             stored = field.get_db_prep_value(value, database)
             cursor.execute(sql, [*parameters[:position], stored, *parameters[position + 1 :]])
             return list(compiler.apply_converters(cursor.fetchall(), converters))
@@ -43,11 +42,7 @@ class Prepared:
         sql, parameters = compiler.as_sql()
         [field] = [lookup.lhs.output_field for lookup in query.where.leaves() if lookup.rhs == self.sample]
         position = parameters.index(field.get_db_prep_value(self.sample, compiler.connection))
-        converters = compiler.get_converters([column for column, _, _ in compiler.select])
-        for index, (_, column) in converters.items():
-            if isinstance(column.output_field, JSONField):
-                converters[index] = [_from_json], column
-        return compiler, sql, parameters, position, field, converters
+        return compiler, sql, parameters, position, field, _converters(compiler)
 
 
 def with_id(model: type[Row], row_id: UUID) -> Row | None:
@@ -60,14 +55,36 @@ def _by_id(model: Any) -> Prepared:
     return Prepared(lambda row_id: model.objects.filter(id=row_id).values_list(), UUID(int=1))
 
 
+def _converters(compiler: Any) -> dict[int, Any]:
+    converters = compiler.get_converters([column for column, _, _ in compiler.select])
+    for index, (_, column) in converters.items():
+        if isinstance(column.output_field, JSONField):
+            converters[index] = [_from_json], column
+    return converters
+
+
+def values_of(query: QuerySet) -> list[Sequence[Any]]:
+    """The rows of a `values_list` query. With many JSON columns, the ORM takes twice as long to read them."""
+    compiler = query.query.get_compiler(DEFAULT_DB_ALIAS)
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.execute(*compiler.as_sql())
+        return list(compiler.apply_converters(cursor.fetchall(), _converters(compiler)))
+
+
 def _from_json(text: str | None, *_: object) -> Any:
     return None if text is None else orjson.loads(text)
 
 
-def _planned(cursor: Any, sql: str, parameters: int) -> str:
-    known = _known_to.setdefault(cursor.db.connection, {})
+def planned(sql: str) -> str:
+    """A statement with the same parameters, which PostgreSQL need not parse and plan each time."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        return sql
+    database.ensure_connection()
+    known = _known_to.setdefault(database.connection, {})
     if sql not in known:
-        name = f"moorage_{hashlib.blake2b(sql.encode(), digest_size=8).hexdigest()}"
-        cursor.execute(f"PREPARE {name} AS {sql % tuple(f'${number + 1}' for number in range(parameters))}")
-        known[sql] = f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
+        name, count = f"moorage_{hashlib.blake2b(sql.encode(), digest_size=8).hexdigest()}", sql.count("%s")
+        with database.cursor() as cursor:
+            cursor.execute(f"PREPARE {name} AS {sql % tuple(f'${number + 1}' for number in range(count))}")
+        known[sql] = f"EXECUTE {name}({', '.join(['%s'] * count)})"
     return known[sql]

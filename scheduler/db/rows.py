@@ -1,21 +1,26 @@
 """Writes many rows at once. Django's bulk_create spends most of its time building SQL anew for every value."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import orjson
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import BooleanField, CharField, IntegerField, JSONField, Model, TextField
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import BooleanField, CharField, FloatField, IntegerField, JSONField, Model, TextField, UUIDField
 
-from scheduler.db import statements
+from scheduler.db import prepared, statements
 from scheduler.db.chunks import chunked
 
 Values = dict[str, Any]
 """A row by its column names. It is several times quicker to make than a model."""
-_STORED_AS_IS = (BooleanField, CharField, IntegerField, TextField)
+SQLITE_PARAMETERS = 999
+MANY_ROWS = 20
+"""From this many on, it pays to look for columns that have one value in every row, and to send that once."""
+_STORED_AS_IS = (BooleanField, CharField, FloatField, IntegerField, TextField)
 _encode_other = DjangoJSONEncoder().default
 
 
@@ -23,49 +28,126 @@ def insert(rows: Sequence[Model]) -> None:
     """An automatic id is left to the database, and is not read back."""
     if rows:
         meta = rows[0]._meta
-        fields = [field for field in meta.concrete_fields if field is not meta.auto_field]
-        insert_values(type(rows[0]), _values(rows, fields))
+        _insert(_Table.of_models(rows, [field for field in meta.concrete_fields if field is not meta.auto_field]))
 
 
 def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
     """Insert, or else update these fields of the row with the same primary key."""
     if rows:
         latest = list({row.pk: row for row in rows}.values())
-        insert_values(type(rows[0]), _values(latest, rows[0]._meta.concrete_fields), or_update=fields)
+        _insert(_Table.of_models(latest, rows[0]._meta.concrete_fields), fields)
 
 
-def insert_values(model: type[Model], rows: Sequence[Values], *, or_update: Sequence[str] = ()) -> None:
-    """Every row has the same columns, in the same order."""
-    if not rows:
-        return
-    names, table = tuple(rows[0]), model._meta.db_table
-    columns, on_conflict = ", ".join(f'"{name}"' for name in names), ""
-    if or_update:
-        changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(or_update)))
-        on_conflict = f' ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {changes}'
-    _execute(
-        model,
-        rows,
-        postgresql=f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(table)}{on_conflict}",
-        sqlite=f"INSERT INTO {table} ({columns}) VALUES ({', '.join(['%s'] * len(names))}){on_conflict}",
-    )
+def insert_values(
+    model: type[Model], rows: Sequence[Values], *, or_update: Sequence[str] = (), unique: Sequence[str] = ()
+) -> None:
+    """Every row has the same columns, in the same order. `or_update` goes by `unique`, or else the primary key."""
+    if rows:
+        _insert(_Table.of(model, tuple(rows[0]), [tuple(row.values()) for row in rows]), or_update, unique)
 
 
 def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
     """These fields of stored rows, each of which is given once."""
     if not rows:
         return
-    model = type(rows[0])
-    table, key, changed = model._meta.db_table, model._meta.pk, _fields(model, tuple(fields))
-    from_given = ", ".join(f'"{field.column}" = given."{field.column}"' for field in changed)
-    from_marks = ", ".join(f'"{field.column}" = %s' for field in changed)
-    same_row = f"{table}.{key.column} = given.{key.column}"
-    _execute(
-        model,
-        _values(rows, [*changed, key]),
-        postgresql=f"UPDATE {table} SET {from_given} FROM {_given(table)} WHERE {same_row}",
-        sqlite=f"UPDATE {table} SET {from_marks} WHERE {key.column} = %s",
+    key = rows[0]._meta.pk
+    table = _Table.of_models(rows, [*_fields(type(rows[0]), tuple(fields)), key])
+    name, changed = table.name, [each for each in table.names if each != key.attname]
+    same_row = f"{name}.{key.column} = given.{key.column}"
+    if _on_postgresql():
+        settings = ", ".join(f'"{each}" = given."{each}"' for each in changed)
+        table.send(f"UPDATE {name} SET {settings} FROM {table.recordset} WHERE {same_row}")
+        return
+    selected = table.selection(changed)
+    table.execute(
+        f"UPDATE {name} SET ({_listed(changed)}) = (SELECT {selected} FROM given WHERE {same_row}) "
+        f"WHERE {key.column} IN (SELECT {key.column} FROM given)"
     )
+
+
+def _insert(table: "_Table", or_update: Sequence[str] = (), unique: Sequence[str] = ()) -> None:
+    model, columns, on_conflict = table.model, _listed(table.names), ""
+    if or_update:
+        keys = [field.column for field in _fields(model, tuple(unique)) or [model._meta.pk]]
+        changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(or_update)))
+        on_conflict = f" WHERE true ON CONFLICT ({_listed(keys)}) DO UPDATE SET {changes}"
+    if _on_postgresql():
+        sql = f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {table.recordset}{on_conflict}"
+        table.send(prepared.planned(sql))
+    else:
+        table.execute(
+            f"INSERT INTO {table.name} ({columns}) SELECT {table.selection(table.names)} FROM given{on_conflict}"
+        )
+
+
+@dataclass
+class _Table:
+    """The rows to write, as the relation `given`."""
+
+    model: type[Model]
+    names: Sequence[str]
+    shared: Values
+    varying: dict[str, Sequence[Any]]
+
+    @staticmethod
+    def of(model: type[Model], names: Sequence[str], rows: Sequence[tuple]) -> "_Table":
+        columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*rows, strict=True), strict=True))
+        alike = [name for name in names if _is_one_value(columns[name])] if len(rows) >= MANY_ROWS else []
+        return _Table(model, names, {name: columns.pop(name)[0] for name in alike[: len(names) - 1]}, columns)
+
+    @staticmethod
+    def of_models(rows: Sequence[Model], fields: Sequence[Any]) -> "_Table":
+        for row in rows:
+            row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+        names = [field.attname for field in fields]
+        return _Table.of(type(rows[0]), names, list(map(attrgetter(*names), rows)))
+
+    @property
+    def name(self) -> str:
+        return self.model._meta.db_table
+
+    @property
+    def recordset(self) -> str:
+        # One JSON document is several times quicker to send than a parameter for each value.
+        return f"jsonb_populate_recordset(jsonb_populate_record(NULL::{self.name}, %s), %s) given"
+
+    def send(self, sql: str) -> None:
+        for some in chunked(zip(*self.varying.values(), strict=True)):
+            statements.send(
+                sql, [_json(self.shared), _json([dict(zip(self.varying, row, strict=True)) for row in some])]
+            )
+
+    def selection(self, names: Sequence[str]) -> str:
+        return ", ".join("%s" if name in self.shared else f'given."{name}"' for name in names)
+
+    def execute(self, sql: str) -> None:
+        """Many rows go in one statement, since SQLite gives up the interpreter for each and waits to get it back."""
+        shared = [next(self._for_sqlite(name, [value])) for name, value in self.shared.items()]
+        rows = zip(*(self._for_sqlite(name, values) for name, values in self.varying.items()), strict=True)
+        marks = f"({', '.join(['%s'] * len(self.varying))})"
+        with connection.cursor() as cursor:
+            for some in chunked(rows, (SQLITE_PARAMETERS - len(shared)) // len(self.varying)):
+                given = f"WITH given ({_listed(self.varying)}) AS (VALUES {', '.join([marks] * len(some))})"
+                cursor.execute(f"{given} {sql}", [*chain.from_iterable(some), *shared])
+
+    def _for_sqlite(self, name: str, values: Sequence[Any]) -> Iterator[Any]:
+        adapt = _adapter(self.model, name)
+        return (None if value is None else adapt(value) for value in values) if adapt else iter(values)
+
+
+def _is_one_value(column: Sequence[Any]) -> bool:
+    first = column[0]
+    # Equal JSON may still differ, in the order of its keys or by true for 1.
+    is_plain = not (first and isinstance(first, dict | list))
+    return is_plain and first == column[-1] and column.count(first) == len(column)
+
+
+def _on_postgresql() -> bool:
+    return connection.vendor == "postgresql"
+
+
+def _listed(columns: Any) -> str:
+    return ", ".join(f'"{column}"' for column in columns)
 
 
 @cache
@@ -73,45 +155,17 @@ def _fields(model: type[Model], names: tuple[str, ...]) -> list[Any]:
     return [model._meta.get_field(name) for name in names]
 
 
-def _values(rows: Sequence[Model], fields: Sequence[Any]) -> list[Values]:
-    for row in rows:
-        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
-    names = [field.attname for field in fields]
-    return [dict(zip(names, values, strict=True)) for values in map(attrgetter(*names), rows)]
-
-
-def _given(table: str) -> str:
-    # One JSON document is several times quicker to send than a parameter for each value.
-    return f"jsonb_populate_recordset(NULL::{table}, %s) given"
-
-
-def _execute(model: type[Model], rows: Sequence[Values], *, postgresql: str, sqlite: str) -> None:
-    database = connections[DEFAULT_DB_ALIAS]
-    if database.vendor == "postgresql":
-        for some in chunked(rows):
-            statements.send(postgresql, [_json(some)])
-    else:
-        with database.cursor() as cursor:
-            values: Any = _for_sqlite(rows, _fields(model, tuple(rows[0])))
-            cursor.executemany(sqlite, values)
-
-
 def _json(value: Any) -> str:
     return orjson.dumps(value, _encode_other, orjson.OPT_UTC_Z | orjson.OPT_NON_STR_KEYS).decode()
 
 
-def _for_sqlite(rows: Sequence[Values], fields: Sequence[Any]) -> Iterator[list[Any]]:
-    adapters = [(index, _adapter(field)) for index, field in enumerate(fields) if not isinstance(field, _STORED_AS_IS)]
-    for row in rows:
-        values = list(row.values())
-        for index, adapt in adapters:
-            if values[index] is not None:
-                values[index] = adapt(values[index])
-        yield values
-
-
-def _adapter(field: Any) -> Callable[[Any], Any]:
-    if isinstance(field, JSONField):
-        return _json
-    # Times and references repeat from row to row.
-    return lru_cache(8)(partial(field.get_db_prep_save, connection=connections[DEFAULT_DB_ALIAS]))
+@cache
+def _adapter(model: type[Model], name: str) -> Callable[[Any], Any] | None:
+    [field] = _fields(model, (name,))
+    while field.is_relation:
+        field = field.target_field
+    if isinstance(field, _STORED_AS_IS):
+        return None
+    if isinstance(field, UUIDField):
+        return lambda id: id.replace("-", "") if isinstance(id, str) else id.hex
+    return _json if isinstance(field, JSONField) else partial(field.get_db_prep_save, connection=connection)

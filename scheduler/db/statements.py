@@ -1,8 +1,8 @@
 """Statements whose answer nobody reads. On PostgreSQL a write sends them together, to keep its lock briefly."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -38,7 +38,13 @@ class _Held:
             _execute(*self._joined())
 
 
-_held: ContextVar[_Held | None] = ContextVar("held_statements", default=None)
+class _OfThread(threading.local):
+    """Like the connection, and unlike a context, it stays with a thread that makes another caller's write."""
+
+    held: _Held | None = None
+
+
+_own = _OfThread()
 
 
 def _execute(sql: str, parameters: Sequence[Any]) -> None:
@@ -48,7 +54,7 @@ def _execute(sql: str, parameters: Sequence[Any]) -> None:
 
 def send(sql: str, parameters: Sequence[Any] = ()) -> None:
     """Within `transaction`, its failure may be raised by a later query."""
-    if (held := _held.get()) is None:
+    if (held := _own.held) is None:
         _execute(sql, parameters)
         return
     held.statements.append((sql, parameters))
@@ -74,12 +80,29 @@ def transaction(*, keep: bool) -> Iterator[None]:
             set_rollback(True)
 
 
+def checkpoint() -> None:
+    """Within `transaction`: raises whatever is wrong with the statements so far, and then marks this point."""
+    if held := _own.held:
+        send("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; SAVEPOINT checkpoint")
+        held.flush()
+    else:
+        send("SAVEPOINT checkpoint")
+
+
+def return_to_checkpoint() -> None:
+    if _own.held:
+        _own.held.statements.clear()
+    set_rollback(False)
+    _execute("ROLLBACK TO SAVEPOINT checkpoint", ())
+
+
 @contextmanager
 def _holding(database: Any) -> Iterator[None]:
-    token = _held.set(held := _Held())
+    outer, held = _own.held, _Held()
+    _own.held = held
     try:
         with database.execute_wrapper(held):
             yield
             held.flush()
     finally:
-        _held.reset(token)
+        _own.held = outer

@@ -8,8 +8,9 @@ from typing import Any
 from django.core.management.color import no_style
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
 
+from scheduler.db import locks
+
 LOCK_SECONDS = 60
-_LOCK_NOT_AVAILABLE = "55P03"
 
 
 @contextmanager
@@ -35,7 +36,7 @@ def keep_writers_out(models: Collection[Any]) -> None:
                 cursor.execute(f"LOCK {names} IN EXCLUSIVE MODE NOWAIT")
             return
         except OperationalError as error:
-            if getattr(error.__cause__, "sqlstate", None) != _LOCK_NOT_AVAILABLE or time.monotonic() > deadline:
+            if not locks.timed_out(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from channels.layers import InMemoryChannelLayer
 from websockets.asyncio import client
 from websockets.asyncio.server import serve
 from websockets.sync.client import connect
 
-from portal.live import feed
+from portal.live import signal
 from scheduler.actions.scheduling import backlog
 from scheduler.agent import link
 from scheduler.agent.drivers.simulated import Simulation
 from scheduler.agent.host import Intervals
 from scheduler.agent.protocol import HostReport, Supply
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
+from tests import parts
 from tests.parts import eventually, free_port
 
 WITHOUT_POLLS = [sys.executable, str(Path(__file__).with_name("without_polls.py"))]
@@ -57,20 +57,21 @@ def test_wakeups_alone_carry_requests_to_the_scheduler_the_agent_and_a_socket(re
                 wait_for(str(number), "RUNNING")
 
 
-def test_the_feed_reads_again_once_it_can_hear_wakeups(monkeypatch):
-    class SlowToJoin(InMemoryChannelLayer):
-        async def group_add(self, group, channel):
-            await self.group_send(group, {"type": "wake"})
-            await super().group_add(group, channel)
+def test_the_feed_reads_again_once_it_can_hear_wakeups_and_after_redis_was_away(settings, monkeypatch):
+    monkeypatch.setattr(signal, "RETRY_SECONDS", 0.1)
 
-    async def listen():
+    async def listen(redis):
         due = asyncio.Event()
-        listening = asyncio.create_task(feed._listen(due))
-        await asyncio.wait_for(due.wait(), feed.REJOIN_SECONDS / 2)
+        listening = asyncio.create_task(signal.listen(due))
+        for cause in (lambda: None, signal.send, lambda: (redis.stop(), redis.start())):
+            due.clear()
+            cause()
+            await asyncio.wait_for(due.wait(), 60)
         assert not listening.done()
 
-    monkeypatch.setattr(feed, "get_channel_layer", SlowToJoin)
-    asyncio.run(listen())
+    with parts.redis() as redis:
+        settings.REDIS_URL = redis.url
+        asyncio.run(listen(redis))
 
 
 def test_a_request_that_arrives_as_a_backlog_ends_is_placed(admin, schedule, settings, monkeypatch):

@@ -15,7 +15,7 @@ if __name__ == "__main__":
     from portal import cli
     from portal.live import feed
 
-    assert settings.CELERY_BEAT_SCHEDULE and feed.POLL_SECONDS and feed.REJOIN_SECONDS
+    assert settings.CELERY_BEAT_SCHEDULE and feed.POLL_SECONDS
     settings.CELERY_BEAT_SCHEDULE.clear()
-    feed.POLL_SECONDS = feed.REJOIN_SECONDS = 3600
+    feed.POLL_SECONDS = 3600
     cli.main()

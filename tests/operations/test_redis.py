@@ -12,7 +12,7 @@ from tests.certificates import Certificate
 from tests.installation import Installation
 from tests.parts import eventually, free_port, listening, program, stop
 
-# Each of the three libraries that speak to Redis.
+# Each of the libraries that speak to Redis.
 CLIENTS = """
 import asyncio, django
 django.setup()
@@ -20,10 +20,12 @@ from channels.layers import get_channel_layer
 from django.conf import settings
 from portal import celery
 from portal.http import rates
+from portal.live import signal
 
 for name, call in {
     "celery": lambda: celery.send_unless_backed_up("scheduler.tasks.prune"),
-    "channels": lambda: asyncio.run(get_channel_layer().group_send("feeds", {"type": "wake"})),
+    "channels": lambda: asyncio.run(get_channel_layer("consoles").group_send("any", {"type": "any"})),
+    "redis": signal.send,
     "limits": lambda: rates.Counter(settings.REDIS_URL)._shared.incr("calls", 60),
 }.items():
     try:
@@ -63,7 +65,8 @@ def test_every_client_verifies_the_certificate(tmp_path, made_for, query, result
         env = Installation(tmp_path, REDIS_URL=url + query.format(certificate.file)).env
         env["DJANGO_SETTINGS_MODULE"] = "portal.settings"
         done = subprocess.run([sys.executable, "-c", CLIENTS], env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [f"{name} {result}" for name in ("celery", "channels", "limits")], done.stderr
+    clients = ("celery", "channels", "redis", "limits")
+    assert done.stdout.splitlines() == [f"{name} {result}" for name in clients], done.stderr
 
 
 def test_beat_and_wake_ups_stop_filling_a_queue_that_no_worker_reads(tmp_path, redis):

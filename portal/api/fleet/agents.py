@@ -9,7 +9,7 @@ from rest_framework.viewsets import ViewSet
 from portal.accounts import identity
 from portal.api.kit.access import BearerToken
 from portal.api.kit.writing import actor_of, flag
-from scheduler.actions.accounting import ledger
+from scheduler.actions.accounting import ledger, shared_commits
 from scheduler.actions.fleet import agents, heartbeats, syncs
 from scheduler.actions.load import reports as load_reports
 from scheduler.actions.storage import storage_reports
@@ -75,15 +75,13 @@ class AgentCalls(ViewSet):
     @action(["post"], detail=False, url_path="pools/(?P<reference>[^/]+)")
     def pool(self, request: Request, reference: str) -> Response:
         data = parse(protocol.PoolReport, request.data)
-        with ledger.write(actor_of(request)) as tx:
-            storage_reports.report_pool(tx, reference, data)
+        shared_commits.write(actor_of(request), lambda tx: storage_reports.report_pool(tx, reference, data))
         return Response(status=204)
 
     @action(["post"], detail=False, url_path="volumes/(?P<reference>[^/]+)")
     def volumes(self, request: Request, reference: str) -> Response:
         data = parse(protocol.VolumesReport, request.data)
-        with ledger.write(actor_of(request)) as tx:
-            storage_reports.report_volumes(tx, reference, data)
+        shared_commits.write(actor_of(request), lambda tx: storage_reports.report_volumes(tx, reference, data))
         return Response(status=204)
 
 

@@ -11,7 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal.api.kit.wire import encode
-from scheduler.actions.accounting import idempotency, ledger, searches
+from portal.http import writes
+from scheduler.actions.accounting import idempotency, searches
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
 from scheduler.errors import Invalid, Stale
@@ -26,6 +27,12 @@ class Reply:
     secrets: dict[str, Any] = field(default_factory=dict)
     """Fields added to the body that must not be stored."""
     replayed: bool = False
+    later: Callable[[], Any] | None = None
+    """For a body that is long to make: it is made once the lock is free, unless it must be stored with the write."""
+
+    def complete(self) -> None:
+        if self.later:
+            self.body, self.later = self.later(), None
 
 
 def actor_of(request: Request) -> Actor:
@@ -77,17 +84,19 @@ def write(request: Request, perform: Callable[[Write], Reply], *, body: bytes | 
         content = orjson.dumps(request.data, option=orjson.OPT_SORT_KEYS) if body is None else body
         call = idempotency.Call.of(actor, key, request.get_full_path().encode() + b"\n" + content)
 
-    def once() -> Reply:
-        with ledger.write(actor, dry_run=dry_run) as tx:
-            if call and (earlier := idempotency.earlier_reply(call)):
-                return Reply(orjson.loads(earlier.body), earlier.status, replayed=True)
-            reply = perform(tx)
-            if call:
-                stored = reply.body | dict.fromkeys(reply.secrets) if reply.secrets else reply.body
-                idempotency.remember(tx, call, reply.status, encode(stored).decode())
+    def once(tx: Write) -> Reply:
+        if call and (earlier := idempotency.earlier_reply(call)):
+            return Reply(orjson.loads(earlier.body), earlier.status, replayed=True)
+        reply = perform(tx)
+        if call or dry_run:
+            reply.complete()
+        if call:
+            stored = reply.body | dict.fromkeys(reply.secrets) if reply.secrets else reply.body
+            idempotency.remember(tx, call, reply.status, encode(stored).decode())
         return reply
 
-    reply = searches.retrying(once)
+    reply = searches.retrying(lambda: writes.for_call(request._request, actor, once, dry_run=dry_run))
+    reply.complete()
     response = respond(reply.body, reply.status)
     if reply.replayed:
         response["Idempotent-Replay"] = "true"

@@ -64,7 +64,7 @@ class Requests(Resource):
         def create(tx: Write) -> Reply:
             created = actions.create_all(tx, data.requests, atomic=data.atomic)
             foreseen = {"explanation": actions.foresee(tx, created[0])} if tx.dry_run and data.atomic else {}
-            return Reply({"results": queries.describe(self.actor, created)} | foreseen, 201)
+            return Reply(status=201, later=lambda: {"results": queries.describe(self.actor, created)} | foreseen)
 
         return write(request, create)
 

@@ -1,3 +1,4 @@
+import sys
 import warnings
 from typing import Any
 
@@ -16,6 +17,8 @@ class Command(MoorageCommand):
         self.prepare_database()
         if not settings.REDIS_URL:
             self.say("MOORAGE_REDIS_URL is not set, so this worker runs its own beat and looks for work each second.")
+        # The thread that commits must get the interpreter back soon from the one that decides the next pass.
+        sys.setswitchinterval(0.0002)
         # It warns root of pickled tasks, which are not accepted, and names an option that this command lacks.
         warnings.simplefilter("ignore", SecurityWarning)
         with celery.beat_thread(celery.Standby if settings.REDIS_URL else celery.Sender):

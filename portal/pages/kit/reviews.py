@@ -35,26 +35,23 @@ class Change:
     describe: Describe | None = None
 
     def review(self) -> Review:
-        return searches.retrying(self._review)
+        return searches.retrying(lambda: self.request.submission.write(self._review, dry_run=True))
 
-    def _review(self) -> Review:
-        with self.request.submission.write(dry_run=True) as tx:
-            self.save(tx)
-            return self._review_of(tx)
+    def _review(self, tx: Write) -> Review:
+        self.save(tx)
+        return self._review_of(tx)
 
     def commit(self, seal: str) -> Done | Review:
         """Saves it if it has no impact to describe, or just the one under `seal`. Otherwise gives the new review."""
         with suppress(_NotAsReviewed):
-            return searches.retrying(lambda: self._commit(seal))
+            return searches.retrying(lambda: self.request.submission.write(lambda tx: self._commit(tx, seal)))
         return self.review()
 
-    def _commit(self, seal: str) -> Done:
-        submission = self.request.submission
-        with submission.write() as tx:
-            done = self.save(tx)
-            if (now := self._review_of(tx)).html and now.seal != seal:
-                raise _NotAsReviewed
-            return submission.finish(tx, done, self.back)
+    def _commit(self, tx: Write, seal: str) -> Done:
+        done = self.save(tx)
+        if (now := self._review_of(tx)).html and now.seal != seal:
+            raise _NotAsReviewed
+        return self.request.submission.finish(tx, done, self.back)
 
     def _review_of(self, tx: Write) -> Review:
         if self.describe is None:

@@ -6,11 +6,10 @@ A repeat gets that result, and does nothing.
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from django.contrib import messages
@@ -18,8 +17,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django_htmx.http import HttpResponseClientRedirect
 
+from portal.http import writes
 from portal.pages.kit.digests import digest
-from scheduler.actions.accounting import idempotency, ledger
+from scheduler.actions.accounting import idempotency
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.accounting.retention import IDEMPOTENCY_WINDOW
 from scheduler.errors import Conflict, Stale
@@ -29,6 +29,8 @@ ALREADY_SENT = "This form was saved once already, with other values. Nothing mor
 TOO_OLD = "This form was opened over a day ago, so nothing was saved. Check it, and send it again."
 # These differ between two sendings of the same values.
 _BOOKKEEPING = ("csrfmiddlewaretoken", "version", "reviewed")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,17 @@ class Submission:
             return None
         return Done(**orjson.loads(earlier.body)) if earlier else None
 
-    @contextmanager
-    def write(self, *, dry_run: bool = False) -> Iterator[Write]:
+    def write(self, perform: Callable[[Write], T], *, dry_run: bool = False) -> T:
         """The ledger's write, for a form that has not been saved. A real one ends with `finish`."""
-        with ledger.write(self.request.actor, dry_run=dry_run) as tx:
+
+        def unless_saved(tx: Write) -> T:
             if self.first_result():
                 raise Repeat
-            yield tx
+            return perform(tx)
+
+        result = writes.for_call(self.request, self.request.actor, unless_saved, dry_run=dry_run)
         self.saved = not dry_run
+        return result
 
     def _require_usable_key(self) -> None:
         # Past the window its result may have been pruned, so nothing shows that it is not a repeat.

@@ -75,7 +75,7 @@ def replace(
         ]
     rows.insert([holding.consumer for holding in hold])
     rows.insert_values(Claim, claims)
-    generations.raise_by_one(touched if raised is None else raised, tx.now)
+    generations.raise_each(touched if raised is None else raised, tx.now)
     tx.change(delta)
     holders = [(provider_id, holding.consumer.id) for holding in hold for provider_id in holding.allocation]
     machine_ownership.hand_over(tx, released, holders, adopting=any(holding.adopted for holding in hold))

@@ -7,6 +7,7 @@ It holds the ledger's lock, so an action checks its rules against state that can
 block, which undoes all of it.
 """
 
+import copy
 import logging
 import secrets
 import threading
@@ -17,16 +18,16 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.conf import settings
+from django.db import OperationalError
 from django.utils import timezone
 
 from scheduler import events
 from scheduler.actions.accounting import lock_time
+from scheduler.actions.accounting.patience import Patience, exhausted
 from scheduler.actors import AGENT, SERVICE, Actor
-from scheduler.db import locks, rows, statements
+from scheduler.db import locks, long_writes, rows, statements
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Unavailable
 from scheduler.events import Data, EventType
 from scheduler.models import AuditEntry, Change, Event, Ledger
 from scheduler.queries.accounting import snapshots
@@ -54,7 +55,7 @@ class Write:
         self.actor, self.ledger, self.before, self.dry_run = actor, ledger, before, dry_run
         self.now = timezone.now()
         self.began_at_revision = ledger.revision
-        self.delta = Delta()
+        self.delta, self.change_count = Delta(), 0
         self.queued_work = False
         self._opens_room = False
         self._notes: dict[type, Any] = {}
@@ -74,10 +75,15 @@ class Write:
         """Tell every snapshot what was just done to the tables."""
         self.delta.merge(delta)
         self._unapplied.merge(delta)
+        self.change_count += 1
 
     def retry_waiting(self) -> None:
         """For a change that may let a request fit. Changes to the snapshot need not call it."""
         self._opens_room = True
+
+    def will_take_long(self) -> None:
+        """Other writes then wait for this one to end, where they would give up after the usual time."""
+        long_writes.mark()
 
     def notes(self, kind: type[Notes]) -> Notes:
         """This write's one object of the class, in which actions leave work for a hook."""
@@ -143,16 +149,6 @@ class Write:
         rows.insert_values(AuditEntry, self._audit)
         rows.upsert([ledger], [field.name for field in Ledger._meta.concrete_fields if not field.primary_key])
 
-    def _committed(self) -> None:
-        if self.delta:
-            snapshots.publish(self._snapshot)
-        if self.ledger.revision != self.began_at_revision:
-            for listener in after_commit:
-                try:
-                    listener(Committed(self.ledger.revision, self.queued_work or self._opens_room))
-                except Exception:
-                    logger.exception("A wake-up failed; polling will cover it")
-
 
 def verb_for(before: Mapping | None, after: Mapping | None) -> str:
     return "created" if before is None else "deleted" if after is None else "updated"
@@ -163,6 +159,74 @@ _open: ContextVar[Write | None] = ContextVar("write", default=None)
 _process_lock = threading.Lock()
 
 
+class Commit:
+    """One hold of the lock, in which writes are made one after another. Each sees what those before it left."""
+
+    def __init__(self, ledger: Ledger, snapshot: Snapshot) -> None:
+        self._ledger, self._snapshot = ledger, snapshot
+        self._began_at_revision, self._began_with = ledger.revision, snapshot
+        self._work_for_scheduler = False
+
+    @contextmanager
+    def write(self, actor: Actor, *, dry_run: bool = False, then: Callable[[], None] | None = None) -> Iterator[Write]:
+        """It counts for the next one only if neither the block nor `then` fails. The caller undoes its rows."""
+        tx = Write(actor, copy.deepcopy(self._ledger) if then else self._ledger, self._snapshot, dry_run)
+        tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
+        try:
+            yield tx
+            tx.settle()
+            tx._store()
+            if then:
+                then()
+        finally:
+            _open.reset(tokens[0])
+            snapshots.open_write.reset(tokens[1])
+        self._ledger, self._snapshot = tx.ledger, tx.snapshot if tx.delta else self._snapshot
+        self._work_for_scheduler |= tx.queued_work or tx._opens_room
+
+    def _announce(self) -> None:
+        if self._snapshot is not self._began_with:
+            snapshots.publish(self._snapshot)
+        if self._ledger.revision != self._began_at_revision:
+            for listener in after_commit:
+                try:
+                    listener(Committed(self._ledger.revision, self._work_for_scheduler))
+                except Exception:
+                    logger.exception("A wake-up failed; polling will cover it")
+
+
+@contextmanager
+def locked(*, keep: bool = True, waited: Patience | None = None) -> Iterator[Commit]:
+    """What was written is durable once the block has ended. Without `keep`, it is undone."""
+    if not snapshots.remembered().stamp:
+        snapshots.current()  # The first load is long, so it stays outside the lock.
+    waited = waited or Patience()
+    if not waited.wait_for(lambda seconds: _process_lock.acquire(timeout=seconds)):
+        raise exhausted()
+    try:
+        with ExitStack() as transaction:
+            yield (commit := _begin(transaction, keep, waited))
+        if keep:
+            commit._announce()
+    finally:
+        long_writes.unmark()
+        _process_lock.release()
+
+
+def _begin(transaction: ExitStack, keep: bool, waited: Patience) -> Commit:
+    while True:
+        try:
+            with ExitStack() as attempt:
+                attempt.enter_context(statements.transaction(keep=keep))
+                known, ledger = snapshots.remembered(), locks.lock_ledger()
+                transaction.push(attempt.pop_all())
+        except OperationalError as error:
+            if not (locks.timed_out(error) and waited.lasts()):
+                raise
+        else:
+            return Commit(ledger, snapshots.advance(known, ledger.stamp))
+
+
 @contextmanager
 def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
     """Inside another write, this is that write."""
@@ -170,25 +234,7 @@ def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
         assert outer.dry_run or not dry_run, "A dry run cannot be part of a real write"
         yield outer
         return
-    if not snapshots.remembered().stamp:
-        snapshots.current()  # The first load is long, so it stays outside the lock.
-    if not _process_lock.acquire(timeout=settings.LOCK_TIMEOUT_SECONDS):
-        raise Unavailable("The ledger is busy with a long write. Try again shortly.")
-    try:
-        with ExitStack() as held, statements.transaction(keep=not dry_run):
-            known = snapshots.remembered()
-            ledger = locks.lock_ledger()
-            held.enter_context(lock_time.counted())
-            tx = Write(actor, ledger, snapshots.advance(known, ledger.stamp), dry_run)
-            tokens = _open.set(tx), snapshots.open_write.set(lambda: tx.snapshot)
-            try:
-                yield tx
-                tx.settle()
-                tx._store()
-            finally:
-                _open.reset(tokens[0])
-                snapshots.open_write.reset(tokens[1])
-        if not dry_run:
-            tx._committed()
-    finally:
-        _process_lock.release()
+    with ExitStack() as held, locked(keep=not dry_run) as commit:
+        held.enter_context(lock_time.counted())
+        with commit.write(actor, dry_run=dry_run) as tx:
+            yield tx

@@ -45,7 +45,7 @@ def retrying(write: Callable[[], T]) -> T:
 
 
 def ahead(question: Hashable, prepare: Callable[[], object]) -> None:
-    """For long work that only saves the write time, and whose result cannot go stale. `answer` gives the result."""
+    """For long work that only saves the write time. `answer` gives the result, which the write must check."""
     if (answers := _answers.get()) is not None and question not in answers:
         raise _Postponed(question, lambda earlier: prepare())
 
@@ -56,7 +56,7 @@ def answer(question: Hashable) -> Any:
 
 def search(question: Hashable, find: Callable[[T | None], T]) -> T:
     """`find` is given its earlier answer to an equal question, if it has one. It may outlive the write, so it works on
-    a fork. A write that cannot be made again, such as a command's, searches under the lock.
+    a fork. A write that is not made through `retrying` searches under the lock.
     """
     answers = _answers.get()
     if answers is None:

@@ -5,9 +5,9 @@ These take checked values and leave permissions to their callers.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
@@ -54,7 +54,8 @@ class Edit:
 
 def new(name: str, *, id: UUID | None = None, parent: Provider | None = None) -> Provider:
     """A row that `editing` will store."""
-    row = Provider(name=name, parent=parent) if id is None else Provider(id=id, name=name, parent=parent)
+    row = Provider.new(id=id or uuid4(), name=name)
+    row.parent = parent
     row.root_id = parent.root_id if parent else row.id
     return row
 
@@ -112,7 +113,7 @@ def _require_free_names(named: list[Provider]) -> None:
 def _store(changes: list[tuple[Provider, records.Provider, records.Provider]]) -> None:
     stored = [field.name for field in Provider._meta.concrete_fields if not field.primary_key]
     rows.upsert([row for row, _, _ in changes], stored)
-    inventories, traits, memberships = [], [], []
+    inventories, traits, memberships = list[rows.Values](), list[rows.Values](), list[rows.Values]()
     left: dict[str, list[UUID]] = {}
     for row, old, record in changes:
         if gone := old.inventories.keys() - record.inventories.keys():
@@ -122,26 +123,25 @@ def _store(changes: list[tuple[Provider, records.Provider, records.Provider]]) -
         for aggregate_id in old.aggregates - record.aggregates:
             left.setdefault(aggregate_id, []).append(row.id)
         inventories += [
-            Inventory(provider=row, resource_class=name, **asdict(inventory))
+            {"provider_id": row.id, "resource_class": name, "used_when_shrunk": 0, **_numbers(inventory)}
             for name, inventory in record.inventories.items()
             if old.inventories.get(name) != inventory
         ]
-        traits += [ProviderTrait(provider=row, name=name) for name in record.traits - old.traits]
-        memberships += [AggregateMember(provider=row, aggregate_id=each) for each in record.aggregates - old.aggregates]
-    resource_names.register_classes({inventory.resource_class for inventory in inventories}, "inventory")
-    resource_names.register_traits({trait.name for trait in traits}, "traits")
+        traits += [{"provider_id": row.id, "name": name} for name in record.traits - old.traits]
+        joined = record.aggregates - old.aggregates
+        memberships += [{"provider_id": row.id, "aggregate_id": each} for each in joined]
+    resource_names.register_classes({each["resource_class"] for each in inventories}, "inventory")
+    resource_names.register_traits({each["name"] for each in traits}, "traits")
     for aggregate_id, provider_ids in left.items():
         for some in chunked(provider_ids):
             AggregateMember.objects.filter(aggregate_id=aggregate_id, provider_id__in=some).delete()
-    Inventory.objects.bulk_create(
-        inventories,
-        batch_size=2000,
-        update_conflicts=True,
-        update_fields=INVENTORY_FIELDS,
-        unique_fields=["provider", "resource_class"],
-    )
-    ProviderTrait.objects.bulk_create(traits, batch_size=2000)
-    AggregateMember.objects.bulk_create(memberships, batch_size=2000)
+    rows.insert_values(Inventory, inventories, or_update=INVENTORY_FIELDS, unique=["provider", "resource_class"])
+    rows.insert_values(ProviderTrait, traits)
+    rows.insert_values(AggregateMember, memberships)
+
+
+def _numbers(inventory: records.Inventory) -> dict[str, Any]:
+    return {name: getattr(inventory, name) for name in INVENTORY_FIELDS}
 
 
 def delete(tx: Write, doomed: Sequence[Provider]) -> None:
@@ -175,7 +175,7 @@ def _audited(tx: Write, row: Provider, record: records.Provider) -> dict[str, An
         "forced_down": row.forced_down,
         "disabled_reason": row.disabled_reason,
         "opted_in": record.opted_in,
-        "inventory": {name: asdict(inventory) for name, inventory in sorted(record.inventories.items())},
+        "inventory": {name: _numbers(inventory) for name, inventory in sorted(record.inventories.items())},
         "traits": sorted(record.traits),
         "facts": record.facts,
         "aggregates": sorted(aggregates[each].name for each in record.aggregates),

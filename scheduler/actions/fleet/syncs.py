@@ -1,12 +1,13 @@
 """An agent says which guests it has, and gets its work. The lock is taken only if that is news to the ledger."""
 
-from scheduler.actions.accounting import ledger, restores
+from functools import partial
+
+from scheduler.actions.accounting import restores, shared_commits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents, unknown_guests
 from scheduler.actors import Actor
 from scheduler.agent.protocol import Holdings, Work
 from scheduler.errors import Unavailable
-from scheduler.models import Agent
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.fleet import assignments, comparison
 
@@ -20,14 +21,14 @@ def sync(actor: Actor, holdings: Holdings) -> Work:
             compared = comparison.compare(head, agent, holdings)
             if not compared.is_news:
                 return assignments.work(head, agent, holdings, compared)
-        with ledger.write(actor) as tx:
-            _store_news(tx, agents.own(actor), holdings)
+        shared_commits.write(actor, partial(_store_news, holdings=holdings))
         if holdings.last_seen:
             holdings = holdings.model_copy(update={"last_seen": comparison.milestone(snapshots.head())})
     raise Unavailable("The host's guests keep changing in the ledger. Try again shortly.")
 
 
-def _store_news(tx: Write, agent: Agent, holdings: Holdings) -> None:
+def _store_news(tx: Write, holdings: Holdings) -> None:
+    agent = agents.own(tx.actor)
     compared = comparison.compare(tx.ledger, agent, holdings)
     if compared.rollback:
         restores.note_rollback(tx, f"{agent.host.name} {compared.rollback}")

@@ -48,18 +48,22 @@ class Importer:
         for record, row in zip(records, stored, strict=True):
             fields = {} if row is None else next(current)
             with self.for_row(record.row):
-                said = self._without_markers(record, fields)
-                said.pop("id", None)
-                for group in record.whole if self.exact else ():
-                    said[group] = dict.fromkeys(fields.get(group, ())) | said.get(group, {})
-                if given := self.adapt(said, row, fields):
-                    steps.append(lay_over(Record(record.row, given), row, fields))
+                if step := self.step(record, row, fields):
+                    steps.append(step)
         for step in steps:
             for each in step.differences:
                 if isinstance(each["after"], str) and each["after"] in NO_VALUE:
                     sentence = f"In the column {shorten(each['column'])}, {each['after']} was stored as text"
                     self.note(f"{sentence}. For no value, leave the cell empty", step.wanted["name"])
         return steps
+
+    def step(self, record: Record, stored: Any, current: exports.Fields) -> Step | None:
+        said = self._without_markers(record, current)
+        said.pop("id", None)
+        for group in record.whole if self.exact else ():
+            said[group] = dict.fromkeys(current.get(group, ())) | said.get(group, {})
+        given = self.adapt(said, stored, current)
+        return lay_over(Record(record.row, given), stored, current) if given else None
 
     def _without_markers(self, record: Record, current: exports.Fields) -> exports.Fields:
         """Tools write None or N/A for no value. Where that very text is stored, the file is an export."""

@@ -74,6 +74,8 @@ def import_file(
     importer = IMPORTERS[file.kind](tx, errors)
     importer.exact = exact
     importer.prepare(file.records)
+    if len(file.records) > ROWS_AT_ONCE:
+        tx.will_take_long()
     steps: list[Step] = []
     for records in chunked(file.records, ROWS_AT_ONCE):
         differing = [step for step in importer.plan(records) if step.differences]

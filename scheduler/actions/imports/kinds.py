@@ -1,7 +1,7 @@
 """How the rows of aggregates and requests find what is stored, and the list of every kind's importer."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,11 @@ from scheduler.actions.imports.hosts import Hosts
 from scheduler.actions.imports.importer import Importer
 from scheduler.actions.imports.networks import Networks
 from scheduler.actions.imports.projects import Groups, Projects
-from scheduler.actions.imports.steps import Step, lay_over
+from scheduler.actions.imports.steps import Step
 from scheduler.actions.imports.storage import Pools, Volumes
 from scheduler.actions.workloads import requests
-from scheduler.actions.workloads.admission import SIZE_FIELDS, NewRequest, RequestChange, parse_ahead
+from scheduler.actions.workloads.admission import NewRequest, RequestChange
+from scheduler.actions.workloads.admitted_ahead import Admitted
 from scheduler.engine.metadata import ZONE
 from scheduler.errors import Invalid
 from scheduler.files import Record, attachments
@@ -104,11 +105,13 @@ class Requests(Importer):
         spec_count = sum(len(record.fields.get("extra_specs", ())) for record in records)
         if not self.tx.actor.is_admin:
             check_limit(spec_count, write_limits.MAX_SPECS, "cells of specs")
-        given = (lay_over(record, None, {}).changed for record in records)
-        sizes = (
-            {name: fields[name] for name in ("project", "kind", *SIZE_FIELDS) if name in fields} for fields in given
-        )
-        parse_ahead(self.tx, spec_count, (parse(NewRequest, _as_input(size)) for size in sizes))
+        self.admitted = Admitted(self.tx, lambda: self._as_if_new(records), count=len(records), spec_count=spec_count)
+
+    def _as_if_new(self, records: Sequence[Record]) -> Iterator[tuple[int, object, NewRequest]]:
+        """It runs after its write was undone, so its notes go nowhere."""
+        for record in records:
+            if step := self.step(record, None, {}):
+                yield record.row, step.changed, parse(NewRequest, _as_input(step.changed))
 
     def find(self, records: Sequence[Record]) -> list[Any]:
         # Leaving out what this import made turns a request that the file names twice into a clash.
@@ -147,8 +150,8 @@ class Requests(Importer):
         super().write([step for step in steps if step.stored])
         self.write_together(
             [step for step in steps if not step.stored],
-            lambda step: parse(NewRequest, _as_input(step.changed)),
-            lambda items: requests.create_all(self.tx, items),
+            lambda step: self.admitted.take(step.row, step.changed) or parse(NewRequest, _as_input(step.changed)),
+            lambda items: requests.create_admitted(self.tx, self.admitted, items),
         )
 
     def write_one(self, step: Step) -> None:

@@ -37,6 +37,7 @@ def copy(actor: Actor, source: Contents, *, prune: bool = False, dry_run: bool =
     outcome = CopyReport()
     with ledger.write(actor, dry_run=dry_run) as tx:
         actor.require_admin("import from Placement")
+        tx.will_take_long()
         resource_names.register_classes(source.classes, "resource classes")
         resource_names.register_traits(source.traits, "traits")
         strangers = _only_here(source)

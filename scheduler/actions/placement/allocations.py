@@ -1,6 +1,8 @@
 """The claims of outside services' workloads, written through the Placement API."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -10,13 +12,13 @@ from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import custom_names
 from scheduler.actions.placement import resource_providers
 from scheduler.actions.recovery import reserve_guard
-from scheduler.db.chunks import chunked
-from scheduler.db.prepared import with_id
+from scheduler.db import ids
 from scheduler.engine.records import Allocation, Inventory
+from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Invalid, NotFound
 from scheduler.models import Consumer, Provider, Request
 from scheduler.placement_contents import ConsumerUpdate
-from scheduler.queries.placement import allocations
+from scheduler.queries.placement import allocations, reservations
 from scheduler.queries.placement.allocations import Held
 
 
@@ -31,6 +33,36 @@ def write(tx: Write, updates: Sequence[ConsumerUpdate]) -> None:
     raised = {each for w in updates for each in w.allocation or (before[w.id].allocation if w.id in before else ())}
     reserve_guard.check(tx, [update.allocation for update in updates], [each.allocation for each in before.values()])
     store(tx, updates, before, generations, raised)
+
+
+def grant_new(tx: Write, updates: Sequence[ConsumerUpdate]) -> list[bool]:
+    """For the first claims of separate calls: stores those that plainly fit, in order, and says which they are.
+
+    Claims that only add pass the guards together only if each would have passed in its turn. The rest need `write`.
+    """
+    tx.actor.require_admin_or_service("write allocations")
+    in_use, taken = ids.among([Consumer, Request], [update.id for update in updates]), Counter[tuple[str, str]]()
+    snapshot, verdicts = tx.snapshot, []
+    for update in updates:
+        wanted = {(key, name): n for key, amounts in update.allocation.items() for name, n in amounts.items()}
+        is_new = update.id not in in_use and str(reservations.counterpart(update.id)) not in snapshot.topology.slots
+        fits = all(_plainly_fits(snapshot, *where, amount, taken[where]) for where, amount in wanted.items())
+        verdicts.append(update.may_be_first and is_new and fits)
+        if verdicts[-1]:
+            in_use.add(update.id)
+            taken.update(wanted)
+    if granted := list(compress(updates, verdicts)):
+        reserve_guard.check(tx, [update.allocation for update in granted], [])
+        raised = [provider_id for update in granted for provider_id in update.allocation]
+        store(tx, granted, {}, {update.id: 1 for update in granted}, raised)
+    return verdicts
+
+
+def _plainly_fits(snapshot: Snapshot, provider_id: str, name: str, amount: int, taken: int) -> bool:
+    slot = snapshot.topology.slots.get(provider_id)
+    if slot is None or not (inventory := snapshot.topology.at(slot).inventories.get(name)):
+        return False
+    return inventory.allows(amount) and taken + amount <= snapshot.free(name).item(slot)
 
 
 def delete(tx: Write, consumer_id: UUID) -> None:
@@ -65,14 +97,10 @@ def reshape(
         resource_providers.set_inventories(tx, row, inventories[provider_id][1], None)
 
 
-def require_outside(ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
+def require_outside(consumer_ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
     ours = [key for key, held in before.items() if held.kind != Consumer.Kind.EXTERNAL]
     # A request that holds nothing yet has no consumer, but will need its id for one.
-    for some in chunked(each for each in ids if each not in before):
-        if len(some) > 1:
-            ours += Request.objects.filter(id__in=some).values_list("id", flat=True)
-        elif with_id(Request, *some):
-            ours += some
+    ours += sorted(ids.among([Request], [each for each in consumer_ids if each not in before]))
     if ours:
         message = f"Moorage owns consumer {ours[0]}. Change or delete it through the portal or the REST API."
         raise Conflict(message, code="owned_consumer")
@@ -85,7 +113,7 @@ def store(
     generations: Mapping[UUID, int],
     raised: Collection[str],
 ) -> None:
-    """Give each consumer its claims and its new generation, and raise the generation of the `raised` providers."""
+    """Give each consumer its claims and its new generation, and raise a provider's as often as `raised` names it."""
     _require_grantable(tx, [update.allocation for update in updates])
     holdings, touched = [], set[str]()
     for update in updates:

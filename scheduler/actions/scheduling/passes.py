@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from math import inf
@@ -17,7 +17,7 @@ from scheduler.engine.queue.dispatch import REPLANNING_ROWS
 from scheduler.engine.queue.order import Entry, Rank
 from scheduler.engine.records import Booking
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Ledger, Request, Status
+from scheduler.models import Ledger, Project, Request, Status
 from scheduler.queries.accounting import snapshots
 from scheduler.queries.scheduling import forks, queue, standing
 from scheduler.queries.scheduling.queue import Brief
@@ -73,6 +73,18 @@ def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False,
     return result
 
 
+def decide_after(ahead: Pass, snapshot: Snapshot, projects: Mapping[UUID, Project], limit: int) -> Pass:
+    """The new requests behind a pass that is being stored. The snapshot counts its picks, and the projects do not."""
+    result, taken = Pass(ahead.head), {request.id for outcome in ahead.outcomes for request in outcome.unit}
+    new = [brief for brief in queue.new_requests(limit + len(taken))[0] if brief.id not in taken]
+    run = Run(result, forks.for_weighing(snapshot), new, [], projects=projects)
+    for unit in (outcome.unit for outcome in ahead.outcomes if outcome.unit[0].project_id in run.projects):
+        run.order.note_placed(standing.entry(Brief.of(unit[0]), {}), _totals(unit))
+        run.placements.quotas.add(unit)
+    finished(run.through(limit, CPU_SECONDS))
+    return result
+
+
 def preview(fork: Snapshot, limit: int, *, without: Collection[UUID] = ()) -> Resumable[dict[UUID, str]]:
     """Places on the fork what the scheduler would. Returns request id → host id."""
     result, (new, rows) = Pass(snapshots.head()), queue.new_requests(limit)
@@ -102,6 +114,7 @@ class Run:
         rows: Sequence[Request] = (),
         *,
         left_out: Collection[UUID] = (),
+        projects: Mapping[UUID, Project] | None = None,
         replanning_rows: int = REPLANNING_ROWS,
     ) -> None:
         self.result, self.holds = result, dict(fork.calendar.holds)
@@ -116,7 +129,9 @@ class Run:
         self.behind: dict[UUID, Iterator[Request] | None] = dict.fromkeys(brief.id for brief in shapes)
         """For the request that stands for its shape just now, the rest of that shape."""
         briefs = [*self.holders.values(), *new, *shapes]
-        self.projects = standing.projects({each.project_id for each in briefs}, (row.project for row in rows))
+        competing = {each.project_id for each in briefs}
+        known = [projects[id] for id in competing & projects.keys()] if projects else (row.project for row in rows)
+        self.projects = standing.projects(competing, known)
         self.order = standing.empty_queue(fork, self.projects.values(), result.now)
         self.page_sizes: dict[str, int] = {}
         for brief in briefs:

@@ -21,6 +21,7 @@ from scheduler.queries.networks.interfaces import AWAITING_HOSTS
 from scheduler.queries.scheduling import standing
 from scheduler.queries.scheduling.preemptible import StoredGuests
 from scheduler.queries.scheduling.queue import Unit
+from scheduler.queries.workloads import demands
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class Placements:
 
     def __init__(self, fork: Snapshot, now: datetime, replanning_rows: int = REPLANNING_ROWS) -> None:
         self.snapshot, self.now, self.quotas = fork, now, quotas.Running()
+        self._demands = demands.ByShape(now)
         guests = StoredGuests(fork, now)
         self.dispatcher = Dispatcher(fork, standing.policy(), records.moment(now), guests, replanning_rows)
 
@@ -72,7 +74,7 @@ class Placements:
         return interfaces.awaiting_hosts()
 
     def _decide(self, unit: Unit, entry: Entry, place: Rank) -> Decided:
-        offered = standing.unit(unit, entry, self.now)
+        offered = standing.unit(unit, entry, self._demands)
         if lacking := self.quotas.lacking(unit):
             reason = _short_of_quota(unit, lacking, may_wait=offered.may_wait)
             self.dispatcher.lift(offered.id)

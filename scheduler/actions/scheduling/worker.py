@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from math import inf
 
@@ -9,7 +10,7 @@ from django.conf import settings
 
 from scheduler.actions.accounting import ledger
 from scheduler.actions.leases import lease_clock
-from scheduler.actions.scheduling import backlog, commits, passes
+from scheduler.actions.scheduling import backlog, commits, overlap, passes
 from scheduler.actions.scheduling.placements import FAILED, OUTAGES, Decided
 from scheduler.actions.scheduling.retries import Sweep
 from scheduler.actions.workloads.requests import MAX_BULK
@@ -27,12 +28,10 @@ def schedule_pending(seconds: float = inf) -> bool:
     deadline = time.monotonic() + seconds
     # A worker that finds the backlog taken drops its wake-up, so whoever had it looks once more after letting go.
     while not backlog.is_taken(state := liveness.state()):
-        done = _run_pass(settings.SCHEDULER_BATCH_SIZE, state, hasty=True)
+        done = _decide(settings.SCHEDULER_BATCH_SIZE, state, hasty=True)
+        _store(done, state)
         if done.cut_short:
-            with backlog.turn() as turn:
-                # A whole bulk call is then decided while the next one holds the lock.
-                while turn.goes_on() and time.monotonic() < deadline and _has_work(_run_pass(MAX_BULK, state)):
-                    pass
+            _work_off_backlog(state, deadline)
         elif not done.outcomes:
             break
         if time.monotonic() >= deadline:
@@ -40,30 +39,41 @@ def schedule_pending(seconds: float = inf) -> bool:
     return True
 
 
-def _has_work(done: passes.Pass) -> bool:
-    return bool(done.outcomes or done.cut_short)
+def _work_off_backlog(state: SchedulerState, deadline: float) -> None:
+    with backlog.turn() as turn, overlap.next_passes() as next_pass:
+        following: passes.Pass | None = None
+        while (goes_on := turn.goes_on() and time.monotonic() < deadline) or following:
+            # A whole bulk call is then decided while the next one holds the lock.
+            done = _decide(MAX_BULK, state, ready=following)
+            following = _store(done, state, next_pass if goes_on else None)
+            if not (done.outcomes or done.cut_short):
+                return
 
 
-def _run_pass(limit: int, state: SchedulerState, *, hasty: bool = False) -> passes.Pass:
+def _decide(limit: int, state: SchedulerState, *, hasty: bool = False, ready: passes.Pass | None = None) -> passes.Pass:
     try:
         lease_clock.advance()
     except OUTAGES:
         raise
     except Exception:
         logger.exception("Leases could not be brought up to date. Requests are placed all the same")
-    done = passes.decide_pass(limit, _sweep, review=backlog.take_review(state), hasty=hasty)
-    if done.changes_anything:
-        _commit(done)
+    return ready or passes.decide_pass(limit, _sweep, review=backlog.take_review(state), hasty=hasty)
+
+
+def _store(done: passes.Pass, state: SchedulerState, next_pass: overlap.NextPass | None = None) -> passes.Pass | None:
+    """Returns the pass after it, if that has been decided meanwhile."""
+    committed = _commit(done, next_pass) if done.changes_anything else False
     _sweep.note(done.tried_shapes, done.head.opened_revision, finished=done.tried_all_waiting)
     backlog.note_pass(state)
-    return done
+    return next_pass.take(committed=committed) if next_pass else None
 
 
-def _commit(done: passes.Pass) -> None:
-    """If the write fails, halves are tried until the unit that causes it is alone. That one fails, and no other."""
+def _commit(done: passes.Pass, next_pass: overlap.NextPass | None = None) -> bool:
+    """False if the write failed. Halves are then tried until the unit that causes it is alone, and that one fails."""
     try:
-        with ledger.write(SCHEDULER) as tx:
+        with ledger.write(SCHEDULER) as tx, next_pass.beside(tx, done) if next_pass else nullcontext():
             commits.commit(tx, done)
+        return True
     except OUTAGES:
         raise
     except Exception:
@@ -82,3 +92,4 @@ def _commit(done: passes.Pass) -> None:
             parts = [outcomes[: len(outcomes) // 2], outcomes[len(outcomes) // 2 :]]
         for part in filter(None, parts):
             _commit(passes.Pass(done.head, part, snapshot=done.snapshot, now=done.now))
+        return False

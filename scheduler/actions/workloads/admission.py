@@ -1,7 +1,6 @@
 """The checks that every request passes, whether it is created, edited, imported or only explained."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -9,8 +8,6 @@ from django.utils import timezone
 from pydantic import Field
 
 from scheduler import request_options
-from scheduler.actions.accounting import searches
-from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import resource_names
 from scheduler.actions.networks import admission as networks
 from scheduler.actions.storage import request_disks
@@ -19,7 +16,7 @@ from scheduler.actors import Actor
 from scheduler.engine import columns, specs, units
 from scheduler.engine.records import DISK
 from scheduler.engine.snapshot import Snapshot
-from scheduler.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
+from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
 from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
 from scheduler.models import Image, Lease, Provider, Request
 from scheduler.models.leases import LIVE
@@ -62,8 +59,6 @@ class NewRequest(RequestChange):
 
 
 SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image", "networks"])
-_TOTALS = "totals of sizes"
-SPECS_PARSED_UNDER_LOCK = 1000
 
 
 class Admission:
@@ -83,7 +78,7 @@ class Admission:
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
         self._aliases = implied_specs.Aliases()
-        self.totals: dict[bytes, dict[str, int]] = searches.answer(_TOTALS) or {}
+        self.totals: dict[bytes, dict[str, int]] = {}
         """For each size that has passed, what it adds up to."""
 
     def new(self, data: NewRequest) -> Request:
@@ -254,22 +249,6 @@ class Admission:
         _require_image_minimums(request)
         if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
-
-
-def parse_ahead(tx: Write, spec_count: int, items: Iterable[NewRequest]) -> None:
-    """For a write of many requests. Parsing their specs is most of the work, and needs no lock."""
-    if spec_count <= SPECS_PARSED_UNDER_LOCK:
-        return
-    admission = Admission(tx.actor, tx.snapshot.fork(), tx.now)
-
-    def prepare() -> object:
-        # The write itself finds the same fault, and names its place.
-        with suppress(Refusal):
-            for data in items:
-                admission.new(data)
-        return admission.totals
-
-    searches.ahead(_TOTALS, prepare)
 
 
 def _size_asked(request: Request) -> tuple:

@@ -6,7 +6,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from scheduler import events
-from scheduler.actions.accounting import ledger, reviews
+from scheduler.actions.accounting import reviews, shared_commits
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents
 from scheduler.actions.workloads import statuses
@@ -79,10 +79,13 @@ def report(actor: Actor, reference: str, data: GuestReport) -> None:
         except IntegrityError:
             raise Conflict("The request has just left the ledger.", code="stale_report") from None
     if _take(request, data):
-        with ledger.write(actor) as tx:
-            request = _reported_on(actor, reference, data)
-            if guest := _take(request, data):
-                _store(tx, request, guest, events.REQUEST_GUEST)
+        shared_commits.write(actor, lambda tx: _store_report(tx, reference, data))
+
+
+def _store_report(tx: Write, reference: str, data: GuestReport) -> None:
+    request = _reported_on(tx.actor, reference, data)
+    if guest := _take(request, data):
+        _store(tx, request, guest, events.REQUEST_GUEST)
 
 
 def _reported_on(actor: Actor, reference: str, data: GuestReport) -> Request:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import count
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -17,7 +18,8 @@ from scheduler.actions.scheduling import trials
 from scheduler.actions.storage import attachments, request_disks
 from scheduler.actions.teams import approval_records, request_approvals
 from scheduler.actions.workloads import boot, exits, releases, statuses
-from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, parse_ahead
+from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.actions.workloads.admitted_ahead import Admitted
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.db.prepared import Prepared
@@ -62,11 +64,19 @@ def create_all(tx: Write, items: Sequence[NewRequest], *, atomic: bool = False) 
     spec_count = sum(len(data.extra_specs) for data in items)
     if atomic and spec_count > MAX_SPECS_TOGETHER:
         _require_few_different_specs(items)
-    parse_ahead(tx, spec_count, items)
-    admission, batch, requests = Admission(tx.actor, tx.snapshot, tx.now), uuid4() if atomic else None, []
-    for index, data in enumerate(items):
+    admitted = Admitted(tx, lambda: zip(count(), items, items), count=len(items), spec_count=spec_count)
+    ready = [admitted.take(index, data) or data for index, data in enumerate(items)]
+    return create_admitted(tx, admitted, ready, atomic=atomic)
+
+
+def create_admitted(
+    tx: Write, admitted: Admitted, items: Sequence[Request | NewRequest], *, atomic: bool = False
+) -> list[Request]:
+    """Each item is a row that was admitted ahead, or else its input."""
+    admission, batch, requests = admitted.admission(), uuid4() if atomic else None, []
+    for index, item in enumerate(items):
         try:
-            requests.append(_admit(admission, data))
+            requests.append(_admit(admission, item))
         except Refusal as refusal:
             raise refusal.within(f"requests.{index}") from None
         requests[-1].batch = batch
@@ -83,8 +93,8 @@ def _require_few_different_specs(items: Sequence[NewRequest]) -> None:
         raise Invalid(message, code="search_too_large", field="requests")
 
 
-def _admit(admission: Admission, data: NewRequest) -> Request:
-    request = admission.new(data)
+def _admit(admission: Admission, item: Request | NewRequest) -> Request:
+    request = item if isinstance(item, Request) else admission.new(item)
     admission.actor.require_member(request.project_id)
     return request
 

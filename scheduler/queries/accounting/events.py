@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Union
 from uuid import UUID
@@ -75,3 +75,13 @@ def describe(actor: Actor, events: Sequence[Event]) -> list[EventView]:
         )
         for event in events
     ]
+
+
+def only_of(nouns: Collection[str], earlier: Ledger, later: Ledger) -> bool:
+    """Whether all that happened between two states of the ledger happened to these kinds of object."""
+    if earlier.doubted_revision != later.doubted_revision or not can_replay(later, earlier.revision):
+        return False
+    between = Event.objects.filter(revision__gt=earlier.revision)
+    for noun in nouns:
+        between = between.exclude(key__startswith=f"{noun}/")
+    return earlier.revision == later.revision or not between.exists()

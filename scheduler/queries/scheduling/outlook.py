@@ -22,6 +22,7 @@ from scheduler.models import Lease, Project, Request, Status
 from scheduler.queries.accounting import quotas, records, snapshots
 from scheduler.queries.scheduling import queue, standing
 from scheduler.queries.scheduling.queue import Brief
+from scheduler.queries.workloads import demands
 
 EXACT = 300
 """So many are ordered as a pass would order them, and get an expected start. The rest alternate by their shares."""
@@ -131,7 +132,7 @@ def start_of_unsent(snapshot: Snapshot, requests: Sequence[Request]) -> datetime
     ahead = list(takewhile(lambda place: place.rank[:3] <= rank[:3], others))
     if len(ahead) >= EXACT or quotas.Running().lacking(requests):
         return None
-    units = chain(_units(ahead, now), [standing.unit(requests, entry, now)])
+    units = chain(_units(ahead, now), [standing.unit(requests, entry, demands.ByShape(now))])
     start = starts.expected(snapshot, units, standing.policy(), records.moment(now)).get(str(first.id))
     return records.time_of(start) if start else None
 
@@ -169,7 +170,7 @@ def _units(in_order: list[Place], now: datetime) -> Iterator[Unit]:
         for place in some:
             requests = queue.unit_of(rows[place.request_id]) if place.request_id in rows else []
             if requests and not quotas.Running().lacking(requests):
-                yield standing.unit(requests, place.entry, now)
+                yield standing.unit(requests, place.entry, demands.ByShape(now))
 
 
 def _lease_starts() -> dict[UUID, datetime]:

@@ -3,14 +3,17 @@
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
+from scheduler import events
 from scheduler.db.chunks import chunked
-from scheduler.db.prepared import Prepared, with_id
+from scheduler.db.expressions import among
+from scheduler.db.prepared import Prepared, values_of, with_id
 from scheduler.db.queue import first_of_each_waiting_shape
 from scheduler.models import Event, Project, Request, Status
 from scheduler.models.requests import PENDING
@@ -91,8 +94,8 @@ def new_requests(limit: int) -> tuple[list[Brief], list[Request]]:
     if len(first) <= FIRST_PAGE:
         return list(map(Brief.of, first)), _with_related(first)
     new = Request.objects.filter(status=NEW)
-    if len(found := briefs(new, limit + 1)) <= limit:
-        return found, []
+    if not new.values_list("sequence")[limit : limit + 1]:
+        return briefs(new, limit + 1), []
     project_ids, in_order = new.values_list("project_id", flat=True).distinct(), new.order_by("-priority", "sequence")
     return [each for id in project_ids for each in briefs(in_order.filter(project_id=id), limit + 1)], []
 
@@ -109,7 +112,8 @@ def holders(ids: Collection[str]) -> list[Brief]:
 
 def pending_rows(ids: Iterable[UUID], projects: Mapping[UUID, Project] | None = None) -> list[Request]:
     # The status is not in the query, where SQLite would prefer its index to that of the ids.
-    stored = (row for some in chunked(ids) for row in Request.objects.filter(id__in=some))
+    found = (values_of(Request.objects.filter(among(list(map(str, some)))).values_list()) for some in chunked(ids))
+    stored = (Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in chain.from_iterable(found))
     return _with_related([row for row in stored if row.status in PENDING], projects)
 
 
@@ -130,7 +134,8 @@ def expiring_before(request: Request, decided: Container[UUID]) -> Iterator[Requ
 
 def touched_since(revision: int) -> set[str] | None:
     """The ids of the requests that have changed, or None if anything else that a demand reads may have."""
-    keys = Event.objects.filter(revision__gt=revision).values_list("key", flat=True)
+    later = Event.objects.filter(revision__gt=revision).exclude(type=events.REQUEST_CREATED.name)
+    keys = later.values_list("key", flat=True)
     changed = [key.split("/") for key in keys[: MAX_EVENTS_READ + 1]]
     if len(changed) > MAX_EVENTS_READ or any(noun not in ("request", "consumer") for noun, *_ in changed):
         return None

@@ -66,11 +66,11 @@ def entry(brief: Brief, holds: dict[str, Booking]) -> Entry:
     )
 
 
-def unit(requests: Sequence[Request], first: Entry, now: datetime) -> Unit:
+def unit(requests: Sequence[Request], first: Entry, known: demands.ByShape) -> Unit:
     """A batch runs as long as its longest member."""
     if len(requests) > 1:
         runs = [(request.max_runtime or 0) * SECOND for request in requests]
         first = replace(first, runtime=max(runs) if all(runs) else None)
-    wanted = [demands.demand(request, now) for request in requests]
+    wanted = [known.of(request) for request in requests]
     names = [request.name for request in requests]
     return Unit(str(requests[0].id), first, wanted, names, may_wait=all(request.wait for request in requests))

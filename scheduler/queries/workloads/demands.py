@@ -36,6 +36,8 @@ _NOT_IN_SHAPE = {
     *("reason", "tenant_reason", *(option.name for option in request_options.ALL if not option.affects_placement)),
 }
 _shape_columns = attrgetter(*(each.attname for each in Request._meta.fields if each.attname not in _NOT_IN_SHAPE))
+# A demand may read these, although they are not wholly in the shape.
+_beyond_shape = attrgetter("batch", "adopted", "failed_hosts", "ends_at")
 
 
 @caches.cached(16 * caches.MEGABYTE)
@@ -149,6 +151,20 @@ def demand(request: Request, now: datetime | None = None) -> Demand:
         placed=bool(request.lease_id and request.host_id),
     )
     return disks.with_pools(found, request) if request.root_pool_id or request.volume_pools else found
+
+
+class ByShape:
+    """`demand` for the many pending requests of one pass. It is worked out once for those that have only a shape."""
+
+    def __init__(self, now: datetime) -> None:
+        self._now, self._known = now, dict[str, Demand]()
+
+    def of(self, request: Request) -> Demand:
+        if not request.shape or any(_beyond_shape(request)):
+            return demand(request, self._now)
+        if request.shape not in self._known:
+            self._known[request.shape] = demand(request, self._now)
+        return self._known[request.shape]
 
 
 def of_flavor(flavor: Flavor, *, zone: str | None = None, project: Project | None = None) -> Demand:

@@ -1,0 +1,70 @@
+"""In a backlog, decides the next pass on a second thread while the database stores this one.
+
+That only saves time. Unless both passes place every request and nothing else happens, the next is thrown away.
+"""
+
+import copy
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+from django.db import connection, connections
+
+from scheduler.actions.accounting.ledger import Write
+from scheduler.actions.scheduling import passes
+from scheduler.actions.scheduling.passes import Pass
+from scheduler.actions.workloads.requests import MAX_BULK
+from scheduler.queries.scheduling import standing
+
+logger = logging.getLogger(__name__)
+
+
+class NextPass:
+    def __init__(self, thread: ThreadPoolExecutor) -> None:
+        self._thread = thread
+        self._begun: tuple[Future[Pass], Write, int] | None = None
+
+    @contextmanager
+    def beside(self, tx: Write, done: Pass) -> Iterator[None]:
+        """Around the storing of a pass. Its rows go to the database when the write ends."""
+        if not (done.cut_short and _is_plain(done)) or tx.snapshot.calendar.holds:
+            yield
+            return
+        # These are read first, while they count none of this pass.
+        projects = standing.projects({outcome.unit[0].project_id for outcome in done.outcomes})
+        yield
+        if all(outcome.unit[0].host_id for outcome in done.outcomes):
+            deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects, MAX_BULK)
+            self._begun = deciding, tx, tx.change_count
+
+    def take(self, *, committed: bool) -> Pass | None:
+        if self._begun is None:
+            return None
+        (deciding, tx, change_count), self._begun = self._begun, None
+        if error := deciding.exception():
+            logger.warning("The next pass could not be decided ahead, so it is decided again: %s", error)
+            return None
+        following, room_opened = deciding.result(), tx.ledger.opened_revision > tx.ledger.retried_revision
+        if not (committed and _is_plain(following)) or room_opened or tx.change_count != change_count:
+            return None
+        following.head, following.snapshot = copy.copy(tx.ledger), tx.snapshot
+        return following
+
+
+def _is_plain(done: Pass) -> bool:
+    only_places = not (done.new_reasons or done.hold_changes) and all(outcome.placed for outcome in done.outcomes)
+    return bool(done.outcomes) and only_places
+
+
+@contextmanager
+def next_passes() -> Iterator[NextPass | None]:
+    """None inside a transaction, whose rows another thread could not see."""
+    if connection.in_atomic_block:
+        yield None
+        return
+    with ThreadPoolExecutor(1, "next-pass") as thread:
+        try:
+            yield NextPass(thread)
+        finally:
+            thread.submit(connections.close_all)
