@@ -83,7 +83,9 @@ if "sqlite" in _database["ENGINE"]:
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": LOCK_TIMEOUT_SECONDS,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
+        # With checkpoints further apart, an index page that many commits change is copied back less often.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; "
+        "PRAGMA wal_autocheckpoint=8000",
     }
 else:
     _database["ENGINE"], _database["CONN_HEALTH_CHECKS"] = "scheduler.db.postgresql", True

@@ -14,7 +14,6 @@ from django.db import connection, connections
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.scheduling import passes
 from scheduler.actions.scheduling.passes import Pass
-from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.queries.scheduling import standing
 
 logger = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ class NextPass:
         projects = standing.projects({outcome.unit[0].project_id for outcome in done.outcomes})
         yield
         if all(outcome.unit[0].host_id for outcome in done.outcomes):
-            deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects, MAX_BULK)
+            deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects)
             self._begun = deciding, tx, tx.change_count
 
     def take(self, *, committed: bool) -> Pass | None:

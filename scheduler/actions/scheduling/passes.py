@@ -8,6 +8,7 @@ from datetime import datetime
 from math import inf
 from uuid import UUID
 
+from django.conf import settings
 from django.utils import timezone
 
 from scheduler.actions.scheduling.placements import Decided, Placements
@@ -30,6 +31,7 @@ MISSES_BEFORE_COMMIT = 8
 It ends at a holder after one miss already, since planning a hold costs as much as several decisions.
 """
 FIRST_PROJECTS_READ = 12
+LARGEST_PASS = 1000
 
 
 @dataclass
@@ -73,9 +75,16 @@ def decide_pass(limit: int, tried: Sweep | None = None, *, review: bool = False,
     return result
 
 
-def decide_after(ahead: Pass, snapshot: Snapshot, projects: Mapping[UUID, Project], limit: int) -> Pass:
+def limit_after(ahead: Pass) -> int:
+    """In a backlog. A pass reads as many requests as it may decide, so that should be about what it has time for."""
+    decided = sum(len(outcome.unit) for outcome in ahead.outcomes)
+    return min(max(decided * 5 // 4, settings.SCHEDULER_BATCH_SIZE), LARGEST_PASS)
+
+
+def decide_after(ahead: Pass, snapshot: Snapshot, projects: Mapping[UUID, Project]) -> Pass:
     """The new requests behind a pass that is being stored. The snapshot counts its picks, and the projects do not."""
     result, taken = Pass(ahead.head), {request.id for outcome in ahead.outcomes for request in outcome.unit}
+    limit = limit_after(ahead)
     new = [brief for brief in queue.new_requests(limit + len(taken))[0] if brief.id not in taken]
     run = Run(result, forks.for_weighing(snapshot), new, [], projects=projects)
     for unit in (outcome.unit for outcome in ahead.outcomes if outcome.unit[0].project_id in run.projects):

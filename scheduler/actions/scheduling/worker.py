@@ -13,7 +13,6 @@ from scheduler.actions.leases import lease_clock
 from scheduler.actions.scheduling import backlog, commits, overlap, passes
 from scheduler.actions.scheduling.placements import FAILED, OUTAGES, Decided
 from scheduler.actions.scheduling.retries import Sweep
-from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import SCHEDULER
 from scheduler.models import SchedulerState
 from scheduler.queries.scheduling import liveness, queue
@@ -41,11 +40,10 @@ def schedule_pending(seconds: float = inf) -> bool:
 
 def _work_off_backlog(state: SchedulerState, deadline: float) -> None:
     with backlog.turn() as turn, overlap.next_passes() as next_pass:
-        following: passes.Pass | None = None
+        limit, following = passes.LARGEST_PASS, None
         while (goes_on := turn.goes_on() and time.monotonic() < deadline) or following:
-            # A whole bulk call is then decided while the next one holds the lock.
-            done = _decide(MAX_BULK, state, ready=following)
-            following = _store(done, state, next_pass if goes_on else None)
+            done = _decide(limit, state, ready=following)
+            limit, following = passes.limit_after(done), _store(done, state, next_pass if goes_on else None)
             if not (done.outcomes or done.cut_short):
                 return
 
