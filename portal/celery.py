@@ -11,6 +11,7 @@ from celery.worker import state
 from django.conf import settings
 from django.db import close_old_connections
 
+from portal.beat import Sender, SteadyScheduler
 from portal.http import outages
 from portal.operations import logs
 
@@ -19,8 +20,6 @@ SHUTDOWN_GRACE_SECONDS = 10
 EMPTY_TASK = "celery.accumulate"
 # Beat sends something every second, so this much silence means that it or Redis is away.
 SILENCE_SECONDS = 3
-# Only a worker can drop a task that has expired, so while none runs, senders must stop by themselves.
-MAX_QUEUED = 1000
 
 
 class MoorageTask(Task):
@@ -52,48 +51,11 @@ class MoorageTask(Task):
 
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+# Django's checks would load every page and route into a worker.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "true")
 app = Celery("moorage", include=["scheduler.tasks", "portal.operations.tasks"], task_cls=MoorageTask)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.set_default()
-
-
-def send_unless_backed_up(task: str, **options: Any) -> None:
-    """For tasks that only say "look for work", of which enough are waiting already when the queue is long."""
-    with app.producer_or_acquire() as producer:
-        if producer.channel.queue_declare(app.conf.task_default_queue).message_count < MAX_QUEUED:
-            app.send_task(task, producer=producer, ignore_result=True, **options)
-
-
-class SteadyScheduler(beat.Scheduler):
-    """Times the intervals by the monotonic clock. Celery's own stands still for as long as the clock is set back."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._due = {name: time.monotonic() + entry.schedule.seconds for name, entry in self.schedule.items()}
-
-    def tick(self) -> float:
-        """Starts the entry that is due first, or returns the seconds to wait for it."""
-        name, now = min(self._due, key=self._due.__getitem__), time.monotonic()
-        if self._due[name] > now:
-            return min(self._due[name] - now, self.max_interval)
-        self._due[name] = now + self.schedule[name].schedule.seconds
-        self.apply_entry(self.schedule[name])
-        return 0
-
-
-class Sender(SteadyScheduler):
-    """Logs one line for each outage of the broker, where Celery's own logs a stack for each task."""
-
-    _failing = False
-
-    def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
-        try:
-            send_unless_backed_up(entry.task, **entry.options)
-            self._failing = False
-        except Exception as error:
-            if not self._failing:
-                logger.warning("The workers keep their own time until the broker is back: %s", error)
-            self._failing = True
 
 
 class Standby(SteadyScheduler):

@@ -91,10 +91,16 @@ def main() -> None:
     gc.set_threshold(50_000)
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line
 
     try:
         import portal.settings  # noqa: F401
     except ImproperlyConfigured as problem:
         sys.exit(f"moorage: {problem}")
+    if arguments == ["beat"]:
+        from portal import beat
+
+        beat.run()
+        return
+    from django.core.management import execute_from_command_line
+
     execute_from_command_line(["moorage", *arguments])

@@ -1,18 +1,25 @@
 """Runs the web server until it is told to stop."""
 
+import gc
 import logging
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import uvicorn
 from django.conf import settings
 from django.core.management import CommandError
+from django.db import connections
+from uvicorn import _subprocess
+from uvicorn.importer import import_from_string
 
 from portal.http import own_address
+from scheduler.queries.accounting import snapshots
 
 OPTIONS: dict[str, Any] = {
     "app": "portal.asgi:application",
@@ -66,9 +73,22 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
 def serve_in_processes(listener: socket.socket, count: int) -> None:
     """Uvicorn starts them, and replaces any that dies or hangs."""
     _allow_own_address(listener)
+    _load_for_sharing()
     host, port = listener.getsockname()[:2]
     listener.close()
     uvicorn.run(**OPTIONS, host=host, port=port, workers=count, timeout_worker_healthcheck=60)
+
+
+def _load_for_sharing() -> None:
+    """Forked processes share the code and the fleet that are loaded here. Spawned ones would each load their own."""
+    import_from_string(OPTIONS["app"])
+    import_module(settings.ROOT_URLCONF)
+    snapshots.current()
+    connections.close_all()
+    # A collection writes to every object that it looks at, which would give each process a copy after all.
+    gc.collect()
+    gc.freeze()
+    _subprocess.spawn = multiprocessing.get_context("fork")  # type: ignore[assignment]
 
 
 def _allow_own_address(listener: socket.socket) -> None:

@@ -8,7 +8,8 @@ import os
 import threading
 import time
 
-from portal.celery import send_unless_backed_up
+from portal.beat import send_unless_backed_up
+from portal.celery import app
 from portal.live import signal
 from scheduler.actions.accounting import ledger
 
@@ -31,7 +32,7 @@ class _Sender(threading.Thread):
             try:
                 if self.work_due.is_set():
                     self.work_due.clear()
-                    send_unless_backed_up("scheduler.tasks.schedule_pending", expires=5)
+                    send_unless_backed_up(app, "scheduler.tasks.schedule_pending", expires=5)
                 signal.send()
             except Exception as error:
                 logger.warning("Cannot send a wake-up, so polling covers it: %s", error)

@@ -2,11 +2,14 @@
 
 import base64
 import hashlib
+from typing import TYPE_CHECKING
 
-from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 
 from scheduler.errors import Conflict
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 WRONG_KEY = (
     "Its secrets were stored under another encryption key, as after a restore on a new machine. Give every Moorage "
@@ -19,13 +22,17 @@ def encrypt(text: str) -> str:
 
 
 def decrypt(stored: str) -> str:
+    from cryptography.fernet import InvalidToken
+
     try:
         return _cipher().decrypt(stored).decode()
     except InvalidToken:
         raise Conflict(WRONG_KEY, code="wrong_key") from None
 
 
-def _cipher() -> Fernet:
+def _cipher() -> "Fernet":
+    from cryptography.fernet import Fernet  # Late, since it takes 8 MB and many installations store no secret.
+
     try:
         key = str(settings.ENCRYPTION_KEY)
     except OSError as error:

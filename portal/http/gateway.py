@@ -5,6 +5,7 @@ Bodies are read and replies sent on the event loop, so a slow client holds no th
 
 import asyncio
 import contextvars
+import gc
 import io
 import logging
 import re
@@ -39,6 +40,7 @@ MAX_BODY_BYTES = limits.MAX_BYTES + 2**20
 MAX_BUFFERED_BYTES = 256 * 2**20
 MAX_BUFFERED_BYTES_PER_CALLER = MAX_BUFFERED_BYTES // 2
 SMALL_BODY_BYTES = 2**16
+LARGE_REPLY_BYTES = 2**19
 BODY_SILENCE_SECONDS = 30.0
 _GIVEN_ID = re.compile(rb"[\w.-]{8,64}")
 
@@ -179,6 +181,9 @@ class Gateway:
 
         with pacing.metered(cost), closing(self._django(environ, start_response)) as chunks:
             reply.body = b"".join(chunks)
+        if len(reply.body) > LARGE_REPLY_BYTES:
+            del chunks
+            gc.collect(1)  # Views refer to themselves, so all that a large reply was made from would linger.
         return reply
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice, tee
+from itertools import chain, islice, tee
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,11 @@ from scheduler.engine.trees import Choice
 from scheduler.errors import Invalid
 
 MAX_CANDIDATES = 200_000
+Slots = NDArray[np.intp]
 
 
-def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> list[Choice]:
-    """Choices for the pieces of `trees.cut(query)`. Each tree gives its first before any gives its second."""
+def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> Slots:
+    """A row for each choice for `trees.cut(query)`. Each tree gives its first before any gives its second."""
     found = _Fleet(_less_kept_room(snapshot), query).first(min(limit or 2**63, MAX_CANDIDATES + 1))
     if len(found) > MAX_CANDIDATES:
         raise Invalid(f"There are more than {MAX_CANDIDATES:,} candidates. Set a lower limit.", code="search_too_large")
@@ -69,6 +70,16 @@ def _place_of_parent(topology: Topology, provider: Provider) -> int | None:
     return topology.tree(provider.root).index(topology.slots[provider.parent]) if provider.parent else None
 
 
+@columns.kept
+def _trees(topology: Topology) -> tuple[Slots, Slots, Slots]:
+    """The slots of `topology.tree` for one root after another. At a root's slot, where its own start and how many."""
+    children, their_roots = columns.children(topology)
+    roots = np.arange(topology.size)
+    roots[children] = their_roots
+    sizes = np.bincount(roots, minlength=topology.size)
+    return np.lexsort((roots != np.arange(topology.size), roots)), np.cumsum(sizes) - sizes, sizes
+
+
 class _Fleet:
     def __init__(self, snapshot: Snapshot, query: Query) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
@@ -89,12 +100,35 @@ class _Fleet:
         self._contested = {name for piece in self.search.pieces for name, _ in piece.contested}
         self._searches: dict[Hashable, Iterator[Choice]] = {}
 
-    def first(self, count: int) -> list[Choice]:
-        alone = self._alone
+    def first(self, count: int) -> Slots:
+        alone, width = self._alone, len(self.masks)
         roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
         if alone[roots[:count]].all():
-            return list(zip(*[roots[:count].tolist()] * len(self.masks), strict=True))
-        return list(islice(_in_turn(self._by_tree(roots)), count))
+            return roots[:count, None].repeat(width, axis=1)
+        if len(roots) >= count and len(firsts := self._first_of_each(roots[:count])) == count:
+            return firsts
+        found = islice(_in_turn(self._by_tree(roots)), count)
+        return np.fromiter(chain.from_iterable(found), np.intp).reshape(-1, width)
+
+    def _first_of_each(self, roots: Slots) -> Slots:
+        """A short cut for when every one of these trees has a choice of its own. If not, it gives no rows."""
+        none = np.empty((0, len(self.masks)), np.intp)
+        if any(self.shared):
+            return none
+        members, starts, sizes = _trees(self.topology)
+        firsts = np.empty((len(roots), len(self.masks)), np.intp)
+        for size in np.unique(sizes[roots]).tolist():
+            rows = np.flatnonzero(sizes[roots] == size)
+            alike = members[starts[roots[rows], None] + np.arange(size)]
+            looks = self._looks[alike].reshape(len(rows), -1)
+            _, examples, kinds = np.unique(looks.view(f"V{looks.shape[1]}").ravel(), True, True)
+            places = []
+            for tree in map(tuple, alike[examples].tolist()):
+                if not (choice := next(self._choices(tree, ()), None)):
+                    return none
+                places.append(list(map(tree.index, choice)))
+            firsts[rows] = np.take_along_axis(alike, np.array(places)[kinds], axis=1)
+        return firsts
 
     def _by_tree(self, roots: NDArray[np.intp]) -> Iterator[Iterator[Choice]]:
         topology, width = self.topology, len(self.masks)

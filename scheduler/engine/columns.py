@@ -171,10 +171,15 @@ def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
     """The providers that have the class, with units that permit a claim of this size."""
     if resource_class not in stocked_classes(topology):
         return nowhere(topology)
-    return topology.memo(
-        ("allowing", resource_class, amount),
-        lambda: topology.where(lambda inventory: inventory.allows(amount), _inventory, resource_class),
-    )
+    return topology.memo(("allowing", resource_class, amount), _allowing, topology, resource_class, amount)
+
+
+def _allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
+    inventories = topology.column(_inventory, resource_class).values
+    # Usually all of them do, and a mask of its own for each amount would take megabytes.
+    if all(each.allows(amount) for each in inventories if each):
+        return with_class(topology, resource_class)
+    return topology.where(lambda inventory: inventory.allows(amount), _inventory, resource_class)
 
 
 @kept

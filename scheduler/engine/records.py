@@ -51,6 +51,8 @@ class Inventory:
 
 @dataclass(frozen=True, slots=True)
 class Provider:
+    """Providers may share their dicts, so none is ever changed."""
+
     id: str
     name: str
     root: str

@@ -2,8 +2,6 @@
 
 import codecs
 
-import chardet
-
 from scheduler.errors import Invalid
 from scheduler.files import limits
 from scheduler.files.table import bad_file, shorten
@@ -17,6 +15,8 @@ _ADVICE = "Save it as UTF-8, or name its encoding, such as cp1251 or gbk."
 
 
 def decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    import chardet  # Late, since a worker reads no file.
+
     found = chardet.detect(
         data,
         max_bytes=limits.MAX_BYTES,

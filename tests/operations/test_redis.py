@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from redis import Redis
 
-from portal import celery
+from portal.beat import MAX_QUEUED
 from tests.certificates import Certificate
 from tests.installation import Installation
 from tests.parts import eventually, free_port, listening, program, stop
@@ -18,12 +18,12 @@ import asyncio, django
 django.setup()
 from channels.layers import get_channel_layer
 from django.conf import settings
-from portal import celery
+from portal import beat, celery
 from portal.http import rates
 from portal.live import signal
 
 for name, call in {
-    "celery": lambda: celery.send_unless_backed_up("scheduler.tasks.prune"),
+    "celery": lambda: beat.send_unless_backed_up(celery.app, "scheduler.tasks.prune"),
     "channels": lambda: asyncio.run(get_channel_layer("consoles").group_send("any", {"type": "any"})),
     "redis": signal.send,
     "limits": lambda: rates.Counter(settings.REDIS_URL)._shared.incr("calls", 60),
@@ -75,16 +75,16 @@ def test_beat_and_wake_ups_stop_filling_a_queue_that_no_worker_reads(tmp_path, r
         def looks_at_the_queue():
             return broker.info("commandstats").get("cmdstat_llen", {}).get("calls", 0)
 
-        broker.lpush("celery", *["an old task"] * (celery.MAX_QUEUED - 1))
+        broker.lpush("celery", *["an old task"] * (MAX_QUEUED - 1))
         beat = moorage.start("beat")
         moorage.serve("web")
-        eventually(lambda: broker.llen("celery") >= celery.MAX_QUEUED)
+        eventually(lambda: broker.llen("celery") >= MAX_QUEUED)
         looks = looks_at_the_queue()
         eventually(lambda: looks_at_the_queue() > looks + 12)
-        assert broker.llen("celery") == celery.MAX_QUEUED
+        assert broker.llen("celery") == MAX_QUEUED
 
         stop(beat)
         looks = looks_at_the_queue()
         moorage.api.request("web", 1)
         eventually(lambda: looks_at_the_queue() > looks)
-        assert broker.llen("celery") == celery.MAX_QUEUED
+        assert broker.llen("celery") == MAX_QUEUED

@@ -82,7 +82,10 @@ def test_shortcuts_lose_no_candidate_and_add_none():
     for _ in range(200):
         providers, query = random_tree(rng), random_query(rng)
         snapshot, expected = snapshot_of(providers), by_trying_everything(providers, query)
-        assert sorted(candidates.find(snapshot, query)) == expected, (providers, query)
+        found = candidates.find(snapshot, query).tolist()
+        assert sorted(map(tuple, found)) == expected, (providers, query)
+        for limit in (1, 2, 3):
+            assert candidates.find(snapshot, query, limit).tolist() == found[:limit], (providers, query)
         first = trees.first_allocation(snapshot, query, 0, Budget(), pack=rng.random() < 0.5)
         allowed = [trees.allocation_of(trees.cut(query), [providers[n].id for n in choice]) for choice in expected]
         assert first in (allowed or [None])
@@ -129,7 +132,7 @@ def test_an_impossible_query_on_a_wide_tree_ends_without_trying_permutations(siz
 
 def test_each_host_gives_one_candidate_before_any_gives_two():
     snapshot = snapshot_of([each for n in range(5) for each in host_with_devices(f"host{n}", [1] * 8)])
-    found = candidates.find(snapshot, groups(*[1] * 8), limit=12)
+    found = candidates.find(snapshot, groups(*[1] * 8), limit=12).tolist()
     assert [snapshot.topology.at(choice[0]).root for choice in found] == [f"host{n % 5}" for n in range(12)]
     assert len(set(found)) == 12
 

@@ -6,6 +6,7 @@ from django.core.management import CommandError
 
 from portal import server
 from portal.management.base import MoorageCommand
+from scheduler.actions.accounting import ledger
 
 
 class Command(MoorageCommand):
@@ -21,6 +22,8 @@ class Command(MoorageCommand):
         if options["workers"] < 1:
             raise CommandError("--workers must be 1 or more.")
         listener = server.listen(options["host"], options["port"])
+        # A thread that sent wake-ups could hold a lock at the moment of a fork. Loading the server puts them back.
+        ledger.after_commit.clear()
         self.prepare_database()
         self.say(f"Moorage is at {settings.PUBLIC_URL or server.local_url(listener)}/")
         if options["workers"] == 1:

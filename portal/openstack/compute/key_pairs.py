@@ -4,8 +4,6 @@ import base64
 import hashlib
 from typing import Annotated, Literal
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from pydantic import Field
@@ -64,6 +62,10 @@ def read(call: Call, name: str) -> HttpResponse:
 def create(call: Call) -> HttpResponse:
     body, private = call.body(_New, "keypair"), {}
     if (public_key := body.public_key) is None:
+        # Late, since the library takes 8 MB.
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
         made = Ed25519PrivateKey.generate()
         public_key = made.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()
         private = {"private_key": made.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()}

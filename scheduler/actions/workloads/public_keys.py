@@ -4,12 +4,13 @@ import base64
 import hashlib
 from typing import Annotated
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from pydantic import AfterValidator, StringConstraints
 
 
 def _check(line: str) -> str:
+    # Imported late, like the others below: they take 8 MB, and a worker checks no key.
+    from cryptography.exceptions import UnsupportedAlgorithm
+
     if "PRIVATE KEY" in line:
         raise ValueError("This is a private key. Give the public one, from the file that ends in .pub")
     try:
@@ -22,9 +23,11 @@ def _check(line: str) -> str:
 
 
 def _load(line: str) -> object:
+    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+
     if not line.split()[0].endswith("-cert-v01@openssh.com"):
         return load_ssh_public_key(line.encode())
-    # cryptography reads no certificate of a security key. Imported late: asyncssh adds 0.2 s to a command's start.
+    # cryptography reads no certificate of a security key.
     import asyncssh
 
     return asyncssh.import_certificate(line.encode())

@@ -1,14 +1,15 @@
 """Reads the engine's records from the tables."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Sum
+import orjson
+from django.db.models import Count, Sum, TextField
+from django.db.models.functions import Cast
 
 from scheduler import models
 from scheduler.engine import records
@@ -18,6 +19,7 @@ from scheduler.models.leases import LIVE
 from scheduler.queries.networks import networks
 
 INVENTORY_FIELDS = tuple(field.name for field in fields(records.Inventory))
+ROWS_AT_ONCE = 500
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
@@ -36,39 +38,45 @@ def terms(ends_at: datetime | None, lease_id: UUID | None) -> tuple[Moment | Non
 def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider]:
     """The given providers, or all, oldest first."""
 
-    def rows(model: Any, *columns: str) -> Any:
-        found = model.objects.all() if ids is None else model.objects.filter(provider_id__in=ids)
-        return found.values_list("provider_id", *columns).iterator(10_000)
+    # A fleet has few distinct inventories, sets and facts. Sharing them, also while they are read, saves most memory.
+    shared, text, inventory = cache(lambda value: value), cache(str), cache(records.Inventory)
+    as_set, as_dict, parsed = cache(frozenset), cache(dict), cache(orjson.loads)
 
-    # A fleet has few distinct inventories and sets, and sharing them saves most of its memory.
-    inventory, shared, text = cache(records.Inventory), cache(lambda value: value), cache(str)
-    inventories: dict[UUID, dict[str, records.Inventory]] = defaultdict(dict)
-    traits, aggregates = defaultdict(list), defaultdict(list)
-    for provider_id, resource_class, *numbers in rows(models.Inventory, "resource_class", *INVENTORY_FIELDS):
-        inventories[provider_id][shared(resource_class)] = inventory(*numbers)
-    for provider_id, name in rows(models.ProviderTrait, "name"):
-        traits[provider_id].append(name)
-    for provider_id, aggregate_id in rows(models.AggregateMember, "aggregate_id"):
-        aggregates[provider_id].append(text(aggregate_id))
-    found = models.Provider.objects.all() if ids is None else models.Provider.objects.filter(id__in=ids)
-    columns = ("id", "name", "root_id", "parent_id", "facts", "kind", "state", "opted_in", "mounts")
-    return {
-        text(row.id): records.Provider(
-            id=text(row.id),
-            name=row.name,
-            root=text(row.root_id),
-            parent=text(row.parent_id) if row.parent_id else None,
-            inventories=inventories[row.id],
-            traits=shared(frozenset(traits[row.id])),
-            aggregates=shared(frozenset(aggregates[row.id])),
-            facts=row.facts,
-            kind=shared(row.kind),
-            state=shared(row.state),
-            opted_in=row.opted_in,
-            mounts=row.mounts,
+    def gathered(model: Any, columns: Sequence[str], make: Callable[..., Hashable]) -> dict[str, tuple]:
+        rows = model.objects.all() if ids is None else model.objects.filter(provider_id__in=ids)
+        found: dict[str, tuple] = {}
+        for provider_id, *values in rows.values_list("provider_id", *columns).iterator(ROWS_AT_ONCE):
+            key = shared(str(provider_id))
+            found[key] = shared((*found.get(key, ()), make(*values)))
+        return found
+
+    columns = ("resource_class", *INVENTORY_FIELDS)
+    inventories = gathered(models.Inventory, columns, lambda name, *numbers: (name, inventory(*numbers)))
+    traits = gathered(models.ProviderTrait, ["name"], str)
+    aggregates = gathered(models.AggregateMember, ["aggregate_id"], text)
+    stored = models.Provider.objects.all() if ids is None else models.Provider.objects.filter(id__in=ids)
+    as_text = (Cast(name, TextField()) for name in ("facts", "mounts"))
+    rows = stored.order_by("sequence").values_list(
+        "id", "name", "root_id", "parent_id", "kind", "state", "opted_in", *as_text
+    )
+    found = {}
+    for id, name, root_id, parent_id, kind, state, opted_in, facts, mounts in rows.iterator(ROWS_AT_ONCE):
+        key = shared(str(id))
+        found[key] = records.Provider(
+            id=key,
+            name=name,
+            root=shared(str(root_id)),
+            parent=shared(str(parent_id)) if parent_id else None,
+            inventories=as_dict(inventories.get(key, ())),
+            traits=as_set(traits.get(key, ())),
+            aggregates=as_set(aggregates.get(key, ())),
+            facts=parsed(facts),
+            kind=shared(kind),
+            state=shared(state),
+            opted_in=opted_in,
+            mounts=parsed(mounts),
         )
-        for row in found.order_by("sequence").values_list(*columns, named=True).iterator(10_000)
-    }
+    return found
 
 
 def aggregate(row: models.Aggregate) -> records.Aggregate:
@@ -112,10 +120,9 @@ def everything() -> Delta:
         bookings={str(row.id): booking(row) for row in models.Lease.objects.filter(status__in=LIVE)},
     )
     delta.bookings |= {str(row.request_id): hold(row) for row in models.Hold.objects.all()}
-    for provider_id, name, used in models.Claim.objects.values_list("provider_id", "resource_class").annotate(
-        Sum("amount")
-    ):
-        delta.add_use(name, str(provider_id), used)
+    sums, keys = models.Claim.objects.values_list("provider_id", "resource_class"), {id: id for id in delta.providers}
+    for provider_id, name, used in sums.annotate(Sum("amount")).iterator(ROWS_AT_ONCE):
+        delta.add_use(name, keys[str(provider_id)], used)
     present = models.Consumer.objects.exclude(host=None).values_list("host_id", "guest", "busy", "group_id")
     for host_id, guest, busy, group_id, count in present.annotate(Count("id")):
         delta.add_presence(str(host_id), guest=guest, busy=busy, group=str(group_id) if group_id else None, sign=count)
