@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -112,13 +112,13 @@ def machine() -> str:
 
 
 @contextmanager
-def moorage(postgres: parts.Postgres, fleet: list[Provider]) -> Iterator[Installation]:
-    """On PostgreSQL and Redis, with the fleet stored and nothing running yet."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        parts.redis() as redis,
-        Installation(folder, DATABASE_URL=postgres.new_database(), REDIS_URL=redis.url) as installation,
-    ):
+def moorage(postgres: parts.Postgres | None, fleet: list[Provider]) -> Iterator[Installation]:
+    """On PostgreSQL and Redis, or with None embedded. The fleet is stored, and nothing runs yet."""
+    with ExitStack() as running:
+        folder, settings = running.enter_context(tempfile.TemporaryDirectory()), {}
+        if postgres:
+            settings = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": running.enter_context(parts.redis()).url}
+        installation = running.enter_context(Installation(folder, **settings))
         installation.run("token", "admin").check_returncode()
         loader = [sys.executable, "-m", "benchmarks.load_fleet"]
         subprocess.run(loader, input=pickle.dumps(fleet), env=installation.env, check=True)

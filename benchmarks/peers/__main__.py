@@ -1,5 +1,7 @@
 """Moorage beside OpenStack: the same fleets, one PostgreSQL with fsync on, and two web processes each.
 
+At 1,000 hosts Moorage also runs embedded: one process, on SQLite.
+
 python -m benchmarks.peers [--only 10000 1000 nested wide decision] [--no-peer]
 """
 
@@ -26,9 +28,10 @@ def on_flat(connect: Connect, fleet: Fleet, place: Callable[[], Figure]) -> Figu
     figures = {f"Candidates, {size}": workloads.candidates(connect, fleet, fleets.flat_query)}
     figures[f"Mixed sizes to committed claims, {size}"] = place()
     if len(fleet) == 1000:
-        roomiest = max(fleet, key=lambda host: host.inventory["DISK_GB"])
-        figures["Single claims, spread"] = workloads.single_claims(connect, [host.id for host in fleet])
-        figures["Single claims, on one host"] = workloads.single_claims(connect, [roomiest.id])
+        ids, roomiest = [host.id for host in fleet], max(fleet, key=lambda host: host.inventory["DISK_GB"])
+        for clients in (8, 64):
+            figures[f"Single claims, {clients} clients"] = workloads.single_claims(connect, ids, clients)
+        figures["Single claims, 8 clients, one host"] = workloads.single_claims(connect, [roomiest.id], seconds=3)
     return figures
 
 
@@ -48,9 +51,10 @@ SCENARIOS = {
 }
 
 
-def ours(postgres: parts.Postgres, fleet: Fleet, work: Callable) -> tuple[Figures, float]:
+def ours(postgres: parts.Postgres | None, fleet: Fleet, work: Callable) -> tuple[Figures, float]:
     with measuring.moorage(postgres, fleet) as moorage:
-        moorage.serve_apart(web=2, workers=1)
+        moorage.serve_apart(web=2, workers=1) if postgres else moorage.serve("up")
+        measuring.await_idle(moorage.processes)
         rest = Http(f"{moorage.url}/api/v1", moorage.token)
         if work is on_flat:
             workloads.place_in_bulk(rest, 10, 10)  # The worker has started once this returns.
@@ -82,11 +86,15 @@ def main() -> None:
         for name in filter(SCENARIOS.__contains__, options.only):
             generate, work, settings = SCENARIOS[name]
             fleet = generate()
-            own, own_memory = ours(postgres, fleet, work)
+            runs = {"": ours(postgres, fleet, work)}
             peer, peer_memory = ({}, 0) if options.no_peer else theirs(postgres, fleet, work, settings)
-            for row, figure in own.items():
-                print_row(row, figure, peer.get(row))
-            print(f"| Memory ({name}) | {own_memory:,.0f} MB | {peer_memory:,.0f} MB | |", flush=True)
+            if name == "1000":
+                runs[", embedded"] = ours(None, fleet, work)
+            for mode, (own, own_memory) in runs.items():
+                for row, figure in own.items():
+                    print_row(row + mode, figure, peer.get(row))
+                ratio = f"{own_memory / peer_memory:.2f} times" if peer_memory else ""
+                print(f"| Memory ({name}{mode}) | {own_memory:,.0f} MB | {peer_memory:,.0f} MB | {ratio} |", flush=True)
     if "decision" in options.only:
         fleet = fleets.flat(10_000)
         peer = None if options.no_peer else decision.novas(fleet)

@@ -36,13 +36,13 @@ def candidates(connect: Connect, fleet: list[fleets.Provider], query: Callable[[
     return repeat(one, SECONDS)
 
 
-def single_claims(connect: Connect, hosts: list[str], clients: int = 8) -> Figure:
+def single_claims(connect: Connect, hosts: list[str], clients: int = 8, seconds: float = SECONDS) -> Figure:
     """Counts the claims that were granted; the peer refuses some when its clients collide."""
     started = time.monotonic()
 
     def client(seed: int) -> list[float]:
         http, rng, samples = connect(), random.Random(seed), []
-        while time.monotonic() < started + SECONDS:
+        while time.monotonic() < started + seconds:
             try:
                 claim(http, {rng.choice(hosts): {"resources": {"MEMORY_MB": 1, "DISK_GB": 1}}})
                 samples.append(http.seconds)

@@ -32,6 +32,7 @@ def measure(postgres: parts.Postgres) -> Iterator[str]:
     with measuring.moorage(postgres, fleets.flat(1000)) as moorage:
         moorage.serve_apart(web=1, workers=1)
         moorage.api.patch("users/admin/", {"password": PASSWORD})
+        measuring.await_idle(moorage.processes)
         with chromium() as browser:
             page = browser.new_page(base_url=moorage.url)
             log_in(page, "admin", PASSWORD)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from datetime import tzinfo
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -10,8 +11,9 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django.db import Error as DatabaseError
 
 from portal.api.kit.wire import encode
-from portal.live import credentials
+from portal.live import credentials, rows
 from portal.live.feed import PAGE, feed
+from portal.pages.kit.access import browser_zone
 from scheduler.actions.fleet import heartbeats
 from scheduler.actions.load import reports as load_reports
 from scheduler.actors import Actor
@@ -40,6 +42,9 @@ class Follower(AsyncWebsocketConsumer):
         """Events were missed for good; `self.revision` is where the stream goes on."""
         raise NotImplementedError
 
+    def cursor(self, query: dict[str, str]) -> events.Cursor:
+        return parse(events.Cursor, query)
+
     async def connect(self) -> None:
         actor = await credentials.actor_of(self.scope) if credentials.from_our_origin(self.scope) else None
         if actor is None:
@@ -48,7 +53,7 @@ class Follower(AsyncWebsocketConsumer):
         head = await database_sync_to_async(snapshots.head)()
         await self.accept()
         try:
-            cursor = parse(events.Cursor, dict(parse_qsl(self.scope["query_string"].decode("latin-1"))))
+            cursor = self.cursor(dict(parse_qsl(self.scope["query_string"].decode("latin-1"))))
         except Invalid as refusal:
             await self.send_json({"type": "error", "detail": refusal.message})
             await self.close(BAD_QUERY)
@@ -152,20 +157,32 @@ class ChangeStream(Follower):
     UNPAUSED = 3
     """Messages that go out at once after a quiet time, enough for one request to be created and placed."""
     _paid_until = 0.0
+    _zone: tzinfo | None = None
+    """The browser's, if it has asked for the changed rows of the list of requests."""
+
+    def cursor(self, query: dict[str, str]) -> events.Cursor:
+        if query.pop("rows", None):
+            self._zone = browser_zone(credentials.cookies(self.scope))
+        return super().cursor(query)
+
+    def _keys(self, found: list[Event]) -> list[str]:
+        keys = {event.key for event in found}
+        if self.actor.sees_fleet:
+            keys |= {f"host/{event.host_id}" for event in found if event.host_id}
+        return sorted(keys if len(keys) <= self.MAX_KEYS else {key.partition("/")[0] + "/" for key in keys})
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         # A script cannot see the protocol's pings, so a page asks in this way whether the line is still alive.
         await self.send_json({"keys": [], "stalled": True} if feed.failing else {"keys": []})
 
     async def deliver(self, found: list[Event]) -> None:
-        keys = {event.key for event in found}
-        if self.actor.sees_fleet:
-            keys |= {f"host/{event.host_id}" for event in found if event.host_id}
-        if len(keys) > self.MAX_KEYS:
-            keys = {key.partition("/")[0] + "/" for key in keys}
+        message: dict[str, Any] = {"keys": self._keys(found)}
         if len(found) >= PAGE:
-            self.revision, keys = max(self.revision, feed.revision), {""}
-        await self.send_json({"revision": self.revision, "keys": sorted(keys)})
+            self.revision, message["keys"] = max(self.revision, feed.revision), [""]
+        elif self._zone and (changed := await rows.changed_by(found, self.actor, self._zone)):
+            message["rows"] = list(changed.values())
+            message["keys_without_rows"] = self._keys([event for event in found if event.key not in changed])
+        await self.send_json({"revision": self.revision} | message)
         now = asyncio.get_running_loop().time()
         self._paid_until = max(self._paid_until, now - self.UNPAUSED * self.PAUSE_SECONDS) + self.PAUSE_SECONDS
         await asyncio.sleep(self._paid_until - now)

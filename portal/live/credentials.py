@@ -19,6 +19,10 @@ def _headers(scope: dict[str, Any]) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
 
 
+def cookies(scope: dict[str, Any]) -> dict[str, str]:
+    return parse_cookie(_headers(scope).get("cookie", ""))
+
+
 def from_our_origin(scope: dict[str, Any]) -> bool:
     """Browsers always send an Origin, so a caller with none is a program and cannot be acting for another site."""
     headers = _headers(scope)
@@ -33,7 +37,7 @@ def actor_of(scope: dict[str, Any]) -> Actor | None:
     headers = _headers(scope)
     if (secret := identity.bearer_secret(headers.get("authorization", ""))) is not None:
         return identity.of_token(secret)
-    session_key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
+    session_key = cookies(scope).get(settings.SESSION_COOKIE_NAME)
     carrier: Any = SimpleNamespace(session=import_module(settings.SESSION_ENGINE).SessionStore(session_key))
     user = get_user(carrier)
     return identity.of_user(user) if isinstance(user, User) else None

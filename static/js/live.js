@@ -1,7 +1,8 @@
 // Keeps each <div id="..." data-live="KEY_PREFIX ..."> current. The prefix * matches every key.
 //
 // The socket says only which keys changed. Stale regions are then taken from one fresh copy of this page, so the
-// server decides what the user may see, and a thousand events cost one fetch.
+// server decides what the user may see, and a thousand events cost one fetch. The plain list of requests is sent its
+// changed rows as well, and fetches only when it cannot put them in.
 (() => {
   const indicator = document.getElementById("connection");
   if (!indicator) return;
@@ -19,6 +20,7 @@
   let retryMs = 500;
   let retryTimer = 0;
   let refreshing = false;
+  let fetching = 0;
   let paidUntil = -Infinity;
   let answered = true;
   let leaving = false;
@@ -35,13 +37,46 @@
   }
 
   // In a burst the server sends prefixes in place of keys, so either side may be the shorter one.
-  function markStale(keys) {
+  function markStale(keys, rows, keysWithoutRows) {
     for (const region of regions()) {
       const watched = region.dataset.live.replace("*", "").split(" ");
-      if (keys.some((key) => watched.some((own) => key.startsWith(own) || own.startsWith(key)))) stale.add(region.id);
+      // A copy that is on its way may be older than these rows, and would undo them.
+      const left = rows && putRows(region, rows) && !fetching ? keysWithoutRows : keys;
+      if (left.some((key) => watched.some((own) => key.startsWith(own) || own.startsWith(key)))) stale.add(region.id);
     }
     if (keys.length) checkBellSoon();
     refresh();
+  }
+
+  // False if the region needs a fresh copy all the same.
+  function putRows(region, rows) {
+    const [body, pageSize] = [region.querySelector("tbody"), Number(region.dataset.pageSize)];
+    if (!body || !pageSize) return false;
+    const before = Number(region.dataset.total);
+    let total = before;
+    for (const { sequence, html } of rows.sort((a, b) => a.sequence - b.sequence)) {
+      const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content.firstChild;
+      const old = document.getElementById(fresh.id);
+      if (old) Idiomorph.morph(old, fresh, { callbacks: keepWhatTheUserDid });
+      else if (sequence > Number(region.dataset.rowsAfter)) {
+        body.prepend(fresh);
+        body.rows[pageSize]?.remove();
+        region.dataset.rowsAfter = sequence;
+        total += 1;
+      }
+    }
+    if (total !== before) showTotal(region, total, body.rows.length);
+    document.dispatchEvent(new Event("live:refreshed"));
+    return Math.ceil(total / pageSize) === Math.ceil(before / pageSize);
+  }
+
+  function showTotal(region, total, shown) {
+    const [everything, said] = [region.querySelector("[name=everything]"), total.toLocaleString("en")];
+    region.dataset.total = total;
+    region.querySelector("[role=status]").textContent = `1–${shown} of ${said}`;
+    if (!everything) return;
+    everything.dataset.count = said;
+    everything.nextSibling.textContent = ` Select all ${said} that match`;
   }
 
   // Notices are made from events, a moment after them.
@@ -98,8 +133,9 @@
       const ids = [...stale];
       const started = performance.now();
       stale.clear();
+      fetching += 1;
       try {
-        await fetchAndMorph(ids);
+        await fetchAndMorph(ids).finally(() => (fetching -= 1));
       } catch {
         for (const id of ids) stale.add(id);
         await sleep(2000);
@@ -115,7 +151,8 @@
   function connect() {
     clearTimeout(retryTimer);
     if (socket) return;
-    socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/changes/?after=${revision}`);
+    const rows = document.querySelector("[data-rows-after]") ? "&rows=requests" : "";
+    socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/changes/?after=${revision}${rows}`);
     socket.onopen = () => {
       retryMs = 500;
       answered = true;
@@ -127,7 +164,7 @@
       revision = change.revision ?? revision;
       answered = true;
       showOnline(!change.stalled);
-      markStale(change.keys);
+      markStale(change.keys, change.rows, change.keys_without_rows);
     };
     socket.onclose = ({ code }) => {
       drop();

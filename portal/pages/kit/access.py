@@ -1,6 +1,6 @@
 """Who may open a page. This only keeps pages out of sight: actions and queries make their own checks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, tzinfo
 from functools import partial, wraps
 from typing import Any
@@ -92,7 +92,7 @@ def page(who: Who) -> Callable[[View], View]:
             request.revision = snapshots.head().revision
             request.submission, request.only_opening = Submission(request), False
             request.view = partial(view, request, **arguments)
-            with timezone.override(_browser_zone(request)):
+            with timezone.override(browser_zone(request.COOKIES)):
                 return _answer(request, who)
 
         return guarded
@@ -123,9 +123,9 @@ def _to_login(request: PageRequest) -> HttpResponse:
     return HttpResponseClientRedirect(redirect_to_login(shown).url)
 
 
-def _browser_zone(request: HttpRequest) -> tzinfo:
+def browser_zone(cookies: Mapping[str, str]) -> tzinfo:
     try:
-        return ZoneInfo(unquote(request.COOKIES.get("zone", "UTC")))
+        return ZoneInfo(unquote(cookies.get("zone", "UTC")))
     except (KeyError, ValueError, OSError):
         return UTC
 

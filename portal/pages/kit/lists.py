@@ -20,6 +20,7 @@ from portal.pages.kit.forms import Values, form_view
 from portal.pages.kit.listings import Column, Filter, Listing
 from portal.pages.kit.submissions import Done
 from scheduler.actions.accounting.ledger import Write
+from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
 from scheduler.db.names import Natural, natural_key
 from scheduler.errors import Invalid, TooLarge
@@ -128,14 +129,12 @@ def _page(request: PageRequest, listing: Listing, rows: QuerySet) -> dict[str, A
     vars(paginator)["count"] = count
     page = paginator.get_page(request.GET.get("page"))
     described = _describe(request, listing, list(page))
-    columns = [column for column in listing.columns if column.who(actor)]
-    bulk = [action for action in listing.bulk if action.who(actor)]
     return {
         "page": page,
         "page_numbers": list(page.paginator.get_elided_page_range(page.number, on_each_side=1, on_ends=1)),
-        "heads": [_head(request, column) for column in columns],
-        "rows": mark_safe("".join(_row(row, columns, bool(bulk)) for row in described)),
-        "bulk": bulk,
+        "heads": [_head(request, column) for column in layout(listing, actor)[0]],
+        "rows": mark_safe("".join(rows_html(listing, actor, described))),
+        "bulk": [action for action in listing.bulk if action.who(actor)],
     }
 
 
@@ -151,6 +150,16 @@ def _head(request: PageRequest, column: Column) -> dict[str, Any]:
         "url": f"?{query.urlencode()}" if column.sort else "",
         "icon": {"ascending": "chevron-up", "descending": "chevron-down"}.get(order, "selector"),
     }
+
+
+def layout(listing: Listing, actor: Actor) -> tuple[tuple[Column, ...], bool]:
+    """The columns that the actor gets, and whether rows can be ticked."""
+    return tuple(each for each in listing.columns if each.who(actor)), any(each.who(actor) for each in listing.bulk)
+
+
+def rows_html(listing: Listing, actor: Actor, described: Sequence[Mapping[str, Any]]) -> list[SafeString]:
+    columns, selectable = layout(listing, actor)
+    return [_row(row, columns, selectable) for row in described]
 
 
 def _row(row: Mapping[str, Any], columns: Sequence[Column], selectable: bool) -> SafeString:

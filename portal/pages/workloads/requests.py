@@ -114,7 +114,9 @@ def _new_button(**initial: object) -> Button:
 @page(everyone)
 def request_list(request: PageRequest) -> HttpResponse:
     buttons = [*import_buttons("requests"), _new_button()] if members(request.actor) else []
-    return list_view(request, LISTING, rows=_listed(request), buttons=buttons)
+    # Only in the plain list can the browser tell where a row belongs.
+    takes_rows = not any(value for name, value in request.GET.items() if name != "size")
+    return list_view(request, LISTING, rows=_listed(request), buttons=buttons, context={"takes_rows": takes_rows})
 
 
 def list_within(
