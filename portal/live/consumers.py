@@ -42,7 +42,7 @@ class Follower(AsyncWebsocketConsumer):
         """Events were missed for good; `self.revision` is where the stream goes on."""
         raise NotImplementedError
 
-    def cursor(self, query: dict[str, str]) -> events.Cursor:
+    def read_query(self, query: dict[str, str]) -> events.Cursor:
         return parse(events.Cursor, query)
 
     async def connect(self) -> None:
@@ -53,7 +53,7 @@ class Follower(AsyncWebsocketConsumer):
         head = await database_sync_to_async(snapshots.head)()
         await self.accept()
         try:
-            cursor = self.cursor(dict(parse_qsl(self.scope["query_string"].decode("latin-1"))))
+            cursor = self.read_query(dict(parse_qsl(self.scope["query_string"].decode("latin-1"))))
         except Invalid as refusal:
             await self.send_json({"type": "error", "detail": refusal.message})
             await self.close(BAD_QUERY)
@@ -160,10 +160,10 @@ class ChangeStream(Follower):
     _zone: tzinfo | None = None
     """The browser's, if it has asked for the changed rows of the list of requests."""
 
-    def cursor(self, query: dict[str, str]) -> events.Cursor:
+    def read_query(self, query: dict[str, str]) -> events.Cursor:
         if query.pop("rows", None):
             self._zone = browser_zone(credentials.cookies(self.scope))
-        return super().cursor(query)
+        return super().read_query(query)
 
     def _keys(self, found: list[Event]) -> list[str]:
         keys = {event.key for event in found}

@@ -23,7 +23,8 @@ def guarded(view: Callable[[Any], HttpResponseBase]) -> Callable[[Environ], Repl
         request.get_host()
         return view(request)
 
-    respond: Any = convert_exception_to_response(SecurityMiddleware(convert_exception_to_response(on_allowed_host)))
+    inner: Any = convert_exception_to_response(on_allowed_host)
+    respond: Any = convert_exception_to_response(SecurityMiddleware(inner))
     return lambda environ: Reply.of(respond(WSGIRequest(environ)))
 
 

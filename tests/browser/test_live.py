@@ -128,3 +128,36 @@ def test_new_access_spares_a_form_and_revoked_access_leads_to_the_login(site, vi
 
     site.api.patch("users/leaver/", {"active": False})
     expect(page).to_have_url(re.compile("/login/"))
+
+
+def test_the_plain_list_of_requests_is_sent_its_rows_and_ends_as_a_fresh_copy_would(site, visit):
+    site.api.host("pier", inventory={"CUSTOM_PIER": 99})
+    site.api.post("requests/bulk/", {"requests": [{"project": "shop", "resources": {"CUSTOM_PIER": 1}}] * 52})
+    eventually(lambda: not site.api.all("requests/?status=REQUESTED_NEW"))
+    pages = {user: visit(user, "/requests/", timezone_id="Asia/Tokyo") for user in ("admin", "tenant")}
+    fetches, frames = [], []
+    for page in pages.values():
+        page.clock.install()
+        page.reload()  # The first view has set the zone's cookie.
+        expect(page.locator("#connection")).to_have_text("Live")
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)  # So that the clock refreshes nothing.
+        page.on("request", lambda sent: sent.url.endswith("/requests/") and fetches.append(sent.url))
+    watcher = visit("tenant")
+    watcher.on("websocket", lambda line: line.on("framereceived", lambda frame: frames.append(frame)))
+    watcher.goto("/requests/")
+
+    site.api.post("requests/", {"name": "not-theirs", "resources": {"CUSTOM_PIER": 1}})
+    pushed = site.api.post("requests/", {"name": "<b>pushed", "project": "shop", "resources": {"CUSTOM_PIER": 1}})
+    for page in (*pages.values(), watcher):
+        expect(page.get_by_role("row", name="<b>pushed")).to_contain_text("Scheduled")
+    assert fetches == []
+    assert "pushed" in str(frames)
+    assert not re.search(">pier<|not-theirs|/host", str(frames))
+    for page in pages.values():
+        shown = page.locator("#results").inner_text()
+        page.reload()
+        assert page.locator("#results").inner_text() == shown
+
+    site.api.delete(f"requests/{pushed['id']}/?force=true", 202)
+    expect(watcher.get_by_role("row", name="<b>pushed")).to_have_count(0)
+    expect(watcher.locator("tbody tr")).to_have_count(50)

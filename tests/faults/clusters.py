@@ -17,7 +17,7 @@ from celery import Celery
 from redis import Redis
 
 from tests import parts
-from tests.faults import fence_switch
+from tests.faults import fence_switch, shared_kills
 from tests.faults.launcher import OFFSET
 from tests.installation import MANAGE, Installation
 from tests.parts import eventually
@@ -28,6 +28,9 @@ HOST_DOWN_SECONDS = 6
 
 
 class Cluster:
+    IN_SHARED_COMMITS = ("kill_before_a_shared_commit", "kill_after_a_shared_commit")
+    """Only for rounds that have no agents."""
+
     def __init__(self, installation, command):
         self.installation, self.command = installation, command
         self.ports = [installation.port, parts.free_port()]
@@ -48,6 +51,19 @@ class Cluster:
 
     def kill_a_server(self, round):
         self._kill_servers([round.random.randrange(2)], round)
+
+    def kill_before_a_shared_commit(self, round):
+        self._have_one_kill_itself(shared_kills.BEFORE, round)
+
+    def kill_after_a_shared_commit(self, round):
+        self._have_one_kill_itself(shared_kills.AFTER, round)
+
+    def _have_one_kill_itself(self, order, round):
+        for index in (0, 1):
+            self.await_server(index)
+        (self.installation.folder / order).touch()
+        round.wait(lambda: any(server.poll() is not None for server in self.servers))
+        self.servers = [each if each.poll() is None else self.start_server(n) for n, each in enumerate(self.servers)]
 
     def _kill_servers(self, indexes, round):
         for index in indexes:
@@ -189,7 +205,7 @@ def _has_ended(process):
 
 def _launch_with(module, installation):
     installation.command = [sys.executable, "-m", f"tests.faults.{module}"]
-    installation.env["PYTHONPATH"] = str(Path(MANAGE[1]).parent)
+    installation.env |= {"PYTHONPATH": str(Path(MANAGE[1]).parent), "FAULTS_FOLDER": str(installation.folder)}
 
 
 def _prepare_for_agents(installation):
@@ -205,8 +221,7 @@ def production(folder, *, without_lock=False, for_agents=False):
     with parts.postgres() as postgres, parts.redis() as redis:
         settings = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url, "LOCK_TIMEOUT_SECONDS": 4}
         with Installation(folder, **settings) as installation:
-            if without_lock:
-                _launch_with("without_lock", installation)
+            _launch_with("without_lock" if without_lock else "shared_kills", installation)
             if for_agents:
                 _prepare_for_agents(installation)
             yield Production(installation, postgres, redis)
@@ -224,6 +239,7 @@ def embedded(folder, *, for_agents=False):
             parts.missing("A mount namespace")
         with Installation(folder) as installation:
             enter = [parts.program("nsenter"), f"--target={keeper.pid}", "--user", "--mount", "--preserve-credentials"]
+            _launch_with("shared_kills", installation)
             if for_agents:
                 _prepare_for_agents(installation)
             installation.command = [*enter, *installation.command]

@@ -28,6 +28,7 @@ class Round:
     def __init__(self, cluster, seed):
         self.cluster, self.seed, self.random = cluster, seed, random.Random(seed)
         self.record, self.faults, self.ending = Record(), [], None
+        self.kinds = (*cluster.FAULTS, *cluster.IN_SHARED_COMMITS)
         self.admin = Caller(cluster, self.record, f"{seed} admin")
 
     def play(self, faults, writes_after=WRITES_BETWEEN_FAULTS):
@@ -36,7 +37,7 @@ class Round:
             hosts = self._set_up()
         except Surprise as surprise:
             return [str(surprise)]
-        writers = [RestWriter, RestWriter, RestWriter, RestWriter, PlacementWriter]
+        writers = [RestWriter] * 4 + [PlacementWriter] * 2
         readers = [kind(self.cluster, self.record, self.seed) for kind in (SocketReader, PollingReader)]
         with self._running(readers):
             clients = [kind(self.cluster, self.record, f"{self.seed} {n}", hosts) for n, kind in enumerate(writers)]
@@ -76,7 +77,7 @@ class Round:
         due = []
         self.wait(lambda: "move" in self.record.acknowledged)
         while len(self.faults) < count and not self.record.surprises:
-            due = due or self.random.sample(self.cluster.FAULTS, len(self.cluster.FAULTS))
+            due = due or self.random.sample(self.kinds, len(self.kinds))
             self.await_writes()
             self.faults.append(due.pop())
             getattr(self.cluster, self.faults[-1])(self)

@@ -12,8 +12,8 @@ from tests.faults.rounds import Round
 def test_nothing_is_lost_on_postgresql_and_redis(tmp_path):
     with clusters.production(tmp_path) as cluster:
         round = Round(cluster, seed=1)
-        assert round.play(len(cluster.FAULTS)) == [], cluster.installation.log()[-5000:]
-    assert set(round.faults) == set(cluster.FAULTS)
+        assert round.play(len(round.kinds)) == [], cluster.installation.log()[-5000:]
+    assert set(round.faults) == set(round.kinds)
     assert {"create", "move", "delete", "Placement create"} <= set(round.record.acknowledged)
     assert {"503", "no answer"} <= set(round.record.retried)
 
@@ -29,7 +29,7 @@ def test_a_removed_lock_is_caught(tmp_path):
 def embedded_round(tmp_path_factory):
     with clusters.embedded(tmp_path_factory.mktemp("embedded")) as cluster:
         round = Round(cluster, seed=1)
-        return round, round.play(len(cluster.FAULTS))
+        return round, round.play(len(round.kinds))
 
 
 def test_nothing_is_lost_with_two_servers_on_one_sqlite_file(embedded_round):

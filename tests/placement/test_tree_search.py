@@ -134,7 +134,7 @@ def test_each_host_gives_one_candidate_before_any_gives_two():
     snapshot = snapshot_of([each for n in range(5) for each in host_with_devices(f"host{n}", [1] * 8)])
     found = candidates.find(snapshot, groups(*[1] * 8), limit=12).tolist()
     assert [snapshot.topology.at(choice[0]).root for choice in found] == [f"host{n % 5}" for n in range(12)]
-    assert len(set(found)) == 12
+    assert len(set(map(tuple, found))) == 12
 
 
 def test_work_follows_the_limit_and_not_the_fleet(monkeypatch):

@@ -62,8 +62,17 @@ def check(tx: Write) -> None:
 def _store(tx: Write, project: Project, use: Use) -> None:
     if refusal := quotas.refusal(project, use):
         raise refusal
-    project.recent_use, project.recent_use_at = quotas.recent_use(project, tx.now), tx.now
-    project.use, project.used = use, quotas.total(use, project)
+    _set_use(tx, project, use)
     excused = project.used_when_lowered.items()
     project.used_when_lowered = {name: min(amount, project.used.get(name, 0)) for name, amount in excused}
     rows.update([project], ["use", "used", "used_when_lowered", "recent_use", "recent_use_at"])
+
+
+def _set_use(tx: Write, project: Project, use: Use) -> None:
+    project.recent_use, project.recent_use_at = quotas.recent_use(project, tx.now), tx.now
+    project.use, project.used = use, quotas.total(use, project)
+
+
+def foresee(tx: Write, project: Project) -> None:
+    """Brings a row that was read at the start of the write up to what it has counted since. Nothing is stored."""
+    _set_use(tx, project, quotas.added(project.use, tx.notes(_Unsettled).differences.get(project.id, {})))

@@ -11,10 +11,13 @@ from contextlib import contextmanager
 
 from django.db import connection, connections
 
+from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.scheduling import passes
 from scheduler.actions.scheduling.passes import Pass
-from scheduler.queries.scheduling import standing
+from scheduler.engine.queue import order
+from scheduler.queries.accounting import records
+from scheduler.queries.scheduling import queue, standing
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +30,15 @@ class NextPass:
     @contextmanager
     def beside(self, tx: Write, done: Pass) -> Iterator[None]:
         """Around the storing of a pass. Its rows go to the database when the write ends."""
-        if not (done.cut_short and _is_plain(done)) or tx.snapshot.calendar.holds:
+        if not (done.cut_short and _is_plain(done)) or _serves_overdue(done) or tx.snapshot.calendar.holds:
             yield
             return
-        # These are read first, while they count none of this pass.
+        # Read first, since a later query would wait for the rows that are held back.
         projects = standing.projects({outcome.unit[0].project_id for outcome in done.outcomes})
         yield
         if all(outcome.unit[0].host_id for outcome in done.outcomes):
+            for project in projects.values():
+                quotas.foresee(tx, project)
             deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects)
             self._begun = deciding, tx, tx.change_count
 
@@ -44,9 +49,10 @@ class NextPass:
         if error := deciding.exception():
             logger.warning("The next pass could not be decided ahead, so it is decided again: %s", error)
             return None
-        following, room_opened = deciding.result(), tx.ledger.opened_revision > tx.ledger.retried_revision
-        if not (committed and _is_plain(following)) or room_opened or tx.change_count != change_count:
+        if not (committed and _is_plain(following := deciding.result())) or tx.change_count != change_count:
             return None
+        if tx.ledger.opened_revision > tx.ledger.retried_revision and queue.waiting_shapes():
+            return None  # Those that wait may be ahead of it.
         following.head, following.snapshot = copy.copy(tx.ledger), tx.snapshot
         return following
 
@@ -54,6 +60,12 @@ class NextPass:
 def _is_plain(done: Pass) -> bool:
     only_places = not (done.new_reasons or done.hold_changes) and all(outcome.placed for outcome in done.outcomes)
     return bool(done.outcomes) and only_places
+
+
+def _serves_overdue(done: Pass) -> bool:
+    """Storing it then changes its projects' standing in more than their use."""
+    now, firsts = records.moment(done.now), (queue.Brief.of(outcome.unit[0]) for outcome in done.outcomes)
+    return any(order.is_overdue(standing.entry(brief, {}), now) for brief in firsts)
 
 
 @contextmanager

@@ -82,14 +82,11 @@ def limit_after(ahead: Pass) -> int:
 
 
 def decide_after(ahead: Pass, snapshot: Snapshot, projects: Mapping[UUID, Project]) -> Pass:
-    """The new requests behind a pass that is being stored. The snapshot counts its picks, and the projects do not."""
+    """The new requests behind a pass that is being stored. The snapshot and the projects count its picks."""
     result, taken = Pass(ahead.head), {request.id for outcome in ahead.outcomes for request in outcome.unit}
     limit = limit_after(ahead)
     new = [brief for brief in queue.new_requests(limit + len(taken))[0] if brief.id not in taken]
     run = Run(result, forks.for_weighing(snapshot), new, [], projects=projects)
-    for unit in (outcome.unit for outcome in ahead.outcomes if outcome.unit[0].project_id in run.projects):
-        run.order.note_placed(standing.entry(Brief.of(unit[0]), {}), _totals(unit))
-        run.placements.quotas.add(unit)
     finished(run.through(limit, CPU_SECONDS))
     return result
 

@@ -40,7 +40,7 @@ def providers(ids: Collection[UUID] | None = None) -> dict[str, records.Provider
 
     # A fleet has few distinct inventories, sets and facts. Sharing them, also while they are read, saves most memory.
     shared, text, inventory = cache(lambda value: value), cache(str), cache(records.Inventory)
-    as_set, as_dict, parsed = cache(frozenset), cache(dict), cache(orjson.loads)
+    as_set, as_dict, parsed = cache(frozenset[str]), cache(dict[str, records.Inventory]), cache(orjson.loads)
 
     def gathered(model: Any, columns: Sequence[str], make: Callable[..., Hashable]) -> dict[str, tuple]:
         rows = model.objects.all() if ids is None else model.objects.filter(provider_id__in=ids)
