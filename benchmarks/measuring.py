@@ -44,7 +44,7 @@ class Http:
         self.seconds = 0.0
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
-        content = None if body is None else orjson.dumps(body)
+        content = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         started = time.perf_counter()
         self.connection.request(method, self.prefix + path, content, self.headers)
         response = self.connection.getresponse()
