@@ -21,6 +21,13 @@ class Actor:
     read_only: bool = False
     host_id: UUID | None = None
     """Set for an agent, which sees and reports on this host's work alone."""
+    for_an_admin: bool | None = None
+    """Set while it carries out a change that another asked for: whether that was an admin."""
+
+    @property
+    def sizes_as_admin(self) -> bool:
+        """May override a flavor, and choose specs that open kept hosts."""
+        return self.is_admin if self.for_an_admin is None else self.for_an_admin
 
     @property
     def is_admin(self) -> bool:

@@ -36,7 +36,7 @@ class Approval(Named):
     cause = models.TextField()
     message = models.TextField(default="")
     askers = models.JSONField()
-    """The name and any user id of everyone who had a hand in it. None of them may approve it."""
+    """Everyone who had a hand in it: the name, any user id, and whether an admin. None of them may approve it."""
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     decided_by = models.CharField(max_length=255, null=True)

@@ -4,6 +4,7 @@ from html import unescape
 import pytest
 
 from scheduler.actions.teams import approval_records
+from scheduler.models import Lease
 from tests.leases.clock import at
 from tests.pages.visitor import Visitor
 
@@ -248,3 +249,20 @@ def test_a_manager_sees_the_fit_and_approves_in_one_click(manager, tenant):
     for _ in range(2):
         assert "Approved: big." in boss.post(target, {"submission": key}).text
     assert status(tenant, "big") == "REQUESTED_NEW"
+
+
+def test_a_change_is_sized_with_the_rights_of_whoever_asked_for_it(manager, tenant, admin, place):
+    admin.post("flavors/", {"name": "small", "resources": {"VCPU": 2}})
+    place("web", by=tenant, flavor="small")
+    admin.report("web", "RUNNING")
+    asked = admin.post("approvals/", {"request": "web", "resize": {"resources": {"VCPU": 12}}})
+    manager.post(f"approvals/{asked['id']}/approve/", {}, 200)
+    assert [move["kind"] for move in admin.all("moves/")] == ["resize"]
+
+
+def test_an_admins_approval_does_not_make_a_members_specs_an_admins(manager, tenant, admin):
+    times = {"start": "2999-01-01T00:00:00Z", "end": "2999-01-02T00:00:00Z"}
+    tenant.post("leases/", {"name": "talk", "resources": {"VCPU": 2}, **times})
+    asked = tenant.post("approvals/", {"lease": "talk", "change": {"count": 6, "extra_specs": {"own:key": "1"}}})
+    admin.post(f"approvals/{asked['id']}/approve/", {}, 200)
+    assert list(Lease.objects.values_list("count", "by_admin")) == [(6, False)]

@@ -110,8 +110,7 @@ def _decide_all(tx: Write, rows: list[Approval], values: Values, *, verdict: Any
 
 
 def _row_buttons(actor: Actor, managed: set[str], row: Any) -> str:
-    may_decide = actor.is_admin or (row["kind"] != Approval.Kind.QUOTA and row["project"] in managed)
-    if row["status"] != PENDING or not may_decide:
+    if row["status"] != PENDING or not approvals.decides_on(actor, row["kind"], manages=row["project"] in managed):
         return ""
     buttons = _verdict_buttons(row["id"], "btn-sm", may_approve=actor.name not in row["asked_by"])
     return format_html_join(" ", "{}", ((badges.button(each),) for each in buttons))

@@ -25,7 +25,8 @@ def open_all(tx: Write, new: Sequence[Approval]) -> None:
     for approval in new:
         # Whoever asked before shaped a new request or lease. A change to one that exists starts afresh.
         others = earlier[approval.subject_id].askers if approval.subject_id in earlier and not approval.change else []
-        approval.askers, approval.created_at = [*(each for each in others if each != own), own], tx.now
+        others = [each for each in others if (each["name"], each["id"]) != (own["name"], own["id"])]
+        approval.askers, approval.created_at = [*others, own], tx.now
         approval.sequence = _announce(tx, approval, events.APPROVAL_ASKED)
         tx.audit("approval", approval, None, {"kind": str(approval.kind), "amounts": approval.amounts}, "asked for")
     rows.insert(new)

@@ -165,6 +165,8 @@ def _carry_out(tx: Write, approval: Approval) -> None:
         project = Project.objects.get(id=approval.project_id)
         projects.update(tx, project, projects.ProjectChange(quota=project.quota | _raised(project, approval.amounts)))
     else:
+        # Only the right to choose a size is lent, so a refusal still tells the approver no more than they may see.
+        approver, tx.actor = tx.actor, replace(tx.actor, for_an_admin=approval.askers[-1].get("is_admin"))
         try:
             _apply_change(tx, approval, approval.amounts)
         except ApprovalNeeded:
@@ -172,6 +174,8 @@ def _carry_out(tx: Write, approval: Approval) -> None:
                 "Something else has changed, and this now comes to more than was asked for. It must be asked again."
             )
             raise Conflict(message, code="approval_outdated") from None
+        finally:
+            tx.actor = approver
 
 
 def _apply_change(tx: Write, approval: Approval, approved: dict[str, int]) -> None:

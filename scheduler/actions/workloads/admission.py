@@ -211,15 +211,15 @@ class Admission:
         if data.gives("resources"):
             request.own_resources = dict(data.resources)
         if data.gives("extra_specs") or request._state.adding:
-            if not self.actor.sees_fleet:
+            if not (self.actor.sees_fleet or self.actor.sizes_as_admin):
                 restrictions.check_facts(data.extra_specs, request.flavor_specs, request.extra_specs)
-            request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.is_admin
+            request.extra_specs, request.by_admin = dict(data.extra_specs), self.actor.sizes_as_admin
         if not request._state.adding and _size_asked(request) != before:
             request.literal_specs = False
         self._imply(request, new_size=_size_asked(request) != before, new_image=new_image)
         # A size that an admin gave it does not stop its owner from changing the image.
         is_kept = not request._state.adding and _size_asked(request) == before
-        if not self.actor.is_admin and not (is_kept and self._totals_of(request) == request.resources):
+        if not self.actor.sizes_as_admin and not (is_kept and self._totals_of(request) == request.resources):
             _require_flavor_intact(request)
             _require_amounts_intact(request, self._totals_of(request))
         self._total(request)

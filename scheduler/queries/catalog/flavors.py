@@ -43,7 +43,7 @@ def visible(actor: Actor) -> QuerySet[Flavor]:
 
 def usable(actor: Actor, project_id: UUID) -> QuerySet[Flavor]:
     """For a request or lease of the project."""
-    return Flavor.objects.all() if actor.is_admin else open_to([project_id])
+    return Flavor.objects.all() if actor.sizes_as_admin else open_to([project_id])
 
 
 def compute_id(flavor: Flavor) -> str:

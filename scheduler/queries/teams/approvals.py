@@ -76,8 +76,8 @@ def waiting_requests(project_id: UUID, subject_id: UUID) -> list[Request]:
     return list(unit.select_related(*demands.RELATED, "lease").order_by("sequence"))
 
 
-def asker(actor: Actor) -> dict[str, str | None]:
-    return {"name": actor.name, "id": str(actor.user_id) if actor.user_id else None}
+def asker(actor: Actor) -> dict[str, Any]:
+    return {"name": actor.name, "id": str(actor.user_id) if actor.user_id else None, "is_admin": actor.is_admin}
 
 
 def is_asker(actor: Actor, approval: Approval) -> bool:
@@ -86,7 +86,11 @@ def is_asker(actor: Actor, approval: Approval) -> bool:
 
 
 def is_decider(actor: Actor, approval: Approval) -> bool:
-    return actor.is_admin if approval.kind == Approval.Kind.QUOTA else actor.manages(approval.project_id)
+    return decides_on(actor, approval.kind, manages=actor.manages(approval.project_id))
+
+
+def decides_on(actor: Actor, kind: str, *, manages: bool) -> bool:
+    return actor.is_admin or (manages and kind != Approval.Kind.QUOTA)
 
 
 def require_decider(actor: Actor, approval: Approval) -> None:
