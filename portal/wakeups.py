@@ -10,7 +10,7 @@ import time
 
 from portal.beat import send_unless_backed_up
 from portal.celery import app
-from portal.live import signal
+from portal.live import wakeup_channel
 from scheduler.actions.accounting import ledger
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class _Sender(threading.Thread):
                 if self.work_due.is_set():
                     self.work_due.clear()
                     send_unless_backed_up(app, "scheduler.tasks.schedule_pending", expires=5)
-                signal.send()
+                wakeup_channel.send()
             except Exception as error:
                 logger.warning("Cannot send a wake-up, so polling covers it: %s", error)
                 time.sleep(1)

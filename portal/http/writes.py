@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from django.http import HttpRequest
+from django.utils import timezone
 
 from scheduler.actions.accounting import ledger, shared_commits
 from scheduler.actions.accounting.ledger import Write
@@ -23,4 +24,5 @@ def for_call(request: HttpRequest, actor: Actor, perform: Callable[[Write], T], 
     if dry_run or is_large(request.META):
         with ledger.write(actor, dry_run=dry_run) as tx:
             return perform(tx)
-    return shared_commits.write(actor, perform)
+    # Django keeps the browser's time zone with the thread.
+    return shared_commits.write(actor, timezone.override(timezone.get_current_timezone())(perform))

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from channels.db import database_sync_to_async
 
-from portal.live import signal
+from portal.live import wakeup_channel
 from scheduler.actors import Actor
 from scheduler.models import Event, Ledger
 from scheduler.queries.accounting import snapshots
@@ -40,7 +40,7 @@ class Feed:
         if not self._tasks:
             due = asyncio.Event()
             self._reset(-1)
-            self._tasks = [asyncio.create_task(self._read(due)), asyncio.create_task(signal.listen(due))]
+            self._tasks = [asyncio.create_task(self._read(due)), asyncio.create_task(wakeup_channel.listen(due))]
 
     def remove(self, listener: Listener) -> None:
         audience = _audience(listener)

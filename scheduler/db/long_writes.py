@@ -16,7 +16,7 @@ def mark() -> None:
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_KEY])
     elif not _marked_files:
-        _marked_files.append(_open())
+        _marked_files.append(os.open(_file(), os.O_RDONLY | os.O_CREAT, 0o600))
         fcntl.flock(_marked_files[0], fcntl.LOCK_EX)
 
 
@@ -30,15 +30,15 @@ def is_marked() -> bool:
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [_KEY])
             return not cursor.fetchone()[0]
-    file = _open()
     try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with open(_file()) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    finally:
-        os.close(file)
+    except FileNotFoundError:
+        pass
     return False
 
 
-def _open() -> int:
-    return os.open(f"{connection.settings_dict['NAME']}.import", os.O_RDONLY | os.O_CREAT, 0o600)
+def _file() -> str:
+    return f"{connection.settings_dict['NAME']}.import"

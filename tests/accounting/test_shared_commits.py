@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 from django.db import DataError, IntegrityError, OperationalError, connection, connections
+from django.utils import timezone
 
-from portal.http import pacing
+from portal.http import pacing, writes
 from scheduler.actions.accounting import ledger, shared_commits
 from scheduler.actions.fleet import hosts
 from scheduler.actors import COMMAND_LINE
@@ -189,3 +190,14 @@ def test_those_in_line_give_up_in_time_and_are_then_not_written(commits, setting
         assert [type(each.result()) for each in errors] == [Unavailable] * 2
     assert new_host("c")() == "c"
     assert stored_hosts() == ["c"]
+
+
+def test_a_write_keeps_its_callers_time_zone_on_another_thread(commits, rf):
+    def in_zone(name):
+        def call():
+            with timezone.override(name):
+                return writes.for_call(rf.post("/"), COMMAND_LINE, lambda tx: timezone.get_current_timezone_name())
+
+        return call
+
+    assert in_line(in_zone("Asia/Tokyo"), in_zone("Europe/Oslo")) == ["Asia/Tokyo", "Europe/Oslo"]

@@ -12,7 +12,7 @@ from websockets.asyncio import client
 from websockets.asyncio.server import serve
 from websockets.sync.client import connect
 
-from portal.live import signal
+from portal.live import wakeup_channel
 from scheduler.actions.scheduling import backlog
 from scheduler.agent import link
 from scheduler.agent.drivers.simulated import Simulation
@@ -58,12 +58,12 @@ def test_wakeups_alone_carry_requests_to_the_scheduler_the_agent_and_a_socket(re
 
 
 def test_the_feed_reads_again_once_it_can_hear_wakeups_and_after_redis_was_away(settings, monkeypatch):
-    monkeypatch.setattr(signal, "RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(wakeup_channel, "RETRY_SECONDS", 0.1)
 
     async def listen(redis):
         due = asyncio.Event()
-        listening = asyncio.create_task(signal.listen(due))
-        for cause in (lambda: None, signal.send, lambda: (redis.stop(), redis.start())):
+        listening = asyncio.create_task(wakeup_channel.listen(due))
+        for cause in (lambda: None, wakeup_channel.send, lambda: (redis.stop(), redis.start())):
             due.clear()
             cause()
             await asyncio.wait_for(due.wait(), 60)

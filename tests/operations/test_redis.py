@@ -20,12 +20,12 @@ from channels.layers import get_channel_layer
 from django.conf import settings
 from portal import beat, celery
 from portal.http import rates
-from portal.live import signal
+from portal.live import wakeup_channel
 
 for name, call in {
     "celery": lambda: beat.send_unless_backed_up(celery.app, "scheduler.tasks.prune"),
     "channels": lambda: asyncio.run(get_channel_layer("consoles").group_send("any", {"type": "any"})),
-    "redis": signal.send,
+    "redis": wakeup_channel.send,
     "limits": lambda: rates.Counter(settings.REDIS_URL)._shared.incr("calls", 60),
 }.items():
     try:

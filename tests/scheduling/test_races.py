@@ -1,8 +1,10 @@
 """What happens between a plan and its commit, and between threads."""
 
+import copy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.db import connection
@@ -158,3 +160,13 @@ def test_placing_does_not_read_the_whole_request_table_for_each_row(admin, sched
         connection.check_constraints()
     cursor.execute("SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'scheduler_request'")
     assert cursor.fetchone()[0] < 5000
+
+
+def test_two_changed_copies_of_one_request_are_each_decided_as_they_are(admin):
+    admin.host("h", cpus=4)
+    stored = Request.objects.get(id=admin.request("r", 99)["id"])
+    copies = [copy.copy(stored), copy.copy(stored)]
+    for each, cpus in zip(copies, (1, 2), strict=True):
+        each.id, each.sequence, each.own_resources = uuid4(), stored.sequence + cpus, {"VCPU": cpus}
+    decided = trials.decide(snapshots.current(), [[each] for each in copies])
+    assert [[*each.decisions[0].allocation.values()] for each in decided] == [[{"VCPU": 1}], [{"VCPU": 2}]]

@@ -160,11 +160,12 @@ class ByShape:
         self._now, self._known = now, dict[str, Demand]()
 
     def of(self, request: Request) -> Demand:
-        if not request.shape or any(_beyond_shape(request)):
+        if any(_beyond_shape(request)):
             return demand(request, self._now)
-        if request.shape not in self._known:
-            self._known[request.shape] = demand(request, self._now)
-        return self._known[request.shape]
+        # Not the stored shape, since a preview may have changed its copy of the row.
+        if (key := shape(request)) not in self._known:
+            self._known[key] = demand(request, self._now)
+        return self._known[key]
 
 
 def of_flavor(flavor: Flavor, *, zone: str | None = None, project: Project | None = None) -> Demand:

@@ -1,4 +1,4 @@
-"""Tells the feed of every web process that there are new events. One that is lost is made up for by the feed's poll."""
+"""Tells the feed of every web process that there are new events. The feed's poll makes up for a wake-up that is lost."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ def _publisher(url: str) -> Any:
 
 
 async def listen(due: asyncio.Event) -> None:
-    """Sets `due` at each signal, and also once it can hear them, since a commit may have come just before."""
+    """Sets `due` at each wake-up, and also once it can hear them, since a commit may have come just before."""
     if not settings.REDIS_URL:
         _local_listeners.append(wake := partial(asyncio.get_running_loop().call_soon_threadsafe, due.set))
         due.set()
