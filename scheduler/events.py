@@ -252,7 +252,3 @@ def markdown_table() -> str:
         fields = ", ".join(f"`{name}`" for name in each.data.__annotations__)
         lines.append(f"| `{each.noun}/ID` | `{each.name}` | {each.meaning} | {fields} |")
     return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    print(markdown_table())

@@ -25,7 +25,7 @@ class Console(Command[Server]):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        parser.add_argument("request", metavar="REQUEST")
+        parser.add_argument("request", metavar="REQUEST", help="Its name or id")
         parser.add_argument("--project", help="Needed when several projects use the name")
         how = parser.add_mutually_exclusive_group()
         how.add_argument("--log", action="store_true", help="Only print the log")

@@ -12,7 +12,7 @@ class Export(Command[Backend]):
 
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
-        parser.add_argument("kind", choices=KINDS)
+        parser.add_argument("kind", choices=KINDS, help="What to write")
         parser.add_argument("--format", choices=FORMATS, help="default: the output's extension, or csv")
         parser.add_argument("--output", "-o", metavar="FILE", type=Path, help="default: standard output")
 

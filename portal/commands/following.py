@@ -37,7 +37,7 @@ def follow(server: Server, output: Output, id: str, is_done: Callable[[Any], boo
             output.say(state_of(request))
             pause, told = FIRST_POLL_SECONDS, state
         if (left := deadline - time.monotonic()) <= 0:
-            raise Failure(f"{request['name']} is still {request['status']}, and stays submitted.", Exit.TIMED_OUT)
+            raise Failure(f"{request['name']} is still {request['status']}, and is left as it is.", Exit.TIMED_OUT)
         time.sleep(min(pause, left))
         pause = min(pause * 1.3, LONGEST_POLL_SECONDS)
     return request

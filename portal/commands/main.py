@@ -51,7 +51,7 @@ def print_completion(arguments: list[str], other_commands: Iterable[str]) -> int
     import shtab
 
     own = ArgumentParser("moorage completion", description="Print a script that completes commands in a shell.")
-    own.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+    own.add_argument("shell", choices=shtab.SUPPORTED_SHELLS, help="Your shell")
     shell = own.parse_args(arguments).shell
     parser = ArgumentParser("moorage")
     commands = parser.add_subparsers()

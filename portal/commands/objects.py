@@ -74,7 +74,7 @@ class Get(AnsweringCommand[Server]):
         super().add_arguments(parser)
         parser.add_argument("kind", metavar="KIND", type=_kind, choices=COLUMNS, help=", ".join(COLUMNS))
         parser.add_argument("name", metavar="NAME", nargs="?", help="or an id")
-        parser.add_argument("--project")
+        parser.add_argument("--project", help="Only in this project")
         filters: dict[str, Any] = {"metavar": "KEY=VALUE", "type": pair, "action": "append", "default": []}
         parser.add_argument("--filter", help="one of REST's filters, such as status=WAITING", **filters)
 

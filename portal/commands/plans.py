@@ -62,8 +62,8 @@ class Plan(_PlanCommand):
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
         actions = ["list", "show", "apply", "replan", "pause", "resume", "cancel"]
-        parser.add_argument("action", nargs="?", default="list", choices=actions)
-        parser.add_argument("id", nargs="?")
+        parser.add_argument("action", nargs="?", default="list", choices=actions, help="list by default")
+        parser.add_argument("id", nargs="?", help="The plan")
 
     def answer(self, options: Options) -> Any:
         doing = options["action"]
@@ -108,7 +108,7 @@ class Drain(_NewPlan):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("hosts", nargs="*", metavar="HOST")
+        parser.add_argument("hosts", nargs="*", metavar="HOST", help="By name or id")
         parser.add_argument("--aggregate", help="All of its hosts")
 
 
@@ -130,10 +130,10 @@ class Rebalance(_NewPlan):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("goal", nargs="?", choices=["even", "empty", "load"])
+        parser.add_argument("goal", nargs="?", choices=["even", "empty", "load"], help="What the moves are for")
         parser.add_argument("--budget", type=int, help="The most moves; 10 by default")
-        parser.add_argument("--aggregate")
-        parser.add_argument("--zone")
+        parser.add_argument("--aggregate", help="Only among its hosts")
+        parser.add_argument("--zone", help="Only among its hosts")
 
 
 class MakeRoom(_NewPlan):
@@ -143,4 +143,4 @@ class MakeRoom(_NewPlan):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("request")
+        parser.add_argument("request", help="Its name or id")

@@ -11,9 +11,24 @@ from portal.commands.server import Server
 from scheduler import request_options
 from scheduler.errors import Refusal
 
-_PLAIN = ("flavor", "image", "kind", "project", "zone", "group", "lease", "root_pool", "expires_at")
-_LISTS = {"networks": "network", "volumes": "volume"}
-_MAPPINGS = {"resources": "resource", "extra_specs": "spec", "metadata": "metadata", "environment": "env"}
+_PLAIN = {
+    "flavor": "A named size",
+    "image": "What it starts from. For a container, also any image reference",
+    "kind": "vm (the default), container or baremetal",
+    "project": "Needed if you belong to several",
+    "zone": "An availability zone",
+    "group": "A group whose rule it follows",
+    "lease": "A lease to draw from",
+    "root_pool": "The storage pool for its root disk",
+    "expires_at": "When it is deleted, such as 2030-01-31T09:00:00Z",
+}
+_LISTS = {"networks": ("network", "A network to join"), "volumes": ("volume", "A volume to attach")}
+_MAPPINGS = {
+    "resources": ("resource", "An amount, such as VCPU=2"),
+    "extra_specs": ("spec", "An extra spec"),
+    "metadata": ("metadata", "A key of your own"),
+    "environment": ("env", "A variable for a container"),
+}
 # The field `wait` is set by --no-queue, since --wait follows the request.
 _OPTIONS = [option for option in request_options.ALL if option.name != "wait"]
 _ENDED = ("STOPPED", "ERROR", "DELETED")
@@ -36,20 +51,20 @@ class Run(AnsweringCommand[Server]):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("name", metavar="NAME", help="For the new request")
         parser.add_argument("command", nargs="*", help="After --, a container's program and arguments")
         add_waiting(parser, "Follow it until it runs")
         parser.add_argument("--until-exit", action="store_true", help="Follow a job to its end, and print its output")
         parser.add_argument("--dry-run", action="store_true", help="Say whether it would fit now, and store nothing")
         parser.add_argument("--no-queue", action="store_true", help="Fail if nothing fits now")
-        for name in _PLAIN:
-            parser.add_argument(_flag(name))
-        for name, flag in _LISTS.items():
-            parser.add_argument(_flag(flag), dest=name, action="append", metavar="NAME")
-        for name, flag in _MAPPINGS.items():
-            parser.add_argument(_flag(flag), dest=name, action="append", type=pair, metavar="KEY=VALUE")
+        for name, help in _PLAIN.items():
+            parser.add_argument(_flag(name), help=help)
+        for name, (flag, help) in _LISTS.items():
+            parser.add_argument(_flag(flag), dest=name, action="append", metavar="NAME", help=help)
+        for name, (flag, help) in _MAPPINGS.items():
+            parser.add_argument(_flag(flag), dest=name, action="append", type=pair, metavar="KEY=VALUE", help=help)
         parser.add_argument("--ssh-key", action="append", type=Path, metavar="FILE", help="A public key")
-        parser.add_argument("--user-data", type=Path, metavar="FILE")
+        parser.add_argument("--user-data", type=Path, metavar="FILE", help="For cloud-init")
         for option in _OPTIONS:
             kinds: dict[type, dict[str, Any]] = {bool: {"action": "store_true"}, list: {"action": "append"}}
             how = kinds.get(option.kind) or {"type": option.kind, "choices": option.choices or None}
@@ -124,7 +139,7 @@ class Why(AnsweringCommand[Server]):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("request", metavar="REQUEST")
+        parser.add_argument("request", metavar="REQUEST", help="Its name or id")
         parser.add_argument("--project", help="Needed when several projects use the name")
 
     def answer(self, options: Options) -> Any:

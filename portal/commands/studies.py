@@ -19,10 +19,10 @@ class Capacity(AnsweringCommand[Backend]):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("flavor", nargs="?")
+        parser.add_argument("flavor", nargs="?", help="By default, every flavor")
         parser.add_argument("--by", help="One row for each flavor (the default), zone, aggregate or project")
         for name in _SCOPES:
-            parser.add_argument(f"--{name.replace('_', '-')}")
+            parser.add_argument(f"--{name.replace('_', '-')}", help=f"Count for this {name.replace('_', ' ')}")
 
     def answer(self, options: Options) -> Any:
         return self.backend.capacity(chosen(options, "flavor", "by", *_SCOPES))
@@ -50,7 +50,7 @@ class Fixes(AnsweringCommand[Backend]):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("request")
+        parser.add_argument("request", help="Its name or id")
         parser.add_argument("--project", help="Needed when several projects use the name")
 
     def answer(self, options: Options) -> Any:

@@ -1,4 +1,4 @@
-"""Tells the feed of every web process that there are new events. The feed's poll makes up for a wake-up that is lost."""
+"""Tells the feed of every web process that there are new events. Its poll makes up for a lost wake-up."""
 
 import asyncio
 import logging

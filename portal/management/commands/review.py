@@ -40,8 +40,8 @@ class Review(AnsweringCommand[Any]):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("action", nargs="?", default="show", choices=list(_TAKES))
-        parser.add_argument("which", nargs="*", metavar="HOST|KIND ID")
+        parser.add_argument("action", nargs="?", default="show", choices=list(_TAKES), help="show by default")
+        parser.add_argument("which", nargs="*", metavar="HOST|KIND ID", help="an unknown guest, or a held order")
         parser.add_argument("--project", help="for adopt")
         parser.add_argument("--name", help="for adopt")
         parser.add_argument("--without-unheard-hosts", action="store_true", help="finish before all have reported")

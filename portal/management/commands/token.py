@@ -12,9 +12,9 @@ class Command(MoorageCommand):
     help = "Print a new API token for a user."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("user")
+        parser.add_argument("user", help="whose role it acts with")
         parser.add_argument("--name", default="command line", help="a label, to tell tokens apart")
-        parser.add_argument("--read-only", action="store_true")
+        parser.add_argument("--read-only", action="store_true", help="it can change nothing")
         parser.add_argument("--expires-at", metavar="TIME", help="such as 2030-01-31T09:00:00Z")
 
     def handle(self, *args: Any, **options: Any) -> None:
