@@ -1,6 +1,7 @@
 """The OpenAPI schema. drf-spectacular finds the routes; their inputs and views give the types."""
 
 import inspect
+import re
 from functools import cache
 from typing import Annotated, Any
 
@@ -58,10 +59,11 @@ class Operations(AutoSchema):
         description = inspect.cleandoc(handler.__doc__ or "")
         words = [part.replace("-", "_") for part in route if not part.startswith("{")]
         standard_id = "_".join([*words, action if action in _SUMMARIES else method.lower()])
+        first_sentence = re.split(r"\.\s", description)[0].rstrip(".")
         operation = {
             "operationId": getattr(view, "operation_id", standard_id),
             "tags": [route[0]],
-            "summary": description.split(". ")[0].rstrip(".") or _SUMMARIES.get(action, action).format(route[0]),
+            "summary": first_sentence or _SUMMARIES.get(action, action).format(" ".join(words)),
             "description": description,
             "parameters": self._parameters(view, action, method, path, shape or Shape()),
             "responses": self._responses(shape),

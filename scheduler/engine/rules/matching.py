@@ -22,7 +22,7 @@ def _matching(topology: Topology, rule: str, reader: Reader, key: str, match: Ma
     def detail(slot: int) -> str:
         column = topology.column(reader, key)
         values = column.values[column.codes[slot]]
-        return f"has {', '.join(values)}" if values else f"has no value for {key}"
+        return f"has {', '.join(values)}" if values else _lacks(key)
 
     passes = topology.where(lambda values: any(map(match.accepts, values)), reader, key)
     return Check(f"{rule}:{key}", passes, _mismatch(key, match), detail)
@@ -39,10 +39,12 @@ def _all_matching(
             yield _missing(topology, rule, key, match)
 
 
+def _lacks(key: str) -> str:
+    return f"has no value for {key}"
+
+
 def _missing(topology: Topology, rule: str, key: str, match: Match) -> Check:
-    return Check(
-        f"{rule}:{key}", columns.nowhere(topology), _mismatch(key, match), lambda slot: f"has no value for {key}"
-    )
+    return Check(f"{rule}:{key}", columns.nowhere(topology), _mismatch(key, match), lambda slot: _lacks(key))
 
 
 def _mismatch(key: str, match: Match) -> str:
