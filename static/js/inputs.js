@@ -11,7 +11,8 @@
     all.checked = picked > 0 && picked === boxes.length;
     all.indeterminate = picked > 0 && !all.checked;
     if (everything && !all.checked) everything.checked = false;
-    form.querySelector("[data-picked-count]").textContent = everything?.checked ? everything.dataset.count : picked + earlier.size;
+    const matching = form.querySelector("[data-matching]")?.textContent;
+    form.querySelector("[data-picked-count]").textContent = everything?.checked ? matching : picked + earlier.size;
     const note = form.querySelector("#picked-earlier");
     note.hidden = !earlier.size || Boolean(everything?.checked);
     note.textContent = `Untick the ${earlier.size} not shown`;

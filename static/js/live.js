@@ -71,12 +71,10 @@
   }
 
   function showTotal(region, total, shown) {
-    const [everything, said] = [region.querySelector("[name=everything]"), total.toLocaleString("en")];
+    const said = total.toLocaleString("en");
     region.dataset.total = total;
     region.querySelector("[role=status]").textContent = `1–${shown} of ${said}`;
-    if (!everything) return;
-    everything.dataset.count = said;
-    everything.nextSibling.textContent = ` Select all ${said} that match`;
+    region.querySelector("[data-matching]")?.replaceChildren(said);
   }
 
   // Notices are made from events, a moment after them.
@@ -184,6 +182,15 @@
     retryTimer = setTimeout(connect, retryMs * (0.5 + Math.random()));
     retryMs = Math.min(retryMs * 2, LONGEST_RETRY_MS);
   }
+
+  // The answer to a search may be older than a change that was shown while it was on its way.
+  const askedAt = new WeakMap();
+  document.addEventListener("htmx:beforeRequest", ({ detail }) => askedAt.set(detail.xhr, revision));
+  document.addEventListener("htmx:afterSettle", ({ detail }) => {
+    if (!detail.target.dataset.live || askedAt.get(detail.xhr) === revision) return;
+    stale.add(detail.target.id);
+    refresh();
+  });
 
   addEventListener("offline", drop);
   addEventListener("online", connect);

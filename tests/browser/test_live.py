@@ -161,3 +161,33 @@ def test_the_plain_list_of_requests_is_sent_its_rows_and_ends_as_a_fresh_copy_wo
     site.api.delete(f"requests/{pushed['id']}/?force=true", 202)
     expect(watcher.get_by_role("row", name="<b>pushed")).to_have_count(0)
     expect(watcher.locator("tbody tr")).to_have_count(50)
+
+
+def test_select_all_counts_what_matches_now(site, visit):
+    site.api.post("requests/bulk/", {"requests": [{"tags": ["counted"], "resources": {"VCPU": 1}}] * 51})
+    page = visit("admin", "/requests/?tags=counted")
+    site.api.request("one-more", tags=["counted"])
+    expect(page.locator("#results [role=status]")).to_contain_text("of 52")
+    page.get_by_label("Select all on this page").check()
+    page.get_by_label("Select all 52 that match").check()
+    expect(page.locator(".list-bulk")).to_contain_text("52 selected")
+
+
+def test_a_slow_search_does_not_undo_a_change_that_overtook_it(site, visit):
+    page, held = visit("admin"), []
+    site.api.request("overtaken")
+    page.clock.install()
+    page.goto("/requests/")
+    expect(page.get_by_role("row", name="overtaken")).to_contain_text("Waiting")
+    page.route(re.compile(r"\?q="), lambda route: held.append((route, route.fetch())), times=1)
+    page.get_by_label("Search requests").fill("overtak")
+    eventually(lambda: page.title() and held)  # Playwright runs handlers only during a call.
+    site.api.patch("requests/overtaken/", {"name": "overtaking"})
+    expect(page.get_by_role("row", name="overtaking")).to_be_visible()
+
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)  # So that the clock refreshes nothing.
+    route, older = held[0]
+    route.fulfill(response=older)
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.clock.run_for(3000)
+    expect(page.get_by_role("row", name="overtaking")).to_be_visible()
