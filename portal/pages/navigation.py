@@ -66,8 +66,8 @@ ENTRIES = [
     Entry("Tools", "Audit log", "audit", "history", managers, "l"),
     Entry("Tools", "API reference", "api-docs", "api"),
 ]
-FOLDED = ("Catalog", "Access", "Tools")
-"""For those who see the fleet, whose entries would not fit one screen."""
+FOLDED = ("Planning", "Catalog", "Access", "Tools")
+"""Open one at a time for those who see the fleet, whose entries would not fit one screen."""
 
 
 def sections(request: PageRequest) -> dict[str, list[dict[str, Any]]]:
@@ -82,5 +82,9 @@ def sections(request: PageRequest) -> dict[str, list[dict[str, Any]]]:
     return dict(found)
 
 
+def folds(request: PageRequest, heading: str) -> bool:
+    return request.actor.sees_fleet and heading in FOLDED
+
+
 def is_folded(request: PageRequest, heading: str, links: list[dict[str, Any]]) -> bool:
-    return request.actor.sees_fleet and heading in FOLDED and not any(link["current"] for link in links)
+    return folds(request, heading) and not any(link["current"] for link in links)

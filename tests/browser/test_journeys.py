@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
+LAPTOP = {"viewport": {"width": 1366, "height": 768}}
 
 
 def press(scope, name):
@@ -156,3 +157,17 @@ def test_choosing_a_custom_size_shows_its_amounts(site, visit):
     expect(amounts).to_be_hidden()
     page.get_by_label("Flavor", exact=True).select_option(label="Custom size")
     expect(amounts).to_be_in_viewport()
+
+
+def test_an_admins_navigation_fits_a_laptop_whichever_section_is_open(visit):
+    page = visit("admin", "/usage/", **LAPTOP)
+    for heading in page.locator("#sidebar details:not([open]) summary").all_inner_texts():
+        page.locator("#sidebar summary", has_text=heading).click()
+        assert page.evaluate("sidebar.scrollHeight") <= 768, heading
+
+
+def test_a_long_size_and_reason_fit_a_laptops_list_of_requests(site, visit):
+    site.api.host("too-small")
+    site.api.request("oversized", resources={"VCPU": 2400, "MEMORY_MB": 196608, "DISK_GB": 1600, "PGPU": 4})
+    page = visit("admin", "/requests/?q=oversized", **LAPTOP)
+    expect(page.get_by_role("cell", name="No host fits")).to_be_in_viewport(ratio=0.99)

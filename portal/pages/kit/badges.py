@@ -210,6 +210,11 @@ def size(resources: Mapping[str, int]) -> SafeString:
     return text(" · ".join(f"{amount(resources[name], name)} {nouns.get(name, name)}" for name in in_order(resources)))
 
 
+def brief(sentences: str | None) -> SafeString:
+    """Cut to a few lines, for a list whose rows lead to the whole text."""
+    return format_html('<div class="brief" title="{0}">{0}</div>', sentences) if sentences else text(sentences)
+
+
 def in_order(classes: Iterable[str]) -> list[str]:
     first = ["requests", *COMMON_CLASSES]
     return sorted(

@@ -54,6 +54,11 @@ def navigation(context: template.Context) -> dict[str, list[dict[str, Any]]]:
 
 
 @register.simple_tag(takes_context=True)
+def folds(context: template.Context, heading: str) -> bool:
+    return entries.folds(context["request"], heading)
+
+
+@register.simple_tag(takes_context=True)
 def is_folded(context: template.Context, heading: str, links: list[dict[str, Any]]) -> bool:
     return entries.is_folded(context["request"], heading, links)
 

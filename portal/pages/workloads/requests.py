@@ -80,10 +80,10 @@ LISTING = Listing(
         name_column("request"),
         Column("Status", badges.request_state, sort="status", css="nowrap"),
         Column("Project", "project", sort="project__name", css="nowrap"),
-        Column("Size", lambda each: each["flavor"] or badges.size(each["resources"]), sort="flavor_name", css="nowrap"),
+        Column("Size", lambda each: each["flavor"] or badges.size(each["resources"]), sort="flavor_name", css="size"),
         Column("Host", lambda each: badges.link(each["host"], "host"), css="nowrap", who=fleet_viewers),
         Column("Since", "status_at", sort="status_at"),
-        Column("Reason", lambda each: each["notice"] or each["reason"], css="sentence"),
+        Column("Reason", lambda each: badges.brief(each["notice"] or each["reason"]), css="sentence"),
     ],
     filters=[
         Filter("status", "Status", [(status, badges.state_label(status)) for status in Status.values]),
