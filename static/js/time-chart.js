@@ -54,7 +54,7 @@ customElements.define(
         scales: { y: { range: (_, low, high) => [0, high > 0 ? high * 1.1 : 1] } },
         axes: [
           { ...axis, size: 26, space: 64, values: (_, ticks, __, ___, step) => ticks.map((tick) => when(tick, step < 86400 ? clock : day)) },
-          { ...axis, size: 46, values: (_, ticks) => ticks.map((tick) => (unit || Number.isInteger(tick) ? amount(tick) : "")) },
+          { ...axis, size: unit ? 60 : 46, values: (_, ticks) => ticks.map((tick) => (unit || Number.isInteger(tick) ? amount(tick) : "")) },
         ],
         series: [
           { label: "Time", value: (_, seconds) => (seconds ? when(seconds, { ...clock, timeZoneName: "short" }) : "–") },

@@ -35,6 +35,10 @@ def _kinds(actor: Actor) -> tuple[str, ...]:
     return KINDS if actor.is_admin else TENANTS_KINDS
 
 
+def _label(kind: str) -> str:
+    return kind.capitalize().replace("Pci-", "PCI ")
+
+
 class UploadForm(PageForm):
     side_by_side = ("kind", "encoding")
 
@@ -47,7 +51,7 @@ class UploadForm(PageForm):
     )
 
     def adapt(self, actor: Actor) -> None:
-        self.offer("kind", [(kind, kind.capitalize().replace("Pci-", "PCI ")) for kind in _kinds(actor)])
+        self.offer("kind", [(kind, _label(kind)) for kind in _kinds(actor)])
 
 
 @page(members)
@@ -90,14 +94,14 @@ def _preview_or_import(request: PageRequest, values: Values, context: dict[str, 
     return None
 
 
-def _columns(actor: Actor) -> dict[str, list[str]]:
+def _columns(actor: Actor) -> list[tuple[str, str, list[str]]]:
     groups = {"resources": [*AMOUNT_HEADERS.values(), "resources:CLASS"]}
     groups |= {group: [f"{group}:CLASS"] for group in ("reserved", "allocation_ratio")}
     groups |= {group: [f"{group}:KEY"] for group in ("facts", "metadata", "extra_specs", "properties", "quota")}
-    return {
-        kind: [*FIELDS[kind], *(each for group in GROUPS[kind] for each in groups.get(group, ()))]
+    return [
+        (kind, _label(kind), [*FIELDS[kind], *(each for group in GROUPS[kind] for each in groups.get(group, ()))])
         for kind in _kinds(actor)
-    }
+    ]
 
 
 routes = [path("import/", upload, name="import")]
