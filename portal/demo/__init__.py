@@ -5,7 +5,21 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
-from portal.demo import agents, fleet, jobs, leases, load, maintenance, power, provisioner, storage, teams, tenants
+from portal.demo import (
+    agents,
+    fleet,
+    jobs,
+    leases,
+    load,
+    maintenance,
+    moves,
+    power,
+    provisioner,
+    storage,
+    teams,
+    tenants,
+    webhooks,
+)
 from portal.notices import collector
 from scheduler.actions.accounting import ledger
 from scheduler.actions.scheduling import worker
@@ -26,8 +40,12 @@ def seed() -> None:
             create(tx)
         worker.schedule_pending()
     with ledger.write(COMMAND_LINE) as tx:
+        moves.create(tx)
+        jobs.create_latecomers(tx)
+    with ledger.write(COMMAND_LINE) as tx:
         maintenance.create(tx)
     teams.create()
+    webhooks.create()
     worker.schedule_pending()
 
 

@@ -1,5 +1,6 @@
-"""More GPU jobs than there is room for, so that the queue has an order, expected starts and a hold."""
+"""More GPU jobs than there is room for, so that the queue has an order, expected starts, a hold and a preemption."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Any
 
@@ -20,6 +21,8 @@ WHOLE_HOST = {
     "extra_specs": {"gpu_model": "L4", **NEEDS_GPU},
     "max_runtime": 8 * 3600,
 }
+URGENT = {"project": "research", "name": "urgent-eval", "priority": 50}
+OF_THE_TENANT = {"project": "storefront", "name": "recommender"}
 
 
 def create(tx: Write) -> None:
@@ -35,3 +38,12 @@ def create_one_with_a_hold(tx: Write) -> None:
     request = requests.create(tx, parse(NewRequest, {**WHOLE_HOST, "name": "fine-tune"}))
     earned = timedelta(seconds=settings.HOLD_AFTER_SECONDS or 0)
     Request.objects.filter(id=request.id).update(queued_at=tx.now - earned)
+
+
+def create_latecomers(tx: Write) -> None:
+    """One preempts a job of the sweep. The other waits, so that the tenant's queue has something to show."""
+    # Away from the held host, whose hold would have no expected start until the preemption is over.
+    placed = Request.objects.filter(preemptible=True, host__isnull=False).values_list("host__name", flat=True)
+    urgent = URGENT | {"candidate_hosts": [Counter(placed).most_common()[-1][0]]}
+    job = {"flavor": "gpu.l4", "image": "debian-12", "max_runtime": 2 * 3600}
+    requests.create_all(tx, [parse(NewRequest, job | each) for each in (urgent, OF_THE_TENANT)])

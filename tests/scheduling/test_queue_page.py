@@ -119,11 +119,15 @@ def test_a_victim_reads_when_it_is_preempted(admin, tenant, place):
     assert "urgent" not in text
 
 
-def test_the_demo_has_a_hold_and_expected_starts(admin, settings):
+def test_the_demo_has_a_hold_a_preemption_and_something_in_each_list(admin, settings):
     settings.HOLD_AFTER_SECONDS = 12 * 3600
     seed()
-    first = admin.all("queue/")[0]
-    assert (first["name"], first["holding"], bool(first["expected_start"])) == ("fine-tune", True, True)
+    first = [(each["name"], each["holding"], bool(each["expected_start"])) for each in admin.all("queue/")[:2]]
+    assert first == [("urgent-eval", True, True), ("fine-tune", True, True)]
+    assert len([each for each in admin.all("requests/") if each["preempt_at"]]) == 1
+    assert {each["kind"] for each in admin.all("moves/")} == {"migrate", "resize"}
+    assert len(admin.all("studies/")) == 1
+    assert [each["enabled"] for each in admin.all("webhooks/")] == [False]
 
 
 def test_expected_starts_keep_the_order_where_room_comes_before_a_hold(admin, team, place):
