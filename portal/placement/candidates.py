@@ -35,7 +35,8 @@ def index(call: Call) -> HttpResponse:
     requests = _requests(snapshot.topology, pieces, found, call.version)
     claimed_from = found[:, [bool(piece.amounts) for piece in pieces]]
     described = summaries.of_providers(snapshot, query, claimed_from.ravel(), call.version)
-    return call.reply(b'{"allocation_requests":[%b],"provider_summaries":{%b}}' % (requests, described))
+    # Joined once, since each copy of so large a reply costs a twentieth of the call.
+    return call.reply(b"".join([b'{"allocation_requests":[', requests, b'],"provider_summaries":{', described, b"}}"]))
 
 
 def require_known_names(parts: Sequence[Part]) -> None:
@@ -44,18 +45,19 @@ def require_known_names(parts: Sequence[Part]) -> None:
 
 
 @columns.kept
-def _ids(topology: Topology) -> NDArray[np.void]:
+def _ids(topology: Topology) -> NDArray[np.uint8]:
+    """A row of characters for each slot."""
     ids = [provider.id if provider else "" for provider in topology.providers]
-    return np.array(ids, f"S{ID_LENGTH}").view(f"V{ID_LENGTH}")
+    return np.array(ids, f"S{ID_LENGTH}").view(np.uint8).reshape(-1, ID_LENGTH)
 
 
-def _requests(topology: Topology, pieces: Sequence[Piece], found: Slots, version: Version) -> bytes:
+def _requests(topology: Topology, pieces: Sequence[Piece], found: Slots, version: Version) -> bytes | memoryview:
     if not len(found):
         return b""
+    if (found == found[:, :1]).all():
+        return _filled(topology, _request_template(pieces, [0] * len(pieces), version), found).view(np.uint8).data[:-1]
     # Choices have one shape when the same pieces share a provider.
     shapes = np.column_stack([(found == column[:, None]).argmax(axis=1) for column in found.T])
-    if (shapes == shapes[0]).all():
-        return _filled(topology, _request_template(pieces, shapes[0].tolist(), version), found).tobytes()[:-1]
     texts = np.empty(len(found), object)
     for rows in _alike(shapes):
         texts[rows] = _filled(topology, _request_template(pieces, shapes[rows[0]].tolist(), version), found[rows])
@@ -71,9 +73,9 @@ def _alike(rows: Slots) -> list[Slots]:
 def _filled(topology: Topology, template: tuple[bytes, dict[int, int]], found: Slots) -> NDArray[np.void]:
     """Every id has the same length, so the copies of a template are rows of a table, and a gap is a column."""
     text, gaps = template
-    table = np.tile(np.frombuffer(text, np.uint8), (len(found), 1))
+    table = np.frombuffer(bytearray(text) * len(found), np.uint8).reshape(len(found), -1)
     for start, piece in gaps.items():
-        table[:, start : start + ID_LENGTH] = _ids(topology)[found[:, piece], None].view(np.uint8)
+        table[:, start : start + ID_LENGTH] = _ids(topology).take(found[:, piece], axis=0)
     return table.view(f"V{len(text)}").ravel()
 
 

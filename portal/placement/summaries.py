@@ -58,10 +58,10 @@ class _Texts:
             stale = np.zeros(len(slots), np.bool_)
             for name, amounts in used.items():
                 stale |= amounts[slots] != self._used[name][slots]
-            for slot in slots[stale].tolist():
+            for slot in (changed := slots[stale]).tolist():
                 self._texts[slot] = self._text(topology, slot, used)
             for name, amounts in used.items():
-                self._used[name][slots[stale]] = amounts[slots[stale]]
+                self._used[name][changed] = amounts[changed]
             return b",".join(self._texts[slots].tolist())
 
     def _text(self, topology: Topology, slot: int, used: dict[str, Counts]) -> bytes:

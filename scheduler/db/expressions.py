@@ -8,12 +8,13 @@ from django.db import connection
 from django.db.models import BooleanField, FloatField, Func, Q, Value
 from django.db.models.expressions import RawSQL
 
+from scheduler.db.ids import as_parameter
+
 
 def among(ids: Collection[str]) -> Q:
     """As `pk__in`, but with the UUIDs in one parameter, so that thousands of them stay cheap."""
-    if connection.vendor == "sqlite":
-        return Q(pk__in=RawSQL("SELECT value FROM json_each(%s)", [orjson.dumps(ids).decode().replace("-", "")]))
-    return Q(pk__in=RawSQL("SELECT unnest(%s::uuid[])", [f"{{{','.join(ids)}}}"]))
+    listed = "SELECT value FROM json_each(%s)" if connection.vendor == "sqlite" else "SELECT unnest(%s::uuid[])"
+    return Q(pk__in=RawSQL(listed, [as_parameter(ids)]))
 
 
 class Seconds(Func):

@@ -1,22 +1,17 @@
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import connection
 
-from scheduler.db import statements
-from scheduler.db.chunks import chunked
+from scheduler.db import ids, prepared, statements
 from scheduler.models import Provider
 
 
 def raise_each(provider_ids: Iterable[str], now: datetime) -> None:
     """By one for each time that it is named. The ORM would take a tenth of a single claim's time to say this."""
-    database, table = connections[DEFAULT_DB_ALIAS], Provider._meta.db_table
-    time, by_rise = database.ops.adapt_datetimefield_value(now), defaultdict(list)
-    for provider_id, rise in Counter(provider_ids).items():
-        by_rise[rise].append(provider_id.replace("-", ""))
-    for rise, ids in by_rise.items():
-        for some in chunked(ids):
-            marks = ", ".join(["%s"] * len(some))
-            sql = f"UPDATE {table} SET generation = generation + %s, updated_at = %s WHERE id IN ({marks})"
-            statements.send(sql, [rise, time, *some])
+    rises, time = Counter(provider_ids), connection.ops.adapt_datetimefield_value(now)
+    for rise in set(rises.values()):
+        is_among, listed = ids.condition(), ids.as_parameter(id for id, count in rises.items() if count == rise)
+        sql = f"UPDATE {Provider._meta.db_table} SET generation = generation + %s, updated_at = %s WHERE id {is_among}"
+        statements.send(prepared.planned(sql), [rise, time, listed])

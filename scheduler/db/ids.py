@@ -1,4 +1,4 @@
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from uuid import UUID
 
 import orjson
@@ -8,15 +8,23 @@ from django.db.models import Model
 from scheduler.db import prepared
 
 
-def among(models: Sequence[type[Model]], ids: Collection[UUID]) -> set[UUID]:
+def as_parameter(ids: Iterable[str]) -> str:
+    """Any number of UUIDs in one parameter."""
+    if connection.vendor == "sqlite":
+        return orjson.dumps(list(ids)).decode().replace("-", "")
+    return f"{{{','.join(ids)}}}"
+
+
+def condition() -> str:
+    """What follows a UUID column to say that it is in such a parameter."""
+    return "IN (SELECT value FROM json_each(%s))" if connection.vendor == "sqlite" else "= ANY(%s::uuid[])"
+
+
+def in_use(models: Sequence[type[Model]], ids: Collection[UUID]) -> set[UUID]:
     """Those that a row of any of these tables has, in one query."""
     if not ids:
         return set()
-    digits = [each.hex for each in ids]
-    if connection.vendor == "sqlite":
-        given, listed = "IN (SELECT value FROM json_each(%s))", orjson.dumps(digits).decode()
-    else:
-        given, listed = "= ANY(%s::uuid[])", f"{{{','.join(digits)}}}"
+    given, listed = condition(), as_parameter(each.hex for each in ids)
     sql = " UNION ALL ".join(f"SELECT id FROM {model._meta.db_table} WHERE id {given}" for model in models)
     with connection.cursor() as cursor:
         cursor.execute(prepared.planned(sql), [listed] * len(models))

@@ -15,7 +15,8 @@ def lock_ledger() -> Ledger:
     """Until the transaction ends."""
     if connection.vendor == "postgresql":
         # A foreign key's check keeps its plan. One made while the table was small would read all of it for each row.
-        statements.send("SET LOCAL enable_seqscan = off")
+        # That makes kept plans safe, and PostgreSQL would otherwise plan most of our prepared statements at each call.
+        statements.send("SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan")
     if found := _LOCKED_LEDGER(1):
         return Ledger(*found[0])
     return Ledger.objects.select_for_update().get_or_create(pk=1)[0]

@@ -144,7 +144,8 @@ class Write:
             previous, ledger.stamp = ledger.stamp, secrets.token_hex(16)
             snapshot.revision, snapshot.stamp = ledger.revision, ledger.stamp
             encoded = snapshots.DELTA_JSON.dump_json(self.delta, exclude_defaults=True).decode()
-            rows.insert([Change(ledger.revision, previous, ledger.stamp, encoded)])
+            change = {"revision": ledger.revision, "previous_stamp": previous, "stamp": ledger.stamp, "delta": encoded}
+            rows.insert_values(Change, [change])
         rows.insert_values(Event, self._events)
         rows.insert_values(AuditEntry, self._audit)
         rows.upsert([ledger], [field.name for field in Ledger._meta.concrete_fields if not field.primary_key])

@@ -41,7 +41,7 @@ def grant_new(tx: Write, updates: Sequence[ConsumerUpdate]) -> list[bool]:
     Claims that only add pass the guards together only if each would have passed in its turn. The rest need `write`.
     """
     tx.actor.require_admin_or_service("write allocations")
-    in_use, taken = ids.among([Consumer, Request], [update.id for update in updates]), Counter[tuple[str, str]]()
+    in_use, taken = ids.in_use([Consumer, Request], [update.id for update in updates]), Counter[tuple[str, str]]()
     snapshot, verdicts = tx.snapshot, []
     for update in updates:
         wanted = {(key, name): n for key, amounts in update.allocation.items() for name, n in amounts.items()}
@@ -100,7 +100,7 @@ def reshape(
 def require_outside(consumer_ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
     ours = [key for key, held in before.items() if held.kind != Consumer.Kind.EXTERNAL]
     # A request that holds nothing yet has no consumer, but will need its id for one.
-    ours += sorted(ids.among([Request], [each for each in consumer_ids if each not in before]))
+    ours += sorted(ids.in_use([Request], [each for each in consumer_ids if each not in before]))
     if ours:
         message = f"Moorage owns consumer {ours[0]}. Change or delete it through the portal or the REST API."
         raise Conflict(message, code="owned_consumer")
@@ -124,7 +124,8 @@ def store(
             new = Held(
                 Consumer.Kind.EXTERNAL, update.project, update.user, type, generations[update.id], update.allocation
             )
-            row = Consumer(update.id, new.kind, new.project, new.user, new.type, new.generation)
+            owner = {"project": new.project, "user": new.user}
+            row = Consumer.new(id=update.id, kind=new.kind, type=new.type, generation=new.generation, **owner)
             holdings.append(claims.Holding(row, update.allocation))
         touched.update(update.allocation, old.allocation if old else ())
         tx.audit("consumer", SimpleNamespace(id=update.id, name=str(update.id)), _audited(tx, old), _audited(tx, new))
