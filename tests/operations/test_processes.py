@@ -28,7 +28,8 @@ def test_beat_and_workers_load_less_and_web_processes_are_forked_and_replaced(pr
     assert [child.cmdline() for child in forked] == [parent.cmdline()] * 2
     for child in forked:
         child.send_signal(signal.SIGKILL)
-    eventually(lambda: len(set(parent.children()) - set(forked)) == 2, 60)
+    # Uvicorn waits a minute for each process that dies just as it is being asked whether it lives.
+    eventually(lambda: len(set(parent.children()) - set(forked)) == 2, 200)
     fresh = production.client(production.token)
     assert fresh.post("explain/", {"resources": {"VCPU": 3}}, 200)["fits"]
     assert not fresh.post("explain/", {"resources": {"VCPU": 4}}, 200)["fits"]
