@@ -1,7 +1,7 @@
 """Where writes top out: a backlog of 10,000 on 10,000 hosts, and single claims from 64 clients.
 
-The model is that a rate is the lesser of cores / CPU time and 1 / time under the lock, both for one item. Those two are
-measured on two cores, and the model is checked with every process kept to one.
+In the model a rate is the least of three, each for one item: cores / CPU time, 1 / time under the lock, and 1 / the
+worker's CPU time. Those times are measured on two cores, and the model is checked with every process kept to one.
 """
 
 import os
@@ -33,14 +33,17 @@ class Run:
     per_second: float
     cpu_seconds: float
     """For one item, of the whole machine."""
+    worker_seconds: float
+    """Of that, the workers' own. One worker's Python can use only one core."""
     locked: float
     """The share of the time."""
 
     def modelled(self, cores: int) -> float:
-        return min(cores / self.cpu_seconds, self.per_second / self.locked)
+        return 1 / max(self.cpu_seconds / cores, self.locked / self.per_second, self.worker_seconds)
 
     def __str__(self) -> str:
-        return f"{self.per_second:,.0f}/s, {self.cpu_seconds * 1000:.2f} ms of CPU each, lock held {self.locked:.0%}"
+        cpu = f"{self.cpu_seconds * 1000:.2f} ms of CPU each ({self.worker_seconds * 1000:.2f} in workers)"
+        return f"{self.per_second:,.0f}/s, {cpu}, lock held {self.locked:.0%}"
 
 
 def measure(postgres: parts.Postgres) -> Iterator[str]:
@@ -105,14 +108,16 @@ def _watched(moorage: Installation, work: Callable[[], int]) -> Run:
                 samples.append(database.execute(IS_LOCKED).fetchone()[0])
 
     (sampler := threading.Thread(target=sample)).start()
-    began, cpu_before = time.monotonic(), _busy_seconds()
+    workers = [process.pid for process in moorage.processes if "worker" in process.args]
+    began, cpu_before, workers_before = time.monotonic(), _busy_seconds(), measuring.cpu_seconds(workers)
     try:
         count = work()
     finally:
         over.set()
     seconds, cpu = time.monotonic() - began, _busy_seconds() - cpu_before
     sampler.join()
-    return Run(count / seconds, cpu / count, sum(samples) / len(samples))
+    in_workers = measuring.cpu_seconds(workers) - workers_before
+    return Run(count / seconds, cpu / count, in_workers / count, sum(samples) / len(samples))
 
 
 def _busy_seconds() -> float:

@@ -1,9 +1,12 @@
 """Requests that are admitted before the lock is taken are stored as if they had been admitted under it."""
 
+from uuid import UUID, uuid4
+
 import pytest
 
 from scheduler.actions.workloads import admitted_ahead
 from scheduler.actions.workloads.admission import Admission
+from scheduler.models import Request
 from scheduler.queries.accounting import snapshots
 
 pytestmark = pytest.mark.both_databases
@@ -72,3 +75,12 @@ def test_a_dry_run_and_a_repeat_give_the_whole_reply(tenant, meanwhile):
     first, again = (tenant.post("requests/bulk/", THREE, headers={"Idempotency-Key": "k"}) for _ in range(2))
     assert first == again
     assert [each["name"] for each in first["results"]] == ["r0", "r1", "r2"]
+
+
+def test_made_up_names_that_clash_are_made_longer(tenant, meanwhile, monkeypatch):
+    real = Request.new
+    monkeypatch.setattr(Request, "new", lambda **values: real(id=UUID("0" * 8 + uuid4().hex[8:]), **values))
+    made = tenant.post("requests/bulk/", {"requests": [{"flavor": "small"}] * 3})["results"]
+    made.append(tenant.post("requests/", {"flavor": "small"}))
+    longer = [f"small-{UUID(each['id']).hex}" for each in made[1:]]
+    assert [each["name"] for each in made] == ["small-00000000", *longer]

@@ -88,7 +88,7 @@ class Admission:
         request.project = project
         self.apply(request, data)
         _require_container_image(request, data)
-        request.name = request.name or f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:8]}"
+        request.name = request.name or made_up_name(request)
         return request
 
     def apply(self, request: Request, data: RequestChange) -> None:
@@ -249,6 +249,10 @@ class Admission:
         _require_image_minimums(request)
         if not request.resources and self.needs_size:
             raise Invalid("Give a flavor, or resources with an amount above 0.", field="resources")
+
+
+def made_up_name(request: Request, digits: int = 8) -> str:
+    return f"{(request.flavor_name or request.kind)[:200]}-{request.id.hex[:digits]}"
 
 
 def _size_asked(request: Request) -> tuple:

@@ -18,7 +18,7 @@ from scheduler.actions.scheduling import trials
 from scheduler.actions.storage import attachments, request_disks
 from scheduler.actions.teams import approval_records, request_approvals
 from scheduler.actions.workloads import boot, exits, releases, statuses
-from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange
+from scheduler.actions.workloads.admission import Admission, NewRequest, RequestChange, made_up_name
 from scheduler.actions.workloads.admitted_ahead import Admitted
 from scheduler.actors import Actor
 from scheduler.db.chunks import chunked
@@ -121,8 +121,12 @@ def _name_taken(request: Request) -> Conflict:
 
 
 def require_free_names(requests: Sequence[Request], listed_under: str = "") -> None:
-    if (clash := _clash(requests)) is not None:
-        refusal = _name_taken(requests[clash])
+    while (clash := _clash(requests)) is not None:
+        # Among tens of thousands of names that were made up, two are soon the same.
+        if (request := requests[clash])._state.adding and request.name == made_up_name(request):
+            request.name = made_up_name(request, digits=32)
+            continue
+        refusal = _name_taken(request)
         raise refusal.within(f"{listed_under}.{clash}") if listed_under else refusal
 
 
