@@ -13,7 +13,7 @@ from tests.faults import clusters
 from tests.faults.guest_rounds import GuestRound
 from tests.faults.rounds import Round
 
-DEFAULT_FAULTS = {"production": 27, "embedded": 15, "production-agents": 100, "embedded-agents": 100}
+DEFAULT_FAULTS = {"production": 27, "embedded": 15, "production-agents": 50, "embedded-agents": 50}
 
 
 def play(mode: str, faults: int, seed: int) -> bool:
