@@ -35,7 +35,7 @@ def index(call: Call) -> HttpResponse:
     requests = _requests(snapshot.topology, pieces, found, call.version)
     claimed_from = found[:, [bool(piece.amounts) for piece in pieces]]
     described = summaries.of_providers(snapshot, query, claimed_from.ravel(), call.version)
-    # Joined once, since each copy of so large a reply costs a twentieth of the call.
+    # Joined once, since copies of so large a reply are slow.
     return call.reply(b"".join([b'{"allocation_requests":[', requests, b'],"provider_summaries":{', described, b"}}"]))
 
 

@@ -64,7 +64,7 @@ def _converters(compiler: Any) -> dict[int, Any]:
 
 
 def values_of(query: QuerySet) -> list[Sequence[Any]]:
-    """The rows of a `values_list` query. With many JSON columns, the ORM takes twice as long to read them."""
+    """The rows of a `values_list` query. With many JSON columns, the ORM is slow to read them."""
     compiler = query.query.get_compiler(DEFAULT_DB_ALIAS)
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         cursor.execute(*compiler.as_sql())

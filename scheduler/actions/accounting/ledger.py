@@ -23,7 +23,7 @@ from django.utils import timezone
 
 from scheduler import events
 from scheduler.actions.accounting import lock_time
-from scheduler.actions.accounting.patience import Patience, exhausted
+from scheduler.actions.accounting.patience import Patience
 from scheduler.actors import AGENT, SERVICE, Actor
 from scheduler.db import locks, long_writes, rows, statements
 from scheduler.engine.records import Delta
@@ -202,8 +202,7 @@ def locked(*, keep: bool = True, waited: Patience | None = None) -> Iterator[Com
     if not snapshots.remembered().stamp:
         snapshots.current()  # The first load is long, so it stays outside the lock.
     waited = waited or Patience()
-    if not waited.wait_for(lambda seconds: _process_lock.acquire(timeout=seconds)):
-        raise exhausted()
+    waited.wait_for(lambda seconds: _process_lock.acquire(timeout=seconds))
     try:
         with ExitStack() as transaction:
             yield (commit := _begin(transaction, keep, waited))

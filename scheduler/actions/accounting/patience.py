@@ -19,12 +19,11 @@ class Patience:
     def __init__(self) -> None:
         self._began = self._counted_from = time.monotonic()
 
-    def wait_for(self, attempt: Callable[[float], bool]) -> bool:
-        """`attempt` waits for at most the seconds that it is given. False if it has not succeeded in time."""
+    def wait_for(self, attempt: Callable[[float], bool]) -> None:
+        """`attempt` waits for at most the seconds that it is given. Raises if it has not succeeded in time."""
         while not attempt(LOOK_SECONDS):
             if not self.lasts():
-                return False
-        return True
+                raise Unavailable("The ledger is busy with a long write. Try again shortly.")
 
     def lasts(self) -> bool:
         """Time behind a long write does not count against the usual limit."""
@@ -38,7 +37,3 @@ class Patience:
 def saw_long_write(since: float) -> bool:
     """Whether a write of this process has had to wait for one since that monotonic time. It reads no database."""
     return _long_write_seen_at >= since
-
-
-def exhausted() -> Unavailable:
-    return Unavailable("The ledger is busy with a long write. Try again shortly.")

@@ -16,7 +16,7 @@ from django.db import Error, connection
 
 from scheduler.actions.accounting import ledger, lock_time
 from scheduler.actions.accounting.ledger import Commit, Write
-from scheduler.actions.accounting.patience import Patience, exhausted
+from scheduler.actions.accounting.patience import Patience
 from scheduler.actors import Actor
 from scheduler.db import statements
 from scheduler.errors import Unavailable
@@ -71,8 +71,7 @@ def write(actor: Actor, perform: Callable[[Write], T]) -> T:
 
 def _wait(own: _Waiting) -> None:
     try:
-        if not own.patience.wait_for(own.woken.wait):
-            raise exhausted()
+        own.patience.wait_for(own.woken.wait)
     except (Unavailable, Error):
         with _line_lock:
             if own in _line and own is not _line[0]:

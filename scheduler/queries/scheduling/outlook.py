@@ -165,12 +165,13 @@ def _in_order(
 
 def _units(in_order: list[Place], now: datetime) -> Iterator[Unit]:
     """Without those that wait for quota, since the calendar does not tell when that comes free."""
+    known = demands.ByShape(now)
     for some in chunked(in_order[:EXACT], 50):
         rows = {row.id: row for row in queue.pending_rows([place.request_id for place in some])}
         for place in some:
             requests = queue.unit_of(rows[place.request_id]) if place.request_id in rows else []
             if requests and not quotas.Running().lacking(requests):
-                yield standing.unit(requests, place.entry, demands.ByShape(now))
+                yield standing.unit(requests, place.entry, known)
 
 
 def _lease_starts() -> dict[UUID, datetime]:

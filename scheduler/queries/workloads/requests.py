@@ -158,7 +158,7 @@ def live(requests: QuerySet[Request]) -> QuerySet[Request]:
 
 
 def live_by_id(actor: Actor, ids: Sequence[UUID]) -> list[Request]:
-    """For a few rows, which it reads in a third of the time that `visible` and its joins take."""
+    """For a few rows, which it reads without the joins that make `visible` slow."""
     found = [request for id in ids if (request := prepared.with_id(Request, id)) and request.status != Status.DELETED]
     shown = [request for request in found if actor.sees_fleet or request.project_id in actor.projects]
     for request in shown:
