@@ -62,6 +62,11 @@ class Figure:
     samples: list[float]
     per_second: float | None = None
 
+    @classmethod
+    def pooled(cls, turns: list["Figure"]) -> "Figure":
+        rates = [each.per_second for each in turns if each.per_second is not None]
+        return cls([sample for each in turns for sample in each.samples], statistics.mean(rates) if rates else None)
+
     @property
     def cost(self) -> float:
         return 1 / self.per_second if self.per_second else statistics.median(self.samples)

@@ -1,13 +1,16 @@
 """Moorage beside OpenStack: the same fleets, one PostgreSQL with fsync on, and two web processes each.
 
-At 1,000 hosts Moorage also runs embedded: one process, on SQLite.
+At 1,000 hosts Moorage also runs embedded: one process, on SQLite. The servers take short turns at each piece of work,
+so that a machine whose speed drifts slows them alike.
 
 python -m benchmarks.peers [--only 10000 1000 nested wide decision] [--no-peer]
 """
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import psutil
@@ -19,28 +22,63 @@ from benchmarks.peers.workloads import Connect
 from tests import parts
 from tests.placement import peer_server
 
+TURNS = 5
+SECONDS_A_TURN = 1.5
+PEER = "peer"
+
 Fleet = list[fleets.Provider]
-Figures = dict[str, Figure]
 
 
-def on_flat(connect: Connect, fleet: Fleet, place: Callable[[], Figure]) -> Figures:
+@dataclass
+class Server:
+    connect: Connect
+    pids: list[int]
+    rest: Callable[[], Http] | None = None
+    """None for the peer, which has only the Placement API."""
+
+
+Servers = dict[str, Server]
+Rows = Iterator[tuple[str, dict[str, Figure]]]
+
+
+def in_turns(servers: Servers, measure: Callable[[Server, int], Figure | None]) -> dict[str, Figure]:
+    turns = [{name: measure(server, turn) for name, server in servers.items()} for turn in range(TURNS)]
+    return {name: Figure.pooled([each[name] for each in turns if each[name]]) for name in servers}
+
+
+def candidates(servers: Servers, fleet: Fleet, query: Callable) -> dict[str, Figure]:
+    return in_turns(servers, lambda on, turn: workloads.candidates(on.connect, fleet, query, SECONDS_A_TURN, turn))
+
+
+def claims(servers: Servers, hosts: list[str], clients: int) -> dict[str, Figure]:
+    return in_turns(servers, lambda on, _: workloads.single_claims(on.connect, hosts, clients, SECONDS_A_TURN))
+
+
+def place(server: Server, turn: int) -> Figure | None:
+    """Moorage's 10,000 requests are one backlog, so it has only the middle turn."""
+    if server.rest is None:
+        return workloads.place_by_candidates(server.connect, 2 * SECONDS_A_TURN)
+    return workloads.place_in_bulk(server.rest(), 10_000) if turn == TURNS // 2 else None
+
+
+def on_flat(servers: Servers, fleet: Fleet) -> Rows:
     size = f"{len(fleet):,} hosts"
-    figures = {f"Candidates, {size}": workloads.candidates(connect, fleet, fleets.flat_query)}
-    figures[f"Mixed sizes to committed claims, {size}"] = place()
+    yield f"Candidates, {size}", candidates(servers, fleet, fleets.flat_query)
+    yield f"Mixed sizes to committed claims, {size}", in_turns(servers, place)
     if len(fleet) == 1000:
         ids, roomiest = [host.id for host in fleet], max(fleet, key=lambda host: host.inventory["DISK_GB"])
         for clients in (8, 64):
-            figures[f"Single claims, {clients} clients"] = workloads.single_claims(connect, ids, clients)
-        figures["Single claims, 8 clients, one host"] = workloads.single_claims(connect, [roomiest.id], seconds=3)
-    return figures
+            yield f"Single claims, {clients} clients", claims(servers, ids, clients)
+        one_host = in_turns(servers, lambda on, _: workloads.single_claims(on.connect, [roomiest.id], seconds=0.4))
+        yield "Single claims, 8 clients, one host", one_host
 
 
-def on_nested(connect: Connect, fleet: Fleet, place: object) -> Figures:
-    return {"Nested candidates, 1,000 trees of 7": workloads.candidates(connect, fleet, fleets.nested_query)}
+def on_nested(servers: Servers, fleet: Fleet) -> Rows:
+    yield "Nested candidates, 1,000 trees of 7", candidates(servers, fleet, fleets.nested_query)
 
 
-def on_wide(connect: Connect, fleet: Fleet, place: object) -> Figures:
-    return {"Eight identical devices, six groups, peer tuned": workloads.candidates(connect, fleet, fleets.wide_query)}
+def on_wide(servers: Servers, fleet: Fleet) -> Rows:
+    yield "Eight identical devices, six groups, peer tuned", candidates(servers, fleet, fleets.wide_query)
 
 
 SCENARIOS = {
@@ -51,29 +89,44 @@ SCENARIOS = {
 }
 
 
-def ours(postgres: parts.Postgres | None, fleet: Fleet, work: Callable) -> tuple[Figures, float]:
+@contextmanager
+def ours(postgres: parts.Postgres | None, fleet: Fleet, work: Callable) -> Iterator[Server]:
     with measuring.moorage(postgres, fleet) as moorage:
         moorage.serve_apart(web=2, workers=1) if postgres else moorage.serve("up")
         measuring.await_idle(moorage.processes)
-        rest = Http(f"{moorage.url}/api/v1", moorage.token)
+        rest = partial(Http, f"{moorage.url}/api/v1", moorage.token)
         if work is on_flat:
-            workloads.place_in_bulk(rest, 10, 10)  # The worker has started once this returns.
+            workloads.place_in_bulk(rest(), 10, 10)  # The worker has started once this returns.
         connect = partial(Http, f"{moorage.url}/placement", moorage.token)
-        figures = work(connect, fleet, partial(workloads.place_in_bulk, rest, 10_000))
-        return figures, measuring.megabytes([process.pid for process in moorage.processes])
+        yield Server(connect, [process.pid for process in moorage.processes], rest)
 
 
-def theirs(postgres: parts.Postgres, fleet: Fleet, work: Callable, settings: str) -> tuple[Figures, float]:
+@contextmanager
+def theirs(postgres: parts.Postgres, fleet: Fleet, settings: str) -> Iterator[Server]:
     with placement.running(postgres, fleet, settings) as url:
-        connect = partial(Http, url, peer_server.TOKEN)
-        figures = work(connect, fleet, partial(workloads.place_by_candidates, connect))
-        servers = [child.pid for child in psutil.Process(os.getpid()).children() if "gunicorn" in str(child.cmdline())]
-        return figures, measuring.megabytes(servers)
+        pids = [child.pid for child in psutil.Process(os.getpid()).children() if "gunicorn" in str(child.cmdline())]
+        yield Server(partial(Http, url, peer_server.TOKEN), pids)
 
 
 def print_row(name: str, own: Figure, peer: Figure | None) -> None:
     ratio = f"{peer.cost / own.cost:,.1f}x" if peer else ""
     print(f"| {name} | {own} | {peer or ''} | {ratio} |", flush=True)
+
+
+def compare(postgres: parts.Postgres, name: str, *, with_peer: bool) -> None:
+    generate, work, settings = SCENARIOS[name]
+    fleet, modes = generate(), {"": postgres} | ({", embedded": None} if name == "1000" else {})
+    with ExitStack() as running:
+        servers = {mode: running.enter_context(ours(database, fleet, work)) for mode, database in modes.items()}
+        if with_peer:
+            servers[PEER] = running.enter_context(theirs(postgres, fleet, settings))
+        for row, figures in work(servers, fleet):
+            for mode in modes:
+                print_row(row + mode, figures[mode], figures.get(PEER))
+        memory = {mode: measuring.megabytes(server.pids) for mode, server in servers.items()}
+    for mode in modes:
+        peer = f"{memory[PEER]:,.0f} MB | {memory[mode] / memory[PEER]:.2f} times" if with_peer else " | "
+        print(f"| Memory ({name}{mode}) | {memory[mode]:,.0f} MB | {peer} |", flush=True)
 
 
 def main() -> None:
@@ -84,17 +137,7 @@ def main() -> None:
     print(measuring.machine(), "\n\n| Work | Moorage | Peer | Ratio |\n|---|---|---|---|")
     with parts.postgres(durable=True) as postgres:
         for name in filter(SCENARIOS.__contains__, options.only):
-            generate, work, settings = SCENARIOS[name]
-            fleet = generate()
-            runs = {"": ours(postgres, fleet, work)}
-            peer, peer_memory = ({}, 0) if options.no_peer else theirs(postgres, fleet, work, settings)
-            if name == "1000":
-                runs[", embedded"] = ours(None, fleet, work)
-            for mode, (own, own_memory) in runs.items():
-                for row, figure in own.items():
-                    print_row(row + mode, figure, peer.get(row))
-                ratio = f"{own_memory / peer_memory:.2f} times" if peer_memory else ""
-                print(f"| Memory ({name}{mode}) | {own_memory:,.0f} MB | {peer_memory:,.0f} MB | {ratio} |", flush=True)
+            compare(postgres, name, with_peer=not options.no_peer)
     if "decision" in options.only:
         fleet = fleets.flat(10_000)
         peer = None if options.no_peer else decision.novas(fleet)

@@ -19,9 +19,15 @@ def claim(http: Http, allocations: dict) -> None:
     http.call("PUT", f"/allocations/{uuid4()}", {"allocations": allocations, "consumer_generation": None, **owner})
 
 
-def candidates(connect: Connect, fleet: list[fleets.Provider], query: Callable[[random.Random], str]) -> Figure:
+def candidates(
+    connect: Connect,
+    fleet: list[fleets.Provider],
+    query: Callable[[random.Random], str],
+    seconds: float = SECONDS,
+    seed: int = 0,
+) -> Figure:
     """Each query differs, and follows a claim on one of the hosts that it returns."""
-    rng, clients = random.Random(0), [connect() for _ in range(2)]
+    rng, clients = random.Random(seed), [connect() for _ in range(2)]
     returned = [fleet[0].id]
     hosts = {each.id for each in fleet if "DISK_GB" in each.inventory}
 
@@ -33,7 +39,7 @@ def candidates(connect: Connect, fleet: list[fleets.Provider], query: Callable[[
         returned[:] = sorted(hosts.intersection(reply["provider_summaries"]))
         return http.seconds
 
-    return repeat(one, SECONDS)
+    return repeat(one, seconds, warm_up=2, least=2)
 
 
 def single_claims(connect: Connect, hosts: list[str], clients: int = 8, seconds: float = SECONDS) -> Figure:
@@ -56,23 +62,25 @@ def single_claims(connect: Connect, hosts: list[str], clients: int = 8, seconds:
     return Figure(samples, len(samples) / (time.monotonic() - started))
 
 
-def place_by_candidates(connect: Connect) -> Figure:
+def place_by_candidates(connect: Connect, seconds: float) -> Figure:
     """As Nova does it, less its filters and weighers, from one client per web process."""
-    started = time.monotonic()
+    started, rates = time.monotonic(), []
 
     def client(seed: int) -> list[float]:
         http, rng, samples = connect(), random.Random(seed), []
-        while time.monotonic() < started + 2 * SECONDS:
+        while time.monotonic() < started + seconds:
             amounts = ",".join(f"{name}:{amount}" for name, amount in fleets.mixed_size(rng).items())
             found = http.call("GET", f"/allocation_candidates?resources={amounts}&limit=1000")["allocation_requests"]
             searching = http.seconds
             claim(http, rng.choice(found)["allocations"])
             samples.append(searching + http.seconds)
+        # Each client has its own clock, so the time that one waits for the other's last call does not count.
+        rates.append(len(samples) / (time.monotonic() - started))
         return samples
 
     with ThreadPoolExecutor(2) as pool:
         samples = [sample for each in pool.map(client, range(2)) for sample in each]
-    return Figure(samples, len(samples) / (time.monotonic() - started))
+    return Figure(samples, sum(rates))
 
 
 def mixed_bulks(count: int, per_call: int) -> list[dict]:
