@@ -1,6 +1,6 @@
 """One authenticated call: what a handler reads from it, and how it replies."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -34,6 +34,7 @@ class Call:
     version: Version
     base: str
     """The path that the API is served under, with no final slash."""
+    snapshot: Callable[[], Snapshot] = snapshots.current
 
     def body(self, kind: type[AnyBody]) -> AnyBody:
         try:

@@ -22,7 +22,6 @@ from scheduler.engine.candidates import Slots
 from scheduler.engine.query import Part
 from scheduler.engine.topology import Topology
 from scheduler.engine.trees import Piece
-from scheduler.queries.accounting import snapshots
 
 ID_LENGTH = 36
 
@@ -30,7 +29,7 @@ ID_LENGTH = 36
 def index(call: Call) -> HttpResponse:
     query, limit = parameters.candidates_query(call.query(), call.version)
     require_known_names([*query.parts, Part(required=query.root_required, forbidden=query.root_forbidden)])
-    snapshot = snapshots.current()
+    snapshot = call.snapshot()
     found, pieces = candidates.find(snapshot, query, limit), trees.cut(query)
     requests = _requests(snapshot.topology, pieces, found, call.version)
     claimed_from = found[:, [bool(piece.amounts) for piece in pieces]]

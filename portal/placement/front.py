@@ -20,6 +20,7 @@ from portal.placement.routes import ROUTES
 from portal.placement.versions import NEWEST, OLDEST, Version, negotiate
 from scheduler.actors import ADMIN, SERVICE, Actor
 from scheduler.errors import Forbidden, HttpRefusal, Invalid, NotFound, Refusal
+from scheduler.queries.accounting import snapshots
 
 VERSION_HEADER = "openstack-api-version"
 _PATTERNS = {route: re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route)) for route in ROUTES}
@@ -52,7 +53,14 @@ def _answer(request: HttpRequest, path: str, version: Version) -> HttpResponse:
     base = request.path.removesuffix(path).rstrip("/")
     if not path:
         return handler_for(request, {"GET": _versions})(Call(request, _NOBODY, version, base))
-    call = Call(request, caller_of(request.META), version, base)
+    if path == "allocation_candidates":
+        with snapshots.beside_next_query() as current:
+            return _route(Call(request, caller_of(request.META), version, base, current), path)
+    return _route(Call(request, caller_of(request.META), version, base), path)
+
+
+def _route(call: Call, path: str) -> HttpResponse:
+    request, version = call.request, call.version
     if not request.content_type and request.META.get("CONTENT_LENGTH", "").strip("0"):
         raise Invalid("A call with a body needs a Content-Type.")
     for route, pattern in _PATTERNS.items():

@@ -15,7 +15,6 @@ from portal.http.protocols import as_refusal, empty
 from portal.http.replies import REQUEST_ID, Environ, Reply
 from portal.placement import allocations, front, handler
 from portal.placement.calls import Call
-from scheduler.actions.accounting import ledger
 from scheduler.actions.placement.allocations import grant_new
 from scheduler.actors import Actor
 from scheduler.errors import Refusal
@@ -68,6 +67,5 @@ def _grant(actor: Actor, updates: Sequence[ConsumerUpdate | None]) -> set[int]:
     asked = {index: update for index, update in enumerate(updates) if update and update.may_be_first}
     if not asked:
         return set()
-    with ledger.write(actor) as tx:
-        verdicts = grant_new(tx, list(asked.values()))
+    verdicts = grant_new(actor, list(asked.values()))
     return {index for index, granted in zip(asked, verdicts, strict=True) if granted}

@@ -28,9 +28,10 @@ def of_providers(snapshot: Snapshot, query: Query, claimed_from: Slots, version:
         chosen[children] = chosen[roots]
     fields = tuple(version.shown("summary", dict.fromkeys(_FIELDS)))
     if version.has("every class in summaries"):
-        texts = _kept(topology).setdefault(fields, _Texts(fields, columns.stocked_classes(topology)))
+        kept, classes = _kept(topology), columns.stocked_classes(topology)
+        texts = kept.get(fields) or kept.setdefault(fields, _Texts(topology.size, fields, classes))
     else:
-        texts = _Texts(fields, frozenset(query.totals()))
+        texts = _Texts(topology.size, fields, frozenset(query.totals()))
     return texts.joined(snapshot, np.flatnonzero(chosen))
 
 
@@ -42,19 +43,16 @@ def _kept(topology: Topology) -> dict[tuple[str, ...], "_Texts"]:
 class _Texts:
     """For one topology. Threads that share it may hold different snapshots, so each compares the use that it sees."""
 
-    def __init__(self, fields: tuple[str, ...], classes: frozenset[str]) -> None:
+    def __init__(self, size: int, fields: tuple[str, ...], classes: frozenset[str]) -> None:
         self._fields, self._classes, self._lock = fields, classes, threading.Lock()
-        self._texts = np.empty(0, object)
-        self._used: dict[str, Counts] = {}
+        self._texts = np.empty(size, object)
+        self._used = {name: np.full(size, -1) for name in classes}
         """What each text says. -1 where there is none yet."""
 
     def joined(self, snapshot: Snapshot, slots: Slots) -> bytes:
         topology = snapshot.topology
         used = {name: reservations.used(snapshot, name) for name in self._classes}
         with self._lock:
-            if not len(self._texts):
-                self._texts = np.empty(topology.size, object)
-                self._used = {name: np.full(topology.size, -1) for name in self._classes}
             stale = np.zeros(len(slots), np.bool_)
             for name, amounts in used.items():
                 stale |= amounts[slots] != self._used[name][slots]

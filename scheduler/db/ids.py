@@ -6,6 +6,7 @@ from django.db import connection
 from django.db.models import Model
 
 from scheduler.db import prepared
+from scheduler.db.statements import Question
 
 
 def as_parameter(ids: Iterable[str]) -> str:
@@ -20,12 +21,8 @@ def condition() -> str:
     return "IN (SELECT value FROM json_each(%s))" if connection.vendor == "sqlite" else "= ANY(%s::uuid[])"
 
 
-def in_use(models: Sequence[type[Model]], ids: Collection[UUID]) -> set[UUID]:
-    """Those that a row of any of these tables has, in one query."""
-    if not ids:
-        return set()
+def in_use(models: Sequence[type[Model]], ids: Collection[UUID]) -> Question[set[UUID]]:
+    """Those that a row of any of these tables has."""
     given, listed = condition(), as_parameter(each.hex for each in ids)
     sql = " UNION ALL ".join(f"SELECT id FROM {model._meta.db_table} WHERE id {given}" for model in models)
-    with connection.cursor() as cursor:
-        cursor.execute(prepared.planned(sql), [listed] * len(models))
-        return {UUID(str(found)) for (found,) in cursor.fetchall()}
+    return Question(prepared.planned(sql), [listed] * len(models), lambda rows: {UUID(str(id)) for (id,) in rows})

@@ -1,7 +1,7 @@
 """For the few lookups that every call makes. Building and planning one takes several times longer than running it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, TypeVar
 from uuid import UUID
@@ -10,6 +10,8 @@ from weakref import WeakKeyDictionary
 import orjson
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import JSONField, Model, QuerySet
+
+from scheduler.db.statements import Question, Rows
 
 Row = TypeVar("Row", bound=Model)
 _known_to: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
@@ -26,14 +28,17 @@ class Prepared:
     def __init__(self, build: Callable[[Any], QuerySet], sample: object, *, replan: bool = False) -> None:
         self.build, self.sample, self.replan = build, sample, replan
 
-    def __call__(self, value: object) -> list[Sequence[Any]]:
+    def __call__(self, value: object) -> Rows:
+        return self.question(value).answer()
+
+    def question(self, value: object) -> Question[Rows]:
         compiler, sql, parameters, position, field, converters = self._compiled
-        database = connections[DEFAULT_DB_ALIAS]
-        with database.cursor() as cursor:
-            sql = sql if self.replan else planned(sql)
-            stored = field.get_db_prep_value(value, database)
-            cursor.execute(sql, [*parameters[:position], stored, *parameters[position + 1 :]])
-            return list(compiler.apply_converters(cursor.fetchall(), converters))
+        stored = field.get_db_prep_value(value, connections[DEFAULT_DB_ALIAS])
+        return Question(
+            sql if self.replan else planned(sql),
+            [*parameters[:position], stored, *parameters[position + 1 :]],
+            lambda rows: list(compiler.apply_converters(rows, converters)),
+        )
 
     @cached_property
     def _compiled(self) -> tuple[Any, ...]:
@@ -63,7 +68,7 @@ def _converters(compiler: Any) -> dict[int, Any]:
     return converters
 
 
-def values_of(query: QuerySet) -> list[Sequence[Any]]:
+def values_of(query: QuerySet) -> Rows:
     """The rows of a `values_list` query. With many JSON columns, the ORM is slow to read them."""
     compiler = query.query.get_compiler(DEFAULT_DB_ALIAS)
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
@@ -80,6 +85,7 @@ def planned(sql: str) -> str:
     database = connections[DEFAULT_DB_ALIAS]
     if database.vendor != "postgresql":
         return sql
+    database.close_if_health_check_failed()
     database.ensure_connection()
     known = _known_to.setdefault(database.connection, {})
     if sql not in known:

@@ -35,7 +35,7 @@ def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
     """Insert, or else update these fields of the row with the same primary key."""
     if rows:
         latest = list({row.pk: row for row in rows}.values())
-        _insert(_Table.of_models(latest, rows[0]._meta.concrete_fields), fields)
+        _insert(_Table.of_models(latest, rows[0]._meta.concrete_fields), _or_update(type(rows[0]), fields))
 
 
 def insert_values(
@@ -43,7 +43,13 @@ def insert_values(
 ) -> None:
     """Every row has the same columns, in the same order. `or_update` goes by `unique`, or else the primary key."""
     if rows:
-        _insert(_Table.of(model, tuple(rows[0]), [tuple(row.values()) for row in rows]), or_update, unique)
+        _insert(_Table.of_values(model, rows), _or_update(model, or_update, unique))
+
+
+def insert_missing(model: type[Model], rows: Sequence[Values]) -> None:
+    """As `insert_values`, but a row whose key is there already is left as it is."""
+    if rows:
+        _insert(_Table.of_values(model, rows), " WHERE true ON CONFLICT DO NOTHING")
 
 
 def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
@@ -65,12 +71,16 @@ def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
     )
 
 
-def _insert(table: "_Table", or_update: Sequence[str] = (), unique: Sequence[str] = ()) -> None:
-    model, columns, on_conflict = table.model, _listed(table.names), ""
-    if or_update:
-        keys = [field.column for field in _fields(model, tuple(unique)) or [model._meta.pk]]
-        changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(or_update)))
-        on_conflict = f" WHERE true ON CONFLICT ({_listed(keys)}) DO UPDATE SET {changes}"
+def _or_update(model: type[Model], fields: Sequence[str], unique: Sequence[str] = ()) -> str:
+    if not fields:
+        return ""
+    keys = [field.column for field in _fields(model, tuple(unique)) or [model._meta.pk]]
+    changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(fields)))
+    return f" WHERE true ON CONFLICT ({_listed(keys)}) DO UPDATE SET {changes}"
+
+
+def _insert(table: "_Table", on_conflict: str = "") -> None:
+    columns = _listed(table.names)
     if _on_postgresql():
         sql = f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {table.recordset}{on_conflict}"
         table.send(prepared.planned(sql))
@@ -94,6 +104,10 @@ class _Table:
         columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*rows, strict=True), strict=True))
         alike = [name for name in names if _is_one_value(columns[name])] if len(rows) >= MANY_ROWS else []
         return _Table(model, names, {name: columns.pop(name)[0] for name in alike[: len(names) - 1]}, columns)
+
+    @staticmethod
+    def of_values(model: type[Model], rows: Sequence[Values]) -> "_Table":
+        return _Table.of(model, tuple(rows[0]), [tuple(row.values()) for row in rows])
 
     @staticmethod
     def of_models(rows: Sequence[Model], fields: Sequence[Any]) -> "_Table":

@@ -1,14 +1,41 @@
-"""Statements whose answer nobody reads. On PostgreSQL a write sends them together, to keep its lock briefly."""
+"""Statements whose answer can wait. On PostgreSQL a write sends them together, to keep its lock briefly."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic, set_rollback
 
 MAX_HELD = 20
+
+T = TypeVar("T")
+Rows = list[Sequence[Any]]
+
+
+class Question(Generic[T]):
+    """A query that can share a round trip with others. `read` makes the answer from its rows."""
+
+    def __init__(self, sql: str, parameters: Sequence[Any], read: Callable[[Rows], T]) -> None:
+        self._sql, self._parameters, self._read = sql, parameters, read
+        self._rows: Rows | None = None
+
+    def ask(self) -> None:
+        """Where statements are held, it runs in its place among them. Elsewhere it runs when it is answered."""
+        if held := _own.held:
+            self._rows = None
+            held.statements.append((self._sql, self._parameters))
+            held.questions.append(self)
+
+    def answer(self) -> T:
+        if (held := _own.held) and self in held.questions:
+            held.flush()
+        if self._rows is not None:
+            return self._read(self._rows)
+        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+            cursor.execute(self._sql, self._parameters)
+            return self._read(cursor.fetchall())
 
 
 class _Held:
@@ -16,26 +43,33 @@ class _Held:
 
     def __init__(self) -> None:
         self.statements: list[tuple[str, Sequence[Any]]] = []
+        self.questions: list[Question] = []
 
     def __call__(self, execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
         if not self.statements:
             return execute(sql, parameters, many, context)
         if many or not isinstance(parameters, list | tuple):
-            execute(*self._joined(), False, context)
+            self.flush()
             return execute(sql, parameters, many, context)
         self.statements.append((sql, parameters))
-        result = execute(*self._joined(), False, context)
-        while context["cursor"].cursor.nextset():
-            pass
-        return result
-
-    def _joined(self) -> tuple[str, list[Any]]:
-        taken, self.statements = self.statements, []
-        return "; ".join(sql for sql, _ in taken), [value for _, parameters in taken for value in parameters]
+        return self._run(lambda *joined: execute(*joined, False, context), context["cursor"])
 
     def flush(self) -> None:
         if self.statements:
-            _execute(*self._joined())
+            with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+                self._run(cursor.execute, cursor)
+
+    def _run(self, execute: Callable[[str, list[Any]], Any], cursor: Any) -> Any:
+        """Leaves the cursor at the last statement's result."""
+        (taken, self.statements), (questions, self.questions) = (self.statements, []), (self.questions, [])
+        result = execute("; ".join(sql for sql, _ in taken), [value for _, parameters in taken for value in parameters])
+        results = cursor.cursor
+        while True:
+            # What is only sent gives no rows.
+            if questions and results.rownumber is not None:
+                questions.pop(0)._rows = results.fetchall()
+            if not results.nextset():
+                return result
 
 
 class _OfThread(threading.local):
@@ -53,7 +87,7 @@ def _execute(sql: str, parameters: Sequence[Any]) -> None:
 
 
 def send(sql: str, parameters: Sequence[Any] = ()) -> None:
-    """Within `transaction`, its failure may be raised by a later query."""
+    """For one that gives no rows. Within `transaction`, its failure may be raised by a later query."""
     if (held := _own.held) is None:
         _execute(sql, parameters)
         return
@@ -65,17 +99,13 @@ def send(sql: str, parameters: Sequence[Any] = ()) -> None:
 @contextmanager
 def transaction(*, keep: bool) -> Iterator[None]:
     """An atomic block that holds statements back. Without `keep`, all are run and then undone."""
-    database = connections[DEFAULT_DB_ALIAS]
-    outermost = not database.in_atomic_block
+    outermost = not connections[DEFAULT_DB_ALIAS].in_atomic_block
     with atomic():
-        if database.vendor == "postgresql":
-            with _holding(database):
-                yield
-                if keep and outermost:
-                    # The server then frees the lock without waiting for this process, and Django has nothing to commit.
-                    send("COMMIT")
-        else:
+        with holding():
             yield
+            if _own.held and keep and outermost:
+                # The server then frees the lock without waiting for this process, and Django has nothing to commit.
+                send("COMMIT")
         if not keep:
             set_rollback(True)
 
@@ -92,12 +122,18 @@ def checkpoint() -> None:
 def return_to_checkpoint() -> None:
     if _own.held:
         _own.held.statements.clear()
+        _own.held.questions.clear()
     set_rollback(False)
     _execute("ROLLBACK TO SAVEPOINT checkpoint", ())
 
 
 @contextmanager
-def _holding(database: Any) -> Iterator[None]:
+def holding() -> Iterator[None]:
+    """Holds statements back, except on SQLite, which has no round trips to save."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if database.vendor != "postgresql":
+        yield
+        return
     outer, held = _own.held, _Held()
     _own.held = held
     try:

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.db import rows
-from scheduler.models import Flavor
+from scheduler.models import Flavor, UsageGroup
 
 pytestmark = [pytest.mark.both_databases, pytest.mark.django_db]
 
@@ -27,3 +27,12 @@ def test_rows_read_back_as_written_and_as_updated(count):
         flavor.public = True
     rows.upsert(flavors, ["public"])
     assert values(Flavor.objects.all()) == values(flavors)
+
+
+def test_inserting_what_is_missing_leaves_the_rest_as_it_is():
+    def group(id, zone):
+        return {"id": id, "project": "p", "kind": "request", "zone": zone, "amounts": {}}
+
+    rows.insert_missing(UsageGroup, [group(1, "first")])
+    rows.insert_missing(UsageGroup, [group(1, "second"), group(2, "second")])
+    assert dict(UsageGroup.objects.values_list("id", "zone")) == {1: "first", 2: "second"}

@@ -1,13 +1,16 @@
 """The short cuts to the database give what the ORM would."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
-from django.db import IntegrityError, close_old_connections, connection, connections
+from django.db import IntegrityError, close_old_connections, connection, connections, transaction
+from django.test.utils import CaptureQueriesContext
 
 from scheduler.actions.accounting import ledger
 from scheduler.actors import COMMAND_LINE
-from scheduler.db import prepared, rows
+from scheduler.db import ids, locks, prepared, rows
 from scheduler.engine.records import Delta, Group
 from scheduler.errors import Conflict
 from scheduler.models import Consumer, Project, Request
@@ -32,6 +35,35 @@ def test_a_write_reads_what_it_has_written_whatever_the_kind_of_query(db):
         assert Project.objects.filter(name="c").update(confined=True) == 1
         rows.insert([Project.new(name="last")])
     assert set(Project.objects.values_list("name", flat=True)) == {AWKWARD, "b", "c", "last"}
+
+
+def test_questions_go_with_the_lock_and_each_gets_its_own_rows(db):
+    with ledger.write(COMMAND_LINE):
+        rows.insert([one := Project.new(name="one"), other := Project.new(name="other")])
+    questions = [ids.in_use([Project], asked) for asked in ([one.id, uuid4()], [uuid4()], [other.id])]
+    with CaptureQueriesContext(connection) as sent, ledger.write(COMMAND_LINE, asking=questions):
+        assert [each.answer() for each in reversed(questions)] == [{other.id}, set(), {one.id}]
+        lookups = [each["sql"] for each in sent if one.id.hex in each["sql"] or other.id.hex in each["sql"]]
+    assert len(lookups) == (1 if connection.vendor == "postgresql" else 2)
+
+
+def test_a_question_that_waited_for_the_lock_sees_what_its_holder_wrote(transactional_db):
+    if connection.vendor == "sqlite":
+        pytest.skip("SQLite asks nothing before it has the lock")
+    with ledger.write(COMMAND_LINE):
+        project = Project.new(name="late")
+
+    def ask():
+        question = ids.in_use([Project], [project.id])
+        with closing(connection), ledger.write(COMMAND_LINE, asking=[question]):
+            return question.answer()
+
+    with ThreadPoolExecutor() as pool, transaction.atomic(), connection.cursor() as cursor:
+        locks.lock_ledger()
+        answer = pool.submit(ask)
+        eventually(lambda: cursor.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
+        project.save()
+    assert answer.result() == {project.id}
 
 
 def test_a_write_that_fails_leaves_nothing_for_the_next(db):

@@ -108,10 +108,10 @@ def test_an_error_page_shows_the_callers_text_as_text(placement):
 
 @pytest.mark.parametrize(("failure", "status"), [(OperationalError, 503), (RuntimeError, 500)])
 def test_a_failure_keeps_the_error_format_and_hides_its_cause(placement, monkeypatch, caplog, failure, status):
-    def fail():
+    def fail(*_):
         raise failure("a secret")
 
-    monkeypatch.setattr("scheduler.queries.accounting.snapshots.current", fail)
+    monkeypatch.setattr("scheduler.queries.accounting.snapshots.advance", fail)
     error = placement.get("allocation_candidates?resources=VCPU:1", status)
     assert "a secret" not in error["detail"]
     assert "a secret" in caplog.text

@@ -11,7 +11,7 @@ import copy
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ from scheduler.actions.accounting import lock_time
 from scheduler.actions.accounting.patience import Patience
 from scheduler.actors import AGENT, SERVICE, Actor
 from scheduler.db import locks, long_writes, rows, statements
+from scheduler.db.statements import Question
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.events import Data, EventType
@@ -197,7 +198,7 @@ class Commit:
 
 
 @contextmanager
-def locked(*, keep: bool = True, waited: Patience | None = None) -> Iterator[Commit]:
+def locked(*, keep: bool = True, waited: Patience | None = None, asking: Sequence[Question] = ()) -> Iterator[Commit]:
     """What was written is durable once the block has ended. Without `keep`, it is undone."""
     if not snapshots.remembered().stamp:
         snapshots.current()  # The first load is long, so it stays outside the lock.
@@ -205,7 +206,7 @@ def locked(*, keep: bool = True, waited: Patience | None = None) -> Iterator[Com
     waited.wait_for(lambda seconds: _process_lock.acquire(timeout=seconds))
     try:
         with ExitStack() as transaction:
-            yield (commit := _begin(transaction, keep, waited))
+            yield (commit := _begin(transaction, keep, waited, asking))
         if keep:
             commit._announce()
     finally:
@@ -213,28 +214,29 @@ def locked(*, keep: bool = True, waited: Patience | None = None) -> Iterator[Com
         _process_lock.release()
 
 
-def _begin(transaction: ExitStack, keep: bool, waited: Patience) -> Commit:
+def _begin(transaction: ExitStack, keep: bool, waited: Patience, asking: Sequence[Question]) -> Commit:
     while True:
         try:
             with ExitStack() as attempt:
                 attempt.enter_context(statements.transaction(keep=keep))
-                known, ledger = snapshots.remembered(), locks.lock_ledger()
+                changes = snapshots.changes_after(known := snapshots.remembered())
+                ledger = locks.lock_ledger(then=[changes, *asking])
                 transaction.push(attempt.pop_all())
         except OperationalError as error:
             if not (locks.timed_out(error) and waited.lasts()):
                 raise
         else:
-            return Commit(ledger, snapshots.advance(known, ledger.stamp))
+            return Commit(ledger, snapshots.advance(known, ledger.stamp, changes))
 
 
 @contextmanager
-def write(actor: Actor, *, dry_run: bool = False) -> Iterator[Write]:
-    """Inside another write, this is that write."""
+def write(actor: Actor, *, dry_run: bool = False, asking: Sequence[Question] = ()) -> Iterator[Write]:
+    """Inside another write, this is that write. Questions that are `asking` share the round trip for the lock."""
     if outer := _open.get():
         assert outer.dry_run or not dry_run, "A dry run cannot be part of a real write"
         yield outer
         return
-    with ExitStack() as held, locked(keep=not dry_run) as commit:
+    with ExitStack() as held, locked(keep=not dry_run, asking=asking) as commit:
         held.enter_context(lock_time.counted())
         with commit.write(actor, dry_run=dry_run) as tx:
             yield tx

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 from uuid import UUID
 
 from scheduler import events
-from scheduler.actions.accounting import claims
+from scheduler.actions.accounting import claims, ledger
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.catalog import custom_names
 from scheduler.actions.placement import resource_providers
 from scheduler.actions.recovery import reserve_guard
+from scheduler.actors import Actor
 from scheduler.db import ids
 from scheduler.engine.records import Allocation, Inventory
 from scheduler.engine.snapshot import Snapshot
@@ -35,14 +36,19 @@ def write(tx: Write, updates: Sequence[ConsumerUpdate]) -> None:
     store(tx, updates, before, generations, raised)
 
 
-def grant_new(tx: Write, updates: Sequence[ConsumerUpdate]) -> list[bool]:
-    """For the first claims of separate calls: stores those that plainly fit, in order, and says which they are.
+def grant_new(actor: Actor, updates: Sequence[ConsumerUpdate]) -> list[bool]:
+    """One write for the first claims of separate calls. It stores those that plainly fit, in order, and says which.
 
     Claims that only add pass the guards together only if each would have passed in its turn. The rest need `write`.
     """
-    tx.actor.require_admin_or_service("write allocations")
-    in_use, taken = ids.in_use([Consumer, Request], [update.id for update in updates]), Counter[tuple[str, str]]()
-    snapshot, verdicts = tx.snapshot, []
+    actor.require_admin_or_service("write allocations")
+    in_use = ids.in_use([Consumer, Request], [update.id for update in updates])
+    with ledger.write(actor, asking=[in_use]) as tx:
+        return _grant_new(tx, updates, in_use.answer())
+
+
+def _grant_new(tx: Write, updates: Sequence[ConsumerUpdate], in_use: set[UUID]) -> list[bool]:
+    snapshot, verdicts, taken = tx.snapshot, [], Counter[tuple[str, str]]()
     for update in updates:
         wanted = {(key, name): n for key, amounts in update.allocation.items() for name, n in amounts.items()}
         is_new = update.id not in in_use and str(reservations.counterpart(update.id)) not in snapshot.topology.slots
@@ -100,7 +106,8 @@ def reshape(
 def require_outside(consumer_ids: Collection[UUID], before: Mapping[UUID, Held]) -> None:
     ours = [key for key, held in before.items() if held.kind != Consumer.Kind.EXTERNAL]
     # A request that holds nothing yet has no consumer, but will need its id for one.
-    ours += sorted(ids.in_use([Request], [each for each in consumer_ids if each not in before]))
+    if unknown := [each for each in consumer_ids if each not in before]:
+        ours += sorted(ids.in_use([Request], unknown).answer())
     if ours:
         message = f"Moorage owns consumer {ours[0]}. Change or delete it through the portal or the REST API."
         raise Conflict(message, code="owned_consumer")

@@ -75,7 +75,7 @@ def record(tx: Write) -> None:
         # A clock that was set back must not make an interval negative.
         UsageInterval.objects.filter(holder__in=some).update(holder=None, end=Greatest("start", Value(now)))
     groups = {held.group["id"]: held.group for held in changes.begun.values()}
-    rows.insert_values(UsageGroup, list(groups.values()), or_update=["kind"])
+    rows.insert_missing(UsageGroup, list(groups.values()))
     begun = [
         {"group_id": held.group["id"], "holder": id, "subject": held.subject, "name": held.name}
         | {"start": now, "end": STILL_HELD}

@@ -7,8 +7,10 @@ from contextvars import ContextVar
 
 from pydantic import TypeAdapter
 
+from scheduler.db import statements
 from scheduler.db.prepared import Prepared
 from scheduler.db.reads import consistent_read
+from scheduler.db.statements import Question, Rows
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
 from scheduler.models import Change, Ledger
@@ -35,10 +37,23 @@ def current() -> Snapshot:
         return own()
     # Taken before the ledger is read, so that it cannot be the newer of the two.
     before_read = _before_read.get()
-    snapshot = advance(before_read or _latest, next((stamp for (stamp,) in _STAMP(1)), ""))
+    snapshot = advance(before_read or _latest, _stamp_in(_STAMP(1)))
     if before_read:
         _before_read.set(snapshot)
     return snapshot
+
+
+@contextmanager
+def beside_next_query() -> Iterator[Callable[[], Snapshot]]:
+    """Gives a function to call in place of `current`, whose query shares the round trip of the block's first."""
+    known, stamp = _latest, _STAMP.question(1)
+    with statements.holding():
+        stamp.ask()
+        yield lambda: advance(known, _stamp_in(stamp.answer()))
+
+
+def _stamp_in(rows: Rows) -> str:
+    return rows[0][0] if rows else ""
 
 
 @contextmanager
@@ -64,11 +79,15 @@ def publish(snapshot: Snapshot) -> None:
     _latest = snapshot
 
 
-def advance(known: Snapshot, stamp: str) -> Snapshot:
-    """A snapshot at least as new as the stamp."""
+def changes_after(known: Snapshot) -> Question[Rows]:
+    return _CHANGES_AFTER.question(known.revision)
+
+
+def advance(known: Snapshot, stamp: str, changes: Question[Rows] | None = None) -> Snapshot:
+    """A snapshot at least as new as the stamp. `changes` saves a round trip if it was asked together with that."""
     if known.stamp == stamp:
         return known
-    snapshot = _replayed(known) if known.stamp else None
+    snapshot = _replayed(known, changes) if known.stamp else None
     if snapshot is None:
         with _loading:
             snapshot = _latest if _latest.stamp == stamp else load()
@@ -76,10 +95,10 @@ def advance(known: Snapshot, stamp: str) -> Snapshot:
     return snapshot
 
 
-def _replayed(known: Snapshot) -> Snapshot | None:
+def _replayed(known: Snapshot, changes: Question[Rows] | None = None) -> Snapshot | None:
     """None when the log does not lead on from this snapshot: it was pruned, or the database was restored."""
     delta, snapshot = Delta(), known.fork()
-    for revision, previous_stamp, stamp, encoded in _CHANGES_AFTER(known.revision):
+    for revision, previous_stamp, stamp, encoded in (changes or changes_after(known)).answer():
         if previous_stamp != snapshot.stamp:
             return None
         delta.merge(DELTA_JSON.validate_json(encoded))
