@@ -1,5 +1,7 @@
 """The routes that only agents call."""
 
+from functools import partial
+
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotAuthenticated
 from rest_framework.request import Request
@@ -9,7 +11,8 @@ from rest_framework.viewsets import ViewSet
 from portal.accounts import identity
 from portal.api.kit.access import BearerToken
 from portal.api.kit.writing import actor_of, flag
-from scheduler.actions.accounting import ledger, shared_commits
+from portal.http import writes
+from scheduler.actions.accounting import ledger
 from scheduler.actions.fleet import agents, heartbeats, syncs
 from scheduler.actions.load import reports as load_reports
 from scheduler.actions.storage import storage_reports
@@ -64,7 +67,7 @@ class AgentCalls(ViewSet):
 
     @action(["post"], detail=False)
     def sync(self, request: Request) -> Response:
-        work = syncs.sync(actor_of(request), parse(protocol.Holdings, request.data))
+        work = syncs.sync(actor_of(request), parse(protocol.Holdings, request.data), partial(writes.for_call, request))
         return Response(work.model_dump(mode="json"))
 
     @action(["post"], detail=False, url_path="guests/(?P<reference>[^/]+)")
@@ -75,13 +78,13 @@ class AgentCalls(ViewSet):
     @action(["post"], detail=False, url_path="pools/(?P<reference>[^/]+)")
     def pool(self, request: Request, reference: str) -> Response:
         data = parse(protocol.PoolReport, request.data)
-        shared_commits.write(actor_of(request), lambda tx: storage_reports.report_pool(tx, reference, data))
+        writes.for_call(request, actor_of(request), lambda tx: storage_reports.report_pool(tx, reference, data))
         return Response(status=204)
 
     @action(["post"], detail=False, url_path="volumes/(?P<reference>[^/]+)")
     def volumes(self, request: Request, reference: str) -> Response:
         data = parse(protocol.VolumesReport, request.data)
-        shared_commits.write(actor_of(request), lambda tx: storage_reports.report_volumes(tx, reference, data))
+        writes.for_call(request, actor_of(request), lambda tx: storage_reports.report_volumes(tx, reference, data))
         return Response(status=204)
 
 

@@ -1,8 +1,9 @@
 """An agent says which guests it has, and gets its work. The lock is taken only if that is news to the ledger."""
 
+from collections.abc import Callable
 from functools import partial
 
-from scheduler.actions.accounting import restores, shared_commits
+from scheduler.actions.accounting import restores
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.fleet import agents, unknown_guests
 from scheduler.actors import Actor
@@ -14,14 +15,14 @@ from scheduler.queries.fleet import assignments, comparison
 _TRIES = 3
 
 
-def sync(actor: Actor, holdings: Holdings) -> Work:
+def sync(actor: Actor, holdings: Holdings, write: Callable[[Actor, Callable[[Write], None]], None]) -> Work:
     for _ in range(_TRIES):
         with snapshots.one_state():
             head, agent = snapshots.head(), agents.own(actor)
             compared = comparison.compare(head, agent, holdings)
             if not compared.is_news:
                 return assignments.work(head, agent, holdings, compared)
-        shared_commits.write(actor, partial(_store_news, holdings=holdings))
+        write(actor, partial(_store_news, holdings=holdings))
         if holdings.last_seen:
             holdings = holdings.model_copy(update={"last_seen": comparison.milestone(snapshots.head())})
     raise Unavailable("The host's guests keep changing in the ledger. Try again shortly.")
