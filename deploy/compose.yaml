@@ -34,9 +34,6 @@ services:
     <<: *moorage
     command: [worker]
     deploy: {replicas: 2}
-  beat:
-    <<: *moorage
-    command: [beat]
   postgres:
     image: postgres:17
     restart: unless-stopped

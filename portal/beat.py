@@ -1,7 +1,8 @@
-"""Sends the periodic tasks by name. It needs only the settings, so a process of its own loads no more than that."""
+"""Sends the periodic tasks by name. Every worker can, and so can `moorage beat`, which loads only the settings."""
 
 import logging
 import logging.config
+import secrets
 import sys
 import time
 from typing import Any
@@ -13,6 +14,7 @@ from portal import settings
 logger = logging.getLogger(__name__)
 # Only a worker can drop a task that has expired, so while none runs, senders must stop by themselves.
 MAX_QUEUED = 1000
+TAKE_OVER_SECONDS = 2
 
 
 def send_unless_backed_up(app: Celery, task: str, **options: Any) -> None:
@@ -39,14 +41,46 @@ class SteadyScheduler(beat.Scheduler):
         return 0
 
 
+class Turn:
+    """Of the processes that could send, one does. It keeps changing a mark, and loses its turn if that stands still.
+
+    Two at once only send a task twice. A key that expires would go by Redis's clock, which can be set back.
+    """
+
+    KEY = "moorage.beat"
+
+    def __init__(self) -> None:
+        self._own = self._seen = b""
+        self._seen_at = 0.0
+
+    def is_ours(self, redis: Any) -> bool:
+        if (mark := redis.get(self.KEY)) not in (None, self._own):
+            if mark != self._seen:
+                self._seen, self._seen_at = mark, time.monotonic()
+            if time.monotonic() - self._seen_at < TAKE_OVER_SECONDS:
+                return False
+        self._own = secrets.token_hex(8).encode()
+        redis.set(self.KEY, self._own)
+        return True
+
+
 class Sender(SteadyScheduler):
     """Logs one line for each outage of the broker, where Celery's own logs a stack for each task."""
 
-    _failing = False
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._failing, self._turn = False, Turn()
+
+    def _has_turn(self) -> bool:
+        if not settings.REDIS_URL:
+            return True
+        with self.app.producer_or_acquire() as producer:
+            return self._turn.is_ours(producer.channel.client)
 
     def apply_entry(self, entry: beat.ScheduleEntry, producer: None = None) -> None:
         try:
-            send_unless_backed_up(self.app, entry.task, **entry.options)
+            if self._has_turn():
+                send_unless_backed_up(self.app, entry.task, **entry.options)
             self._failing = False
         except Exception as error:
             if not self._failing:
@@ -56,9 +90,7 @@ class Sender(SteadyScheduler):
 
 def run() -> None:
     logging.config.dictConfig(settings.LOGGING)
-    if not settings.REDIS_URL:
-        note = "MOORAGE_REDIS_URL is not set, so each worker runs its own beat and this one is not needed."
-        print(note, file=sys.stderr)
+    print("Workers send the periodic tasks too, so this process is not needed.", file=sys.stderr)
     app = Celery("moorage", fixups=[], set_as_current=False)
     app.config_from_object(settings, namespace="CELERY")
     app.Beat(max_interval=1, quiet=True, redirect_stdouts=False).run()

@@ -18,7 +18,7 @@ from portal.operations import logs
 logger = logging.getLogger(__name__)
 SHUTDOWN_GRACE_SECONDS = 10
 EMPTY_TASK = "celery.accumulate"
-# Beat sends something every second, so this much silence means that it or Redis is away.
+# Something is sent every second, so this much silence means that Redis is away.
 SILENCE_SECONDS = 3
 
 
@@ -86,10 +86,14 @@ def worker_thread() -> Iterator[None]:
 
 
 @contextmanager
-def beat_thread(scheduler: type[beat.Scheduler] = Sender) -> Iterator[None]:
-    service = beat.Service(app, max_interval=1, scheduler_cls=scheduler)
-    threading.Thread(target=service.start, name="beat", daemon=True).start()
+def periodic_tasks() -> Iterator[None]:
+    """For a process with a worker. The standby has its own thread, since a Redis that hangs holds up the sender."""
+    kinds = [Sender, Standby] if settings.REDIS_URL else [Sender]
+    services = [beat.Service(app, max_interval=1, scheduler_cls=kind) for kind in kinds]
+    for service in services:
+        threading.Thread(target=service.start, name="beat", daemon=True).start()
     try:
         yield
     finally:
-        service.stop()
+        for service in services:
+            service.stop()

@@ -1,20 +1,19 @@
 """`moorage X` and `python manage.py X`."""
 
-import gc
 import os
 import re
 import sys
 
-from portal import data_folder
+from portal import data_folder, interpreter
 from portal.commands import table
 
 USAGE = """\
 Usage: moorage [--env-file FILE] COMMAND [options]
 
-  up           Run everything in one process. Try: moorage up --demo
+  up           Run everything with one command. Try: moorage up --demo
   web          Serve pages, REST, Placement and websockets
   worker       Place requests
-  beat         Send the periodic tasks
+  beat         Send the periodic tasks, which workers also do
   agent        Run on a host and carry out its work
   join-token   Print a token with which hosts can enrol
   etcd-bridge  Schedule for tools that talk only to etcd
@@ -87,8 +86,7 @@ def main() -> None:
         sys.exit(remote.run(arguments[0], arguments[1:]))
     if arguments[0] == "up" and "--demo" in arguments:
         data_folder.switch_to_demo()
-    # Starting, migrating and a worker's passes make many objects, and each full collection would walk them all.
-    gc.set_threshold(50_000)
+    interpreter.tune()
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     from django.core.exceptions import ImproperlyConfigured
 

@@ -17,6 +17,7 @@ from django.core.management import CommandError
 from django.db import connections
 from uvicorn import _subprocess
 from uvicorn.importer import import_from_string
+from uvicorn.supervisors import Multiprocess
 
 from portal.http import own_address
 from scheduler.queries.accounting import snapshots
@@ -61,34 +62,45 @@ def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
     _allow_own_address(listener)
     # Uvicorn raises the signal again once it has stopped, and the default handler would skip our clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    config = uvicorn.Config(**OPTIONS)
-    config.load()
+    _load_code()
     on_ready()
     try:
-        _Server(config).run([listener])
+        _Server(uvicorn.Config(**OPTIONS)).run([listener])
     except KeyboardInterrupt:
         return
 
 
-def serve_in_processes(listener: socket.socket, count: int) -> None:
-    """Uvicorn starts them, and replaces any that dies or hangs."""
+class _Supervisor(Multiprocess):
+    """Starts the web processes, and replaces any that dies or hangs."""
+
+    on_started: Callable[[], None] | None = None
+
+    def init_processes(self) -> None:
+        # Forked processes share the code and the fleet that are loaded here. Spawned ones each load their own.
+        spawn, _subprocess.spawn = _subprocess.spawn, multiprocessing.get_context("fork")  # type: ignore[assignment]
+        super().init_processes()
+        if self.on_started:
+            _subprocess.spawn = spawn  # A later fork would copy the locks and connections of other threads.
+            self.on_started()
+
+
+def serve_in_processes(listener: socket.socket, count: int, on_started: Callable[[], None] | None = None) -> None:
+    """No other thread may run before `on_started`."""
     _allow_own_address(listener)
-    _load_for_sharing()
-    host, port = listener.getsockname()[:2]
-    listener.close()
-    uvicorn.run(**OPTIONS, host=host, port=port, workers=count, timeout_worker_healthcheck=60)
-
-
-def _load_for_sharing() -> None:
-    """Forked processes share the code and the fleet that are loaded here. Spawned ones would each load their own."""
-    import_from_string(OPTIONS["app"])
-    import_module(settings.ROOT_URLCONF)
     snapshots.current()
     connections.close_all()
-    # A collection writes to every object that it looks at, which would give each process a copy after all.
+    _load_code()
+    supervisor = _Supervisor(uvicorn.Config(**OPTIONS, workers=count, timeout_worker_healthcheck=60), [listener])
+    supervisor.on_started = on_started
+    supervisor.run()
+
+
+def _load_code() -> None:
+    import_from_string(OPTIONS["app"])
+    import_module(settings.ROOT_URLCONF)
+    # A full collection would walk all of it again and again, and by writing to it give each fork a copy after all.
     gc.collect()
     gc.freeze()
-    _subprocess.spawn = multiprocessing.get_context("fork")  # type: ignore[assignment]
 
 
 def _allow_own_address(listener: socket.socket) -> None:

@@ -116,8 +116,8 @@ class Installation:
 
     def serve_apart(self, web=2, workers=2):
         self.serve("web", "--workers", web)
-        for command in ["beat", *["worker"] * workers]:
-            self.start(command)
+        for _ in range(workers):
+            self.start("worker")
 
     def join_token(self):
         return self.api.post("join-tokens/", {})["token"]

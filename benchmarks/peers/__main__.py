@@ -3,7 +3,7 @@
 At 1,000 hosts Moorage also runs embedded: one process, on SQLite. The servers take short turns at each piece of work,
 so that a machine whose speed drifts slows them alike.
 
-python -m benchmarks.peers [--only 10000 1000 nested wide decision] [--no-peer]
+python -m benchmarks.peers [--only 10000 1000 nested wide decision] [--no-peer] [--apart]
 """
 
 import argparse
@@ -90,9 +90,12 @@ SCENARIOS = {
 
 
 @contextmanager
-def ours(postgres: parts.Postgres | None, fleet: Fleet, work: Callable) -> Iterator[Server]:
+def ours(postgres: parts.Postgres | None, fleet: Fleet, work: Callable, *, apart: bool) -> Iterator[Server]:
     with measuring.moorage(postgres, fleet) as moorage:
-        moorage.serve_apart(web=2, workers=1) if postgres else moorage.serve("up")
+        if postgres and apart:
+            moorage.serve_apart(web=2, workers=1)
+        else:
+            moorage.serve("up", "--workers", 2 if postgres else 1)
         measuring.await_idle(moorage.processes)
         rest = partial(Http, f"{moorage.url}/api/v1", moorage.token)
         if work is on_flat:
@@ -113,11 +116,11 @@ def print_row(name: str, own: Figure, peer: Figure | None) -> None:
     print(f"| {name} | {own} | {peer or ''} | {ratio} |", flush=True)
 
 
-def compare(postgres: parts.Postgres, name: str, *, with_peer: bool) -> None:
+def compare(postgres: parts.Postgres, name: str, *, with_peer: bool, apart: bool) -> None:
     generate, work, settings = SCENARIOS[name]
     fleet, modes = generate(), {"": postgres} | ({", embedded": None} if name == "1000" else {})
     with ExitStack() as running:
-        servers = {mode: running.enter_context(ours(database, fleet, work)) for mode, database in modes.items()}
+        servers = {mode: running.enter_context(ours(on, fleet, work, apart=apart)) for mode, on in modes.items()}
         if with_peer:
             servers[PEER] = running.enter_context(theirs(postgres, fleet, settings))
         for row, figures in work(servers, fleet):
@@ -133,11 +136,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, "decision"], default=[*SCENARIOS, "decision"])
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--apart", action="store_true", help="run `web` and `worker` in place of `up --workers 2`")
     options = parser.parse_args()
     print(measuring.machine(), "\n\n| Work | Moorage | Peer | Ratio |\n|---|---|---|---|")
     with parts.postgres(durable=True) as postgres:
         for name in filter(SCENARIOS.__contains__, options.only):
-            compare(postgres, name, with_peer=not options.no_peer)
+            compare(postgres, name, with_peer=not options.no_peer, apart=options.apart)
     if "decision" in options.only:
         fleet = fleets.flat(10_000)
         peer = None if options.no_peer else decision.novas(fleet)

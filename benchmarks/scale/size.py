@@ -19,7 +19,6 @@ def measure(postgres: parts.Postgres) -> Iterator[str]:
             moorage.api.request("first")
             started = time.monotonic()
             worker = moorage.start("worker")
-            moorage.start("beat")
             parts.eventually(lambda: moorage.api.get("requests/first/")["host"], 300)
             cold_start = time.monotonic() - started
             rate = workloads.place_in_bulk(Http(f"{moorage.url}/api/v1", moorage.token), 3000).per_second

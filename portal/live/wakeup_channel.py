@@ -12,7 +12,6 @@ logger = logging.getLogger(__name__)
 CHANNEL = "moorage.events"
 CHECK_SECONDS = 10
 RETRY_SECONDS = 5
-_TIMEOUTS: dict[str, Any] = {"socket_timeout": 15, "socket_connect_timeout": 2}
 
 _local_listeners: list[Callable[[], object]] = []
 
@@ -28,7 +27,7 @@ def send() -> None:
 def _publisher(url: str) -> Any:
     from redis import Redis
 
-    return Redis.from_url(url, **_TIMEOUTS)
+    return Redis.from_url(url, **settings.REDIS_TIMEOUTS)
 
 
 async def listen(due: asyncio.Event) -> None:
@@ -44,7 +43,7 @@ async def listen(due: asyncio.Event) -> None:
 
     while True:
         try:
-            client = Redis.from_url(settings.REDIS_URL, health_check_interval=CHECK_SECONDS, **_TIMEOUTS)
+            client = Redis.from_url(settings.REDIS_URL, health_check_interval=CHECK_SECONDS, **settings.REDIS_TIMEOUTS)
             async with client, client.pubsub() as subscription:
                 await subscription.subscribe(CHANNEL)
                 while True:

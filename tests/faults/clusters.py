@@ -76,7 +76,7 @@ class Cluster:
 
 
 class Production(Cluster):
-    """Two web processes, two workers and two beats."""
+    """Two web processes, two workers and a beat."""
 
     FAULTS = (
         *("kill_a_server", "kill_a_worker", "freeze_the_lock_holder"),
@@ -87,8 +87,7 @@ class Production(Cluster):
         super().__init__(installation, "web")
         self.postgres, self.redis = postgres, redis
         self.workers = [installation.start("worker") for _ in range(2)]
-        for _ in range(2):
-            installation.start("beat")
+        installation.start("beat")
 
     def await_worker(self, index):
         def connected():

@@ -1,13 +1,15 @@
-"""Redis over TLS, and its queue while no worker runs."""
+"""Redis over TLS, who sends the periodic tasks, and its queue while no worker runs."""
 
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 from redis import Redis
 
-from portal.beat import MAX_QUEUED
+from portal.beat import MAX_QUEUED, TAKE_OVER_SECONDS, Turn
 from tests.certificates import Certificate
 from tests.installation import Installation
 from tests.parts import eventually, free_port, listening, program, stop
@@ -88,3 +90,32 @@ def test_beat_and_wake_ups_stop_filling_a_queue_that_no_worker_reads(tmp_path, r
         moorage.api.request("web", 1)
         eventually(lambda: looks_at_the_queue() > looks)
         assert broker.llen("celery") == MAX_QUEUED
+
+
+def test_one_sender_has_the_turn_until_it_falls_silent_or_redis_forgets(redis, monkeypatch):
+    clock, first, second = SimpleNamespace(now=0), Turn(), Turn()
+    monkeypatch.setattr("portal.beat.time", SimpleNamespace(monotonic=lambda: clock.now))
+    with Redis.from_url(redis.url) as broker:
+
+        def sent_by(*senders, seconds):
+            """In each second."""
+            found = []
+            for _ in range(seconds):
+                clock.now += 1
+                found.append([each for each in senders if each.is_ours(broker)])
+            return found
+
+        assert sent_by(first, second, seconds=10) == [[first]] * 10
+        assert sent_by(second, seconds=TAKE_OVER_SECONDS) == [[]] * (TAKE_OVER_SECONDS - 1) + [[second]]
+        assert sent_by(first, second, seconds=10) == [[second]] * 10
+        broker.flushall()
+        assert sent_by(first, second, seconds=2) == [[first]] * 2
+
+
+def test_a_worker_sends_the_periodic_tasks_with_no_beat(tmp_path, redis):
+    with Installation(tmp_path, REDIS_URL=redis.url) as moorage, Redis.from_url(redis.url) as broker:
+        moorage.succeed("prepare")
+        with broker.monitor() as commands:
+            moorage.start("worker")
+            sent = (each["command"] for each in commands.listen() if each["command"].startswith("LPUSH celery"))
+            assert any("scheduler.tasks.keep_time" in command for command in islice(sent, 20))

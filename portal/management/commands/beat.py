@@ -5,7 +5,7 @@ from portal.management.base import MoorageCommand
 
 
 class Command(MoorageCommand):
-    help = "Send the periodic tasks to the workers. A second one does no harm."
+    help = "Send the periodic tasks to the workers. They can do without it, since they send those too."
 
     def handle(self, *args: Any, **options: Any) -> None:
         beat.run()

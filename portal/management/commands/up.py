@@ -3,32 +3,42 @@ from contextlib import ExitStack
 from typing import Any
 
 from django.conf import settings
+from django.core.management import CommandError
 
 from portal import celery, demo, server
-from portal.management.base import MoorageCommand
+from portal.management.serving import ServingCommand
 
 
-class Command(MoorageCommand):
-    help = "Migrate, make the first admin, and run web, worker and beat in one process."
+class Command(ServingCommand):
+    help = "Migrate, make the first admin, and run the web server and a worker. By default they are one process."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.allow_abbrev = False
         parser.add_argument("--demo", action="store_true", help="use a generated fleet with simulated agents")
-        parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
-        parser.add_argument("--port", type=int, default=8000, help="0 picks a free one (default: %(default)s)")
+        super().add_arguments(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        listener = server.listen(options["host"], options["port"])
-        self.prepare_database()
+        if options["workers"] > 1 and options["demo"]:
+            raise CommandError("The demo runs in one process, so it takes no --workers.")
+        if options["workers"] > 1 and not settings.REDIS_URL:
+            raise CommandError("--workers needs MOORAGE_REDIS_URL, through which the processes wake each other.")
+        listener = self.listen_and_prepare(options)
         url = server.local_url(listener)
         with ExitStack() as running:
+
+            def start_worker() -> None:
+                running.enter_context(celery.worker_thread())
+                running.enter_context(celery.periodic_tasks())
+                self.say(f"Moorage is at {settings.PUBLIC_URL or url}/")
+
             if options["demo"]:
                 running.enter_context(demo.running(url, self.say))
-            running.enter_context(celery.worker_thread())
-            running.enter_context(celery.beat_thread())
             if options["host"] in ("0.0.0.0", "::") and not settings.PUBLIC_URL:
                 self.say("Set MOORAGE_PUBLIC_URL to be reached by any name but localhost.")
-            server.serve(listener, lambda: self.say(f"Moorage is at {settings.PUBLIC_URL or url}/"))
+            if options["workers"] == 1:
+                server.serve(listener, start_worker)
+            else:
+                server.serve_in_processes(listener, options["workers"], start_worker)
 
     def say(self, text: str) -> None:
         self.stdout.write(text)
