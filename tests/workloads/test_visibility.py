@@ -11,6 +11,7 @@ def test_the_rows_that_are_pushed_to_a_page_are_those_that_its_list_shows(admin,
     counts = set()
     for caller in (admin, tenant, account("outsider"), *others):
         actor = identity.of_token(caller.token)
-        assert set(pushed := requests.live_by_id(actor, ids)) == set(requests.live(requests.visible(actor)))
+        pushed = requests.live_by_id(actor, ids)
+        assert set(pushed) == set(requests.live(requests.visible(actor)))
         counts.add(len(pushed))
     assert counts == {0, 1, 2}
