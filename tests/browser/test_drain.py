@@ -17,6 +17,7 @@ def site(tmp_path_factory):
         assert "Traceback" not in installation.log()
 
 
+@pytest.mark.timeout(600)  # The demo alone takes a minute of CPU to settle.
 def test_an_admin_drains_a_rack_of_the_demo_fleet(site, visit, check_access):
     eventually(lambda: not site.api.all("requests/?status=SCHEDULED_DEPLOY&status=DEPLOYING"), 200)
     # Some racks cannot be emptied: their requests are tied to a full zone, or need GPUs of which there are no more.
