@@ -28,7 +28,10 @@ HOST_DOWN_SECONDS = 6
 
 
 class Cluster:
-    IN_SHARED_COMMITS = ("kill_before_a_shared_commit", "kill_after_a_shared_commit")
+    IN_SHARED_COMMITS = (
+        *("kill_before_a_shared_commit", "kill_after_a_shared_commit"),
+        *("kill_before_merged_claims", "kill_after_merged_claims"),
+    )
     """Only for rounds that have no agents."""
 
     def __init__(self, installation, command):
@@ -58,11 +61,17 @@ class Cluster:
     def kill_after_a_shared_commit(self, round):
         self._have_one_kill_itself(shared_kills.AFTER, round)
 
-    def _have_one_kill_itself(self, order, round):
+    def kill_before_merged_claims(self, round):
+        self._have_one_kill_itself(shared_kills.BEFORE_CLAIMS, round, round.claim_at_once)
+
+    def kill_after_merged_claims(self, round):
+        self._have_one_kill_itself(shared_kills.AFTER_CLAIMS, round, round.claim_at_once)
+
+    def _have_one_kill_itself(self, order, round, provoke=lambda: None):
         for index in (0, 1):
             self.await_server(index)
         (self.installation.folder / order).touch()
-        round.wait(lambda: any(server.poll() is not None for server in self.servers))
+        round.wait(lambda: any(server.poll() is not None for server in self.servers) or provoke())
         self.servers = [each if each.poll() is None else self.start_server(n) for n, each in enumerate(self.servers)]
 
     def _kill_servers(self, indexes, round):

@@ -5,7 +5,9 @@ The seed fixes the order of faults and each client's choices. How they interleav
 
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from uuid import uuid4
 
 from tests.faults import judge
 from tests.faults.clients import (
@@ -34,7 +36,7 @@ class Round:
     def play(self, faults, writes_after=WRITES_BETWEEN_FAULTS):
         """Returns what was found wrong. Every kind of fault comes once before any comes again."""
         try:
-            hosts = self._set_up()
+            self.hosts = hosts = self._set_up()
         except Surprise as surprise:
             return [str(surprise)]
         writers = [RestWriter] * 4 + [PlacementWriter] * 2
@@ -55,6 +57,19 @@ class Round:
     def await_writes(self, count=WRITES_BETWEEN_FAULTS):
         wanted = len(self.record.acknowledged) + count
         self.wait(lambda: len(self.record.acknowledged) >= wanted)
+
+    def claim_at_once(self):
+        """Of three new claims, two meet at one server. Each that is granted must then be there to delete."""
+
+        def claim_and_delete(seed):
+            writer = PlacementWriter(self.cluster, self.record, seed, self.hosts)
+            writer.create()
+            for guest in writer.live:
+                writer.delete(guest)
+                guest.deleted = True
+
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(claim_and_delete, [str(uuid4()) for _ in range(3)]))
 
     def write_through(self, urls):
         self.admin.urls = urls

@@ -1,5 +1,6 @@
 """`moorage` that, when the harness asks, kills itself in the middle of a commit which several writes share."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ import django
 
 BEFORE, AFTER = "kill-before-commit", "kill-after-commit"
 """The files that ask for it. Before the commit no write is durable, and after it none has been answered."""
+BEFORE_CLAIMS, AFTER_CLAIMS = "kill-before-claims", "kill-after-claims"
+"""The same, for Placement's first claims that are stored as one write."""
 
 
 def die_if_asked(order):
@@ -44,11 +47,35 @@ def install(folder):
     ledger.Commit._announce = announce_unless_killed
 
 
+def install_for_claims(folder):
+    from portal.http.batches import Batches
+    from portal.placement import new_claims
+    from scheduler.actions.placement import allocations
+
+    def dying_after(grant, order):
+        def granted(*arguments):
+            if sum(verdicts := grant(*arguments)) > 1:
+                die_if_asked(folder / order)
+            return verdicts
+
+        return granted
+
+    async def drain_late(batches, key, serve, drain=Batches._drain):
+        if any((folder / name).exists() for name in (BEFORE_CLAIMS, AFTER_CLAIMS)):
+            await asyncio.sleep(0.2)  # Others' claims join meanwhile.
+        await drain(batches, key, serve)
+
+    Batches._drain = drain_late
+    allocations._grant_new = dying_after(allocations._grant_new, BEFORE_CLAIMS)
+    new_claims.grant_new = dying_after(new_claims.grant_new, AFTER_CLAIMS)
+
+
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     from portal import cli
 
     if sys.argv[1] in ("up", "web"):
         django.setup()
-        install(Path(os.environ["FAULTS_FOLDER"]))
+        install(folder := Path(os.environ["FAULTS_FOLDER"]))
+        install_for_claims(folder)
     cli.main()
