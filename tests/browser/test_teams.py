@@ -21,3 +21,12 @@ def test_the_bell_rings_and_a_double_click_approves_once(site, visit, check_acce
     page.goto("/usage/")
     expect(page.locator("time-chart canvas")).to_be_visible()
     check_access(page)
+
+
+def test_on_a_phone_a_rows_buttons_need_no_sideways_scroll(site, visit):
+    site.api.post("projects/", {"name": "phones", "approval_above": {"VCPU": 1}})
+    site.api.post("users/", {"name": "asker", "projects": {"phones": "member"}})
+    site.client(site.api.post("tokens/", {"user": "asker"})["token"]).request("search-index", 4)
+    page = visit("admin", "/approvals/?project=phones", viewport={"width": 390, "height": 800})
+    expect(page.locator("tbody").get_by_role("button", name="Approve")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("link", name="search-index")).to_be_in_viewport(ratio=1)

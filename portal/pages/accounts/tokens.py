@@ -80,7 +80,7 @@ def with_row_button(listing: Listing, actor: Actor, label: str, url_name: str) -
         button = Button(label, url(url_name, row["id"]), style="btn-sm destructive", dialog=True)
         return badges.button(button) if actor.is_admin or row["user"] == actor.name else ""
 
-    return replace(listing, columns=[*listing.columns, Column("", cell, css="number")])
+    return replace(listing, columns=[*listing.columns, Column("", cell, css="row-buttons")])
 
 
 def _expiry(token: tokens.TokenView) -> str:

@@ -23,7 +23,7 @@ class Column:
     """A key of the described row, or a function of that row. What is not a mark is escaped."""
     sort: str | Callable[[], Callable[[Any], Any]] = ""
     """A field of the model. For what the database does not hold: a function that makes a sort key for primary keys."""
-    css: str = ""  # "name", "number", "sentence" or "nowrap"
+    css: str = ""  # "name", "number", "sentence", "nowrap" or "row-buttons"
     who: Who = everyone
 
     @property

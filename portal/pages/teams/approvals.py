@@ -153,7 +153,7 @@ LISTING = Listing(
 def approval_list(request: PageRequest) -> HttpResponse:
     actor = request.actor
     managed = {row.name for row in projects.visible(actor).filter(id__in=filter(actor.manages, actor.projects))}
-    buttons = Column("", partial(_row_buttons, actor, managed), css="number")
+    buttons = Column("", partial(_row_buttons, actor, managed), css="row-buttons")
     bulk = LISTING.bulk if actor.is_admin or managed else ()
     return list_view(request, replace(LISTING, columns=[*LISTING.columns, buttons], bulk=bulk))
 
