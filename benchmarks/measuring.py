@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -100,7 +100,11 @@ def megabytes(pids: list[int]) -> float:
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for pid in pids for process in family(pid))
+    seconds = 0.0
+    for process in (each for pid in pids for each in family(pid)):
+        with suppress(psutil.NoSuchProcess):  # PostgreSQL's helpers come and go.
+            seconds += sum(process.cpu_times()[:2])
+    return seconds
 
 
 def await_idle(processes: list[subprocess.Popen]) -> None:
