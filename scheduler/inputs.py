@@ -75,6 +75,11 @@ Amounts = Annotated[dict[Symbol, Amount], Field(max_length=MAX_KEYS)]
 Pairs = Annotated[dict[Name, Value], Field(max_length=MAX_KEYS)]
 
 
+def empty(kind: type[dict] | type[list]) -> Any:
+    """For the default of an input that comes by the thousand. A literal would be deep-copied for each."""
+    return Field(default_factory=kind, json_schema_extra={"default": kind()})
+
+
 class Input(pydantic.BaseModel):
     """For an edit, only the fields that were given count."""
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, Field
 
-from scheduler.inputs import Amount, Line, Name, Priority
+from scheduler.inputs import Amount, Line, Name, Priority, empty
 from scheduler.ports import Ports
 
 
@@ -43,7 +43,7 @@ class RequestOptions:
             affects_placement=False,
             editable_once_placed=True,
         ),
-    ] = []
+    ] = empty(list)
     description: Annotated[Line | None, Option("Description", affects_placement=False, editable_once_placed=True)] = (
         None
     )
@@ -79,7 +79,7 @@ class RequestOptions:
     ] = "keep"
     ports: Annotated[
         Ports, Option("Published ports", "For a container: a port of its host, and then its own, as in 8080:80.")
-    ] = []
+    ] = empty(list)
     ha: Annotated[
         bool, Option("Restart it if it crashes, and elsewhere if its host is fenced", editable_once_placed=True)
     ] = False
@@ -104,7 +104,8 @@ def _declared(name: str, hint: Any) -> Option:
     [option], bare = [each for each in hint.__metadata__ if isinstance(each, Option)], _bare(hint)
     choices = get_args(bare) if get_origin(bare) is Literal else ()
     kind = str if choices else get_origin(bare) or bare
-    return replace(option, name=name, kind=kind, choices=choices, default=getattr(RequestOptions, name))
+    default = [] if kind is list else getattr(RequestOptions, name)
+    return replace(option, name=name, kind=kind, choices=choices, default=default)
 
 
 ALL = [_declared(*each) for each in get_type_hints(RequestOptions, include_extras=True).items()]

@@ -1,9 +1,11 @@
 """One authenticated call: what a handler reads from it, and how it replies."""
 
+import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import orjson
@@ -25,6 +27,7 @@ from scheduler.models import Provider
 from scheduler.queries.accounting import snapshots
 
 AnyBody = TypeVar("AnyBody", bound=pydantic.BaseModel)
+_http_date = lru_cache(1)(http_date)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Call:
     def dated(self, response: HttpResponse, modified: datetime | None = None) -> HttpResponse:
         if self.version.has("cache headers"):
             response["Cache-Control"] = "no-cache"
-            response["Last-Modified"] = http_date(modified.timestamp() if modified else None)
+            response["Last-Modified"] = _http_date(int(modified.timestamp() if modified else time.time()))
         return response
 
     def located(self, response: HttpResponse, path: str) -> HttpResponse:

@@ -29,8 +29,8 @@ ID_LENGTH = 36
 def index(call: Call) -> HttpResponse:
     query, limit = parameters.candidates_query(call.query(), call.version)
     require_known_names([*query.parts, Part(required=query.root_required, forbidden=query.root_forbidden)])
-    snapshot = call.snapshot()
-    found, pieces = candidates.find(snapshot, query, limit), trees.cut(query)
+    snapshot, pieces = call.snapshot(), trees.cut_once(query)
+    found = candidates.find(snapshot, query, limit, pieces)
     requests = _requests(snapshot.topology, pieces, found, call.version)
     claimed_from = found[:, [bool(piece.amounts) for piece in pieces]]
     described = summaries.of_providers(snapshot, query, claimed_from.ravel(), call.version)

@@ -32,7 +32,7 @@ def of_providers(snapshot: Snapshot, query: Query, claimed_from: Slots, version:
         texts = kept.get(fields) or kept.setdefault(fields, _Texts(topology.size, fields, classes))
     else:
         texts = _Texts(topology.size, fields, frozenset(query.totals()))
-    return texts.joined(snapshot, np.flatnonzero(chosen))
+    return texts.joined(snapshot, chosen.nonzero()[0])
 
 
 @columns.kept
@@ -55,12 +55,12 @@ class _Texts:
         with self._lock:
             stale = np.zeros(len(slots), np.bool_)
             for name, amounts in used.items():
-                stale |= amounts[slots] != self._used[name][slots]
+                stale |= amounts.take(slots) != self._used[name].take(slots)
             for slot in (changed := slots[stale]).tolist():
                 self._texts[slot] = self._text(topology, slot, used)
             for name, amounts in used.items():
                 self._used[name][changed] = amounts[changed]
-            return b",".join(self._texts[slots].tolist())
+            return b",".join(self._texts.take(slots).tolist())
 
     def _text(self, topology: Topology, slot: int, used: dict[str, Counts]) -> bytes:
         provider = topology.at(slot)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from typing import Any
+from uuid import UUID
 
 import orjson
 from django.db import connection
@@ -11,7 +12,7 @@ from django.db.models.expressions import RawSQL
 from scheduler.db.ids import as_parameter
 
 
-def among(ids: Collection[str]) -> Q:
+def among(ids: Collection[UUID | str]) -> Q:
     """As `pk__in`, but with the UUIDs in one parameter, so that thousands of them stay cheap."""
     listed = "SELECT value FROM json_each(%s)" if connection.vendor == "sqlite" else "SELECT unnest(%s::uuid[])"
     return Q(pk__in=RawSQL(listed, [as_parameter(ids)]))

@@ -9,11 +9,10 @@ from scheduler.db import prepared
 from scheduler.db.statements import Question
 
 
-def as_parameter(ids: Iterable[str]) -> str:
+def as_parameter(ids: Iterable[UUID | str]) -> str:
     """Any number of UUIDs in one parameter."""
-    if connection.vendor == "sqlite":
-        return orjson.dumps(list(ids)).decode().replace("-", "")
-    return f"{{{','.join(ids)}}}"
+    listed = orjson.dumps(list(ids)).decode()
+    return listed.replace("-", "") if connection.vendor == "sqlite" else f"{{{listed[1:-1]}}}"
 
 
 def condition() -> str:
@@ -23,6 +22,6 @@ def condition() -> str:
 
 def in_use(models: Sequence[type[Model]], ids: Collection[UUID]) -> Question[set[UUID]]:
     """Those that a row of any of these tables has."""
-    given, listed = condition(), as_parameter(each.hex for each in ids)
+    given, listed = condition(), as_parameter(ids)
     sql = " UNION ALL ".join(f"SELECT id FROM {model._meta.db_table} WHERE id {given}" for model in models)
     return Question(prepared.planned(sql), [listed] * len(models), lambda rows: {UUID(str(id)) for (id,) in rows})

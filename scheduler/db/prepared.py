@@ -1,7 +1,7 @@
 """For the few lookups that every call makes. Building and planning one takes several times longer than running it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, TypeVar
 from uuid import UUID
@@ -18,6 +18,31 @@ _known_to: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
 """For each PostgreSQL session: SQL → the statement that runs it there."""
 
 
+class Converter:
+    """Turns what the driver gives for a query into Python values, a column at a time."""
+
+    def __init__(self, compiler: Any) -> None:
+        self._connection = compiler.connection
+        self._by_place = compiler.get_converters([column for column, _, _ in compiler.select])
+
+    def __call__(self, rows: Rows) -> Rows:
+        if not (rows and self._by_place):
+            return rows
+        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+        for place, (steps, column) in self._by_place.items():
+            values = columns[place]
+            if values[0] is None and values.count(None) == len(values):
+                continue
+            if isinstance(column.output_field, JSONField):
+                columns[place] = orjson.loads(f"[{','.join(['null' if text is None else text for text in values])}]")
+                continue
+            distinct = stored = list(set(values))
+            for step in steps:
+                distinct = [step(value, column, self._connection) for value in distinct]
+            columns[place] = list(map(dict(zip(stored, distinct, strict=True)).__getitem__, values))
+        return list(zip(*columns, strict=True))
+
+
 class Prepared:
     """A `values_list` query that is turned into SQL once, and planned once in each PostgreSQL session.
 
@@ -32,12 +57,12 @@ class Prepared:
         return self.question(value).answer()
 
     def question(self, value: object) -> Question[Rows]:
-        compiler, sql, parameters, position, field, converters = self._compiled
+        sql, parameters, position, field, convert = self._compiled
         stored = field.get_db_prep_value(value, connections[DEFAULT_DB_ALIAS])
         return Question(
             sql if self.replan else planned(sql),
             [*parameters[:position], stored, *parameters[position + 1 :]],
-            lambda rows: list(compiler.apply_converters(rows, converters)),
+            convert,
         )
 
     @cached_property
@@ -47,37 +72,22 @@ class Prepared:
         sql, parameters = compiler.as_sql()
         [field] = [lookup.lhs.output_field for lookup in query.where.leaves() if lookup.rhs == self.sample]
         position = parameters.index(field.get_db_prep_value(self.sample, compiler.connection))
-        return compiler, sql, parameters, position, field, _converters(compiler)
+        return sql, parameters, position, field, Converter(compiler)
 
 
 def with_id(model: type[Row], row_id: UUID) -> Row | None:
-    names = [field.attname for field in model._meta.concrete_fields]
-    return next((model.from_db(DEFAULT_DB_ALIAS, names, row) for row in _by_id(model)(row_id)), None)
+    return next((model.from_db(DEFAULT_DB_ALIAS, column_names(model), row) for row in _by_id(model)(row_id)), None)
+
+
+@cache
+def column_names(model: Any) -> list[str]:
+    """In the order of `values_list()`."""
+    return [field.attname for field in model._meta.concrete_fields]
 
 
 @cache
 def _by_id(model: Any) -> Prepared:
     return Prepared(lambda row_id: model.objects.filter(id=row_id).values_list(), UUID(int=1))
-
-
-def _converters(compiler: Any) -> dict[int, Any]:
-    converters = compiler.get_converters([column for column, _, _ in compiler.select])
-    for index, (_, column) in converters.items():
-        if isinstance(column.output_field, JSONField):
-            converters[index] = [_from_json], column
-    return converters
-
-
-def values_of(query: QuerySet) -> Rows:
-    """The rows of a `values_list` query. With many JSON columns, the ORM is slow to read them."""
-    compiler = query.query.get_compiler(DEFAULT_DB_ALIAS)
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(*compiler.as_sql())
-        return list(compiler.apply_converters(cursor.fetchall(), _converters(compiler)))
-
-
-def _from_json(text: str | None, *_: object) -> Any:
-    return None if text is None else orjson.loads(text)
 
 
 def planned(sql: str) -> str:

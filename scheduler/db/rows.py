@@ -1,9 +1,9 @@
 """Writes many rows at once. Django's bulk_create spends most of its time building SQL anew for every value."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -20,8 +20,9 @@ Values = dict[str, Any]
 SQLITE_PARAMETERS = 999
 MANY_ROWS = 20
 """From this many on, it pays to look for columns that have one value in every row, and to send that once."""
+LARGE_WRITE = 200
 _STORED_AS_IS = (BooleanField, CharField, FloatField, IntegerField, TextField)
-_encode_other = DjangoJSONEncoder().default
+_encode = partial(orjson.dumps, default=DjangoJSONEncoder().default, option=orjson.OPT_UTC_Z | orjson.OPT_NON_STR_KEYS)
 
 
 def insert(rows: Sequence[Model]) -> None:
@@ -65,9 +66,10 @@ def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
         table.send(f"UPDATE {name} SET {settings} FROM {table.recordset} WHERE {same_row}")
         return
     selected = table.selection(changed)
-    table.execute(
-        f"UPDATE {name} SET ({_listed(changed)}) = (SELECT {selected} FROM given WHERE {same_row}) "
-        f"WHERE {key.column} IN (SELECT {key.column} FROM given)"
+    table.send_to_sqlite(
+        "UPDATE",
+        f"{name} SET ({_listed(changed)}) = (SELECT {selected} FROM given WHERE {same_row}) "
+        f"WHERE {key.column} IN (SELECT {key.column} FROM given)",
     )
 
 
@@ -85,8 +87,8 @@ def _insert(table: "_Table", on_conflict: str = "") -> None:
         sql = f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {table.recordset}{on_conflict}"
         table.send(prepared.planned(sql))
     else:
-        table.execute(
-            f"INSERT INTO {table.name} ({columns}) SELECT {table.selection(table.names)} FROM given{on_conflict}"
+        table.send_to_sqlite(
+            "INSERT", f"INTO {table.name} ({columns}) SELECT {table.selection(table.names)} FROM given{on_conflict}"
         )
 
 
@@ -127,26 +129,25 @@ class _Table:
 
     def send(self, sql: str) -> None:
         for some in chunked(zip(*self.varying.values(), strict=True)):
-            statements.send(
-                sql, [_json(self.shared), _json([dict(zip(self.varying, row, strict=True)) for row in some])]
-            )
+            rows = list(map(dict, map(zip, repeat(tuple(self.varying)), some)))
+            statements.send(sql, [_encode(self.shared).decode(), _encode(rows).decode()])
 
     def selection(self, names: Sequence[str]) -> str:
         return ", ".join("%s" if name in self.shared else f'given."{name}"' for name in names)
 
-    def execute(self, sql: str) -> None:
+    def send_to_sqlite(self, verb: str, rest: str) -> None:
         """Many rows go in one statement, since SQLite gives up the interpreter for each and waits to get it back."""
-        shared = [next(self._for_sqlite(name, [value])) for name, value in self.shared.items()]
-        rows = zip(*(self._for_sqlite(name, values) for name, values in self.varying.items()), strict=True)
-        marks = f"({', '.join(['%s'] * len(self.varying))})"
-        with connection.cursor() as cursor:
-            for some in chunked(rows, (SQLITE_PARAMETERS - len(shared)) // len(self.varying)):
-                given = f"WITH given ({_listed(self.varying)}) AS (VALUES {', '.join([marks] * len(some))})"
-                cursor.execute(f"{given} {sql}", [*chain.from_iterable(some), *shared])
-
-    def _for_sqlite(self, name: str, values: Sequence[Any]) -> Iterator[Any]:
-        adapt = _adapter(self.model, name)
-        return (None if value is None else adapt(value) for value in values) if adapt else iter(values)
+        shared = [_adapter(self.model, name)([value])[0] for name, value in self.shared.items()]
+        columns = [_adapter(self.model, name)(values) for name, values in self.varying.items()]
+        values, width = list(chain.from_iterable(zip(*columns, strict=True))), len(columns)
+        if len(columns[0]) >= LARGE_WRITE:
+            statements.keep_more_pages()
+        # A transaction that fails is undone whole, so SQLite need not keep a journal to undo the one statement.
+        verb += " OR FAIL" if statements.in_transaction() else ""
+        marks = f"({', '.join(['%s'] * width)})"
+        for some in chunked(values, (SQLITE_PARAMETERS - len(shared)) // width * width):
+            given = f"WITH given ({_listed(self.varying)}) AS (VALUES {', '.join([marks] * (len(some) // width))})"
+            statements.send(f"{given} {verb} {rest}", some + shared)
 
 
 def _is_one_value(column: Sequence[Any]) -> bool:
@@ -169,17 +170,16 @@ def _fields(model: type[Model], names: tuple[str, ...]) -> list[Any]:
     return [model._meta.get_field(name) for name in names]
 
 
-def _json(value: Any) -> str:
-    return orjson.dumps(value, _encode_other, orjson.OPT_UTC_Z | orjson.OPT_NON_STR_KEYS).decode()
-
-
 @cache
-def _adapter(model: type[Model], name: str) -> Callable[[Any], Any] | None:
+def _adapter(model: type[Model], name: str) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """It turns a column's values into what SQLite stores."""
     [field] = _fields(model, (name,))
     while field.is_relation:
         field = field.target_field
     if isinstance(field, _STORED_AS_IS):
-        return None
+        return lambda values: values
     if isinstance(field, UUIDField):
-        return lambda id: id.replace("-", "") if isinstance(id, str) else id.hex
-    return _json if isinstance(field, JSONField) else partial(field.get_db_prep_save, connection=connection)
+        return lambda ids: orjson.loads(orjson.dumps(ids).replace(b"-", b""))
+    if isinstance(field, JSONField):
+        return lambda values: [None if value is None else _encode(value).decode() for value in values]
+    return lambda values: [None if value is None else field.get_db_prep_save(value, connection) for value in values]

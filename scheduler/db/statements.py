@@ -9,9 +9,10 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic, set_rollback
 
 MAX_HELD = 20
+SQLITE_CACHE_KB, SQLITE_LARGE_CACHE_KB = 2000, 32_000
 
 T = TypeVar("T")
-Rows = list[Sequence[Any]]
+Rows = list[Any]
 
 
 class Question(Generic[T]):
@@ -76,6 +77,9 @@ class _OfThread(threading.local):
     """Like the connection, and unlike a context, it stays with a thread that makes another caller's write."""
 
     held: _Held | None = None
+    postponed: list[tuple[str, Sequence[Any]]] | None = None
+    transactions = 0
+    keeps_more_pages = False
 
 
 _own = _OfThread()
@@ -88,19 +92,21 @@ def _execute(sql: str, parameters: Sequence[Any]) -> None:
 
 def send(sql: str, parameters: Sequence[Any] = ()) -> None:
     """For one that gives no rows. Within `transaction`, its failure may be raised by a later query."""
-    if (held := _own.held) is None:
+    if held := _own.held:
+        held.statements.append((sql, parameters))
+        if len(held.statements) >= MAX_HELD:
+            held.flush()
+    elif _own.postponed is not None:
+        _own.postponed.append((sql, parameters))
+    else:
         _execute(sql, parameters)
-        return
-    held.statements.append((sql, parameters))
-    if len(held.statements) >= MAX_HELD:
-        held.flush()
 
 
 @contextmanager
 def transaction(*, keep: bool) -> Iterator[None]:
     """An atomic block that holds statements back. Without `keep`, all are run and then undone."""
     outermost = not connections[DEFAULT_DB_ALIAS].in_atomic_block
-    with atomic():
+    with _counted(), atomic():
         with holding():
             yield
             if _own.held and keep and outermost:
@@ -108,6 +114,35 @@ def transaction(*, keep: bool) -> Iterator[None]:
                 send("COMMIT")
         if not keep:
             set_rollback(True)
+
+
+@contextmanager
+def _counted() -> Iterator[None]:
+    _own.transactions += 1
+    try:
+        yield
+    finally:
+        _own.transactions -= 1
+        if _own.keeps_more_pages and not _own.transactions:
+            _own.keeps_more_pages = False
+            _set_cache(SQLITE_CACHE_KB)
+
+
+def in_transaction() -> bool:
+    return _own.transactions > 0
+
+
+def keep_more_pages() -> None:
+    """On SQLite, until the transaction ends. A large write would outgrow the cache, and write pages many times over."""
+    if in_transaction() and not _own.keeps_more_pages:
+        _own.keeps_more_pages = True
+        _set_cache(SQLITE_LARGE_CACHE_KB)
+
+
+def _set_cache(kilobytes: int) -> None:
+    # Past Django, which takes no statement in a transaction that has failed.
+    if session := connections[DEFAULT_DB_ALIAS].connection:
+        session.execute(f"PRAGMA cache_size = -{kilobytes}")
 
 
 def checkpoint() -> None:
@@ -142,3 +177,29 @@ def holding() -> Iterator[None]:
             held.flush()
     finally:
         _own.held = outer
+
+
+@contextmanager
+def postponing() -> Iterator[None]:
+    """Holds statements back on SQLite too, until the next query or the end of the block."""
+    if _own.held:
+        yield
+        return
+    waiting: list[tuple[str, Sequence[Any]]] = []
+
+    def flush() -> None:
+        taken, waiting[:] = waiting[:], []
+        for statement in taken:
+            _execute(*statement)
+
+    def after_those_waiting(execute: Callable[..., Any], *arguments: Any) -> Any:
+        flush()
+        return execute(*arguments)
+
+    _own.postponed = waiting
+    try:
+        with connections[DEFAULT_DB_ALIAS].execute_wrapper(after_those_waiting):
+            yield
+            flush()
+    finally:
+        _own.postponed = None

@@ -1,11 +1,12 @@
 """Every way to grant a query across the fleet, found lazily and one host at a time in turn."""
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, islice, tee
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,16 @@ from scheduler.engine.query import Amounts, Part, Query
 from scheduler.engine.records import Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
-from scheduler.engine.trees import Choice
+from scheduler.engine.trees import Choice, Piece
 from scheduler.errors import Invalid
 
 MAX_CANDIDATES = 200_000
 Slots = NDArray[np.intp]
 
 
-def find(snapshot: Snapshot, query: Query, limit: int | None = None) -> Slots:
-    """A row for each choice for `trees.cut(query)`. Each tree gives its first before any gives its second."""
-    found = _Fleet(_less_kept_room(snapshot), query).first(min(limit or 2**63, MAX_CANDIDATES + 1))
+def find(snapshot: Snapshot, query: Query, limit: int | None = None, pieces: Sequence[Piece] = ()) -> Slots:
+    """A row for each choice for the query's pieces. Each tree gives its first before any gives its second."""
+    found = _Fleet(_less_kept_room(snapshot), query, pieces).first(min(limit or 2**63, MAX_CANDIDATES + 1))
     if len(found) > MAX_CANDIDATES:
         raise Invalid(f"There are more than {MAX_CANDIDATES:,} candidates. Set a lower limit.", code="search_too_large")
     return found
@@ -81,9 +82,9 @@ def _trees(topology: Topology) -> tuple[Slots, Slots, Slots]:
 
 
 class _Fleet:
-    def __init__(self, snapshot: Snapshot, query: Query) -> None:
+    def __init__(self, snapshot: Snapshot, query: Query, pieces: Sequence[Piece]) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
-        self.search = trees.Search(snapshot, query, Budget())
+        self.search = trees.Search(snapshot, query, Budget(), pieces)
         self.masks = [_serving(snapshot, piece.part, piece.amounts) for piece in self.search.pieces]
         self.plain = self.search.pieces[0].part if self.search.plain else Part()
         # A pool that serves other trees must itself be in the plain part's aggregates; its root's do not count.
@@ -102,7 +103,7 @@ class _Fleet:
 
     def first(self, count: int) -> Slots:
         alone, width = self._alone, len(self.masks)
-        roots = np.flatnonzero(self._promising_roots() & (~alone | self._grant_alone()))
+        roots = (self._promising_roots() & (~alone | self._grant_alone())).nonzero()[0]
         if alone[roots[:count]].all():
             return roots[:count, None].repeat(width, axis=1)
         if len(roots) >= count and len(firsts := self._first_of_each(roots[:count])) == count:
@@ -189,7 +190,7 @@ class _Fleet:
                 reached = reached | served
             roots &= reached
         for choices in self.plain.required:
-            serving = np.logical_or.reduce(self.masks[: self.search.plain])
+            serving = reduce(or_, self.masks[: self.search.plain])
             roots &= columns.any_in_reach(topology, serving & trees.with_traits(topology, [choices]), columns.sharing)
         return roots
 

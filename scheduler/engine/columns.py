@@ -78,8 +78,14 @@ def kept(compute: Callable[[Topology], T]) -> Callable[[Topology], T]:
     return cached
 
 
+@kept
 def hosts(topology: Topology) -> Mask:
     return topology.flags(attribute, "is_host")
+
+
+@kept
+def host_count(topology: Topology) -> int:
+    return int(np.count_nonzero(hosts(topology)))
 
 
 @kept
@@ -171,14 +177,23 @@ def allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
     """The providers that have the class, with units that permit a claim of this size."""
     if resource_class not in stocked_classes(topology):
         return nowhere(topology)
+    # Usually all of them do, and a mask of its own for each amount would take megabytes.
+    if amount in topology.memo(("allowed", resource_class), _allowed_everywhere, topology, resource_class):
+        return with_class(topology, resource_class)
     return topology.memo(("allowing", resource_class, amount), _allowing, topology, resource_class, amount)
 
 
+def _allowed_everywhere(topology: Topology, resource_class: str) -> range:
+    """Some or all of the amounts that every inventory of the class allows."""
+    inventories = list(filter(None, topology.column(_inventory, resource_class).values))
+    step = max((each.step_size for each in inventories), default=1)
+    if not inventories or any(step % each.step_size for each in inventories):
+        return range(0)
+    least, most = max(each.min_unit for each in inventories), min(each.max_unit for each in inventories)
+    return range(least + -least % step, most + 1, step)
+
+
 def _allowing(topology: Topology, resource_class: str, amount: int) -> Mask:
-    inventories = topology.column(_inventory, resource_class).values
-    # Usually all of them do, and a mask of its own for each amount would take megabytes.
-    if all(each.allows(amount) for each in inventories if each):
-        return with_class(topology, resource_class)
     return topology.where(lambda inventory: inventory.allows(amount), _inventory, resource_class)
 
 

@@ -20,6 +20,8 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
 BEST_SHOWN = 3
+SCORE_STEPS = 10_000
+"""Scores are shown to four places. Rounding to a whole number is several times quicker than to places."""
 STEPS_PER_VERDICT = 150
 
 
@@ -116,7 +118,7 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
         host=best[0][1]["host"] if best else None,
         reason=None if best else explain.refusal_reason(topology, checks),
         revision=snapshot.revision,
-        hosts=int(np.count_nonzero(columns.hosts(topology))),
+        hosts=columns.host_count(topology),
         rules=steps,
         best=[ranked for _, ranked, _ in best],
         nearest_misses=[] if best else explain.nearest_misses(topology, checks),
@@ -137,7 +139,7 @@ def decide(snapshot: Snapshot, demand: Demand, also: Sequence[Check] = ()) -> De
 
 def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask, load: Weighed | None) -> Iterator[tuple[int, Ranked]]:
     """Hosts from best to worst; among equals, the oldest first."""
-    slots = np.flatnonzero(passing)
+    slots = passing.nonzero()[0]
     if not len(slots):
         return
     parts = weighers.score_parts(snapshot, demand, slots)
@@ -157,10 +159,14 @@ def _ranking(snapshot: Snapshot, demand: Demand, passing: Mask, load: Weighed | 
             scores += owed.parts.take(slots)
             index, owed = scores.argmax(), None
         scores[index] = -np.inf
-        slot, shares = int(slots[index]), {name: round(part.item(index), 4) + 0.0 for name, part in parts.items()}
+        slot, shares = (
+            slots.item(index),
+            {name: round(part.item(index) * SCORE_STEPS) / SCORE_STEPS for name, part in parts.items()},
+        )
         if load:
             shares["load"] = load.parts.item(slot)
-        yield slot, Ranked(host=snapshot.topology.at(slot).name, score=round(sum(shares.values()), 4), parts=shares)
+        score = round(sum(shares.values()) * SCORE_STEPS) / SCORE_STEPS
+        yield slot, {"host": snapshot.topology.at(slot).name, "score": score, "parts": shares}
 
 
 def still_holds(snapshot: Snapshot, demand: Demand, decision: Decision) -> bool:

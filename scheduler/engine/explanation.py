@@ -60,11 +60,11 @@ class Explanation(TypedDict):
 
 
 def narrow(remaining: Mask, checks: list[Check]) -> tuple[Mask, list[Step]]:
-    steps, count = [], int(np.count_nonzero(remaining))
+    steps, count = list[Step](), int(np.count_nonzero(remaining))
     for check in checks:
         remaining = remaining & check.passes
         before, count = count, int(np.count_nonzero(remaining))
-        steps.append(Step(rule=check.rule, summary=check.summary, removed=before - count, remaining=count))
+        steps.append({"rule": check.rule, "summary": check.summary, "removed": before - count, "remaining": count})
     return remaining, steps
 
 
@@ -74,7 +74,7 @@ def nearest_misses(topology: Topology, checks: list[Check]) -> list[Miss]:
     for check in checks:
         distance += ~check.passes * (2 - check.closeness() / 2 if check.closeness else 2.0)
     misses = []
-    for _ in range(min(NEAREST_MISSES, int(np.count_nonzero(columns.hosts(topology))))):
+    for _ in range(min(NEAREST_MISSES, columns.host_count(topology))):
         slot = int(distance.argmin())
         distance[slot] = np.inf
         lacks = [

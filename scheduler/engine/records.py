@@ -175,7 +175,7 @@ class Delta:
     def add_allocation(self, allocation: Allocation, sign: int = 1) -> None:
         for provider, amounts in allocation.items():
             for resource_class, amount in amounts.items():
-                self.add_use(resource_class, provider, sign * amount)
+                _add(self.used, resource_class, provider, sign * amount)
 
     def add_presence(self, host: str, *, guest: bool, busy: bool, group: str | None, sign: int = 1) -> None:
         self.add_use(GUESTS, host, sign * guest)
@@ -217,6 +217,9 @@ class Delta:
             (self.plugs, later.plugs),
         ):
             for outer, counts in theirs.items():
+                if counts and outer not in mine:
+                    mine[outer] = counts.copy()
+                    continue
                 for inner, count in counts.items():
                     _add(mine, outer, inner, count)
 
@@ -232,8 +235,9 @@ def add_nested(tables: dict[str, dict[str, dict[Key, int]]], name: str, more: di
 
 def _add(table: dict[str, dict[Key, int]], outer: str, inner: Key, amount: int) -> None:
     row = table.setdefault(outer, {})
-    row[inner] = row.get(inner, 0) + amount
-    if not row[inner]:
-        del row[inner]
-    if not row:
-        del table[outer]
+    if total := row.get(inner, 0) + amount:
+        row[inner] = total
+    else:
+        row.pop(inner, None)
+        if not row:
+            del table[outer]

@@ -35,8 +35,7 @@ class Piece:
     """For each `same_subtree` that it is in, the indexes of the pieces."""
 
 
-@caches.cached(4 * caches.MEGABYTE)
-def cut(query: Query) -> tuple[Piece, ...]:
+def cut_once(query: Query) -> tuple[Piece, ...]:
     """A piece for each class of the plain part, then one for each other part."""
     plain = [(part, (amount,)) for part in query.parts if not part.suffix for amount in part.resources]
     suffixed = [(part, part.resources) for part in query.parts if part.suffix]
@@ -53,6 +52,10 @@ def cut(query: Query) -> tuple[Piece, ...]:
         )
         for index, (part, amounts) in enumerate(cuts)
     )
+
+
+cut = caches.cached(4 * caches.MEGABYTE)(cut_once)
+"""For a query that will come again. Keeping the pieces takes longer than cutting them."""
 
 
 def with_traits(topology: Topology, required: Sequence[AnyOf], forbidden: frozenset[str] = frozenset()) -> Mask:
@@ -143,9 +146,9 @@ def first_allocation(
 class Search:
     """What stays the same from tree to tree while one query is answered."""
 
-    def __init__(self, snapshot: Snapshot, query: Query, budget: Budget) -> None:
+    def __init__(self, snapshot: Snapshot, query: Query, budget: Budget, pieces: Sequence[Piece] = ()) -> None:
         self.snapshot, self.topology, self.query, self.budget = snapshot, snapshot.topology, query, budget
-        self.pieces = cut(query)
+        self.pieces = pieces or cut(query)
         self.plain = sum(not piece.part.suffix for piece in self.pieces)
         self.plain_traits = self.pieces[0].part.required if self.plain else ()
         # Pieces of one kind constrain the rest in the same way. Those with no kind do not constrain them at all.

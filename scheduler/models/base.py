@@ -31,6 +31,14 @@ class Plain(models.Model):
         row._state = ModelState()
         return row
 
+    def twin(self, **values: Any) -> Self:
+        """Another new row like this one. They share their dicts and lists, so replace those rather than change them."""
+        row = type(self).__new__(type(self))
+        row.__dict__ = self.__dict__ | values
+        row._state = ModelState()
+        row._state.db, row._state.fields_cache = self._state.db, self._state.fields_cache.copy()
+        return row
+
     @classmethod
     def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
         row = cls.__new__(cls)

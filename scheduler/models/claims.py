@@ -5,8 +5,10 @@ from scheduler.models.base import Plain, where_set
 from scheduler.models.catalog import Group
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
+from scheduler.models.references import with_quick_references
 
 
+@with_quick_references
 class Consumer(Plain):
     """The owner of claims. It exists only while it holds some, and shares its id with the request or move it is."""
 

@@ -1,6 +1,6 @@
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict
 from uuid import UUID
 
 from django.db import models
@@ -11,6 +11,7 @@ from scheduler.models.base import where_set
 from scheduler.models.catalog import Group, Project
 from scheduler.models.fleet import Provider
 from scheduler.models.leases import Lease
+from scheduler.models.references import AnyModel, with_quick_references
 from scheduler.models.sized import Sized
 
 
@@ -34,8 +35,6 @@ STARTING = (Status.SCHEDULED_DEPLOY, Status.DEPLOYING)
 
 
 PREEMPTIBLE = models.Q(preemptible=True, host__isnull=False)
-
-AnyModel = TypeVar("AnyModel", bound=models.Model)
 
 if TYPE_CHECKING:
     _OptionTypes = request_options.RequestOptions
@@ -65,6 +64,7 @@ def _with_option_columns(model: type[AnyModel]) -> type[AnyModel]:
     return model
 
 
+@with_quick_references
 @_with_option_columns
 class Request(Sized, _OptionTypes):
     name = models.CharField(max_length=255)

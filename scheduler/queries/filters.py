@@ -1,6 +1,7 @@
 """What the list filters share. Pages and REST use the same filter sets."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import django_filters
@@ -63,8 +64,16 @@ class NamedFilters(django_filters.FilterSet):
     name = django_filters.CharFilter()
 
 
+@lru_cache(256)
+def _with_only(filters: Any, names: frozenset[str]) -> Any:
+    """Copying and checking the filters that were not given would take longer than a short list's query."""
+    narrowed: Any = type(filters.__name__, (filters,), {})
+    narrowed.base_filters = {name: each for name, each in filters.base_filters.items() if name in names}
+    return narrowed
+
+
 def apply(filters: Any, parameters: Mapping[str, Any], rows: QuerySet) -> QuerySet:
-    bound = filters(parameters, rows)
+    bound = _with_only(filters, frozenset(filters.base_filters.keys() & parameters.keys()))(parameters, rows)
     if not bound.is_valid():
         errors = {name: list(messages) for name, messages in bound.errors.items()}
         raise Invalid(" ".join(f"{name}: {messages[0]}" for name, messages in errors.items()), errors=errors)

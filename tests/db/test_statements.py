@@ -1,7 +1,7 @@
 """The short cuts to the database give what the ORM would."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from uuid import uuid4
 
 import pytest
@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler.actions.accounting import ledger
 from scheduler.actors import COMMAND_LINE
-from scheduler.db import ids, locks, prepared, rows
+from scheduler.db import ids, locks, prepared, rows, statements
 from scheduler.engine.records import Delta, Group
 from scheduler.errors import Conflict
 from scheduler.models import Consumer, Project, Request
@@ -43,7 +43,7 @@ def test_questions_go_with_the_lock_and_each_gets_its_own_rows(db):
     questions = [ids.in_use([Project], asked) for asked in ([one.id, uuid4()], [uuid4()], [other.id])]
     with CaptureQueriesContext(connection) as sent, ledger.write(COMMAND_LINE, asking=questions):
         assert [each.answer() for each in reversed(questions)] == [{other.id}, set(), {one.id}]
-        lookups = [each["sql"] for each in sent if one.id.hex in each["sql"] or other.id.hex in each["sql"]]
+        lookups = [each["sql"] for each in sent if one.id.hex[-12:] in each["sql"] or other.id.hex[-12:] in each["sql"]]
     assert len(lookups) == (1 if connection.vendor == "postgresql" else 2)
 
 
@@ -113,3 +113,28 @@ def test_a_write_that_fails_only_at_its_commit_is_not_published(transactional_db
     with ledger.write(COMMAND_LINE, dry_run=True):
         rows.insert([Project.new(name="rehearsed")])
     assert not snapshots.remembered().groups and not Request.objects.exists() and not Project.objects.exists()
+
+
+def test_postponed_rows_are_there_for_the_next_query_and_are_dropped_with_a_failed_write(db):
+    with ledger.write(COMMAND_LINE), statements.postponing():
+        with CaptureQueriesContext(connection) as sent:
+            rows.insert([Project.new(name="a")])
+        assert not [each for each in sent if "'a'" in each["sql"] or '"a"' in each["sql"]]
+        assert Project.objects.filter(name="a").exists()
+        rows.insert([Project.new(name="b")])
+    with suppress(Conflict), ledger.write(COMMAND_LINE), statements.postponing():
+        rows.insert([Project.new(name="c")])
+        raise Conflict("No.")
+    assert set(Project.objects.values_list("name", flat=True)) == {"a", "b"}
+
+
+def test_a_large_write_that_fails_midway_leaves_no_row_and_no_larger_cache(transactional_db):
+    def cache_size():
+        return connection.vendor == "sqlite" and connection.cursor().execute("PRAGMA cache_size").fetchone()
+
+    before, names = cache_size(), [*map(str, range(rows.LARGE_WRITE)), "0"]
+    with pytest.raises(IntegrityError), ledger.write(COMMAND_LINE):
+        rows.insert([Project.new(name=name) for name in names])
+    with pytest.raises(IntegrityError):
+        rows.insert([Project.new(name=name) for name in "aba"])
+    assert (Project.objects.count(), cache_size()) == (0, before)

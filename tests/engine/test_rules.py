@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from scheduler.engine import columns
 from scheduler.engine.decide import decide, take
 from scheduler.engine.demand import Departure, Need
 from scheduler.engine.records import DISABLED_TRAIT, SHARED_POOL_TRAIT, Group, Inventory
@@ -186,3 +187,14 @@ def test_hosts_in_no_zone_share_the_default_one():
 
 def test_a_lease_that_is_over_gives_no_host():
     assert refused(fleet(host("a")), lease="gone") == {"a": "lease"}
+
+
+@pytest.mark.parametrize("steps", [(1, 1), (2, 4), (2, 3)])
+def test_each_amount_is_allowed_exactly_where_the_units_allow_it(steps):
+    stocks = [
+        Inventory(64, min_unit=3, max_unit=30, step_size=steps[0]),
+        Inventory(64, max_unit=24, step_size=steps[1]),
+    ]
+    topology = fleet(*(provider(name, {"VCPU": each}) for name, each in zip("ab", stocks, strict=True))).topology
+    for amount in range(1, 33):
+        assert columns.allowing(topology, "VCPU", amount).tolist() == [each.allows(amount) for each in stocks]

@@ -1,7 +1,9 @@
 """A pass that is decided while the last one is stored gives what it would have given after it."""
 
 import random
+from collections import Counter
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -77,3 +79,46 @@ def test_a_pass_that_was_decided_ahead_is_checked_against_what_came_between(admi
     assert Request.objects.get(id=between[0]).status == ("DELETED" if meanwhile == "delete" else "WAITING")
     assert not Request.objects.filter(status="REQUESTED_NEW").exists()
     assert invariants.breaches() == []
+
+
+@pytest.fixture
+def one_slice(admin, ahead, monkeypatch):
+    """Ends a slice once a pass has been decided ahead, and gives that pass."""
+
+    def run():
+        worker.schedule_pending()
+        admin.post("requests/bulk/", {"requests": [{"resources": {"VCPU": 1}}] * 24})
+        with monkeypatch.context() as clock:
+            clock.setattr(worker, "time", SimpleNamespace(monotonic=lambda: 2 * any(ahead)))
+            assert not worker.schedule_pending(1)
+        return ahead[-1]
+
+    monkeypatch.setattr(overlap, "KEPT_SECONDS", 600)
+    monkeypatch.setattr(worker, "_left_over", overlap.LeftOver())
+    admin.host("h", cpus=99)
+    return run
+
+
+def test_the_next_slice_starts_with_the_pass_that_was_left_over(admin, one_slice, monkeypatch):
+    left, stored, real = one_slice(), [], worker._store
+    gone = left.outcomes[0].unit[0].id
+    admin.delete(f"requests/{gone}/", 202)
+    monkeypatch.setattr(worker, "_store", lambda done, *rest: stored.append(done) or real(done, *rest))
+    worker.schedule_pending()
+    assert stored[0] is left
+    assert Counter(Request.objects.values_list("status", flat=True)) == {"SCHEDULED_DEPLOY": 23, "DELETED": 1}
+    assert invariants.breaches() == []
+
+
+def test_a_pass_that_was_left_over_does_not_take_room_that_opened_for_one_who_waits(admin, one_slice):
+    admin.request("large", cpus=100, priority=5)
+    assert one_slice()
+    admin.patch("hosts/h/", {"inventory": {"VCPU": 100 + len(admin.all("claims/"))}})
+    worker.schedule_pending()
+    assert admin.get("requests/large/")["status"] == "SCHEDULED_DEPLOY"
+
+
+def test_a_pass_is_not_kept_for_long(admin, one_slice, monkeypatch):
+    monkeypatch.setattr(overlap, "KEPT_SECONDS", 0)
+    assert one_slice()
+    assert worker._left_over.take() is None

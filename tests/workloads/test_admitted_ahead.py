@@ -4,9 +4,8 @@ from uuid import UUID, uuid4
 
 import pytest
 
-from scheduler.actions.workloads import admitted_ahead
+from scheduler.actions.workloads import admission, admitted_ahead
 from scheduler.actions.workloads.admission import Admission
-from scheduler.models import Request
 from scheduler.queries.accounting import snapshots
 
 pytestmark = pytest.mark.both_databases
@@ -78,8 +77,7 @@ def test_a_dry_run_and_a_repeat_give_the_whole_reply(tenant, meanwhile):
 
 
 def test_made_up_names_that_clash_are_made_longer(tenant, meanwhile, monkeypatch):
-    real = Request.new
-    monkeypatch.setattr(Request, "new", lambda **values: real(id=UUID("0" * 8 + uuid4().hex[8:]), **values))
+    monkeypatch.setattr(admission, "uuid4", lambda: UUID("0" * 8 + uuid4().hex[8:]))
     made = tenant.post("requests/bulk/", {"requests": [{"flavor": "small"}] * 3})["results"]
     made.append(tenant.post("requests/", {"flavor": "small"}))
     longer = [f"small-{UUID(each['id']).hex}" for each in made[1:]]

@@ -1,6 +1,6 @@
 """The routes that every collection has. A noun's module names its queries, actions and inputs, and adds its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db.models import QuerySet
@@ -36,12 +36,16 @@ class Listed(ViewSet):
     def filter_set(self) -> Any:
         return self.queries.Filters
 
+    def described(self, rows: Sequence[Any]) -> Any:
+        """For a page of the rows that `listed` gives."""
+        return self.queries.describe(self.actor, rows)
+
     def list(self, request: Request) -> Response:
         rows, filter_set = self.listed(), self.filter_set()
         for name in request.query_params.keys() - filter_set.base_filters.keys() - paging.PARAMETERS:
             raise Invalid(f"This list has no filter '{name}'. It has {', '.join(filter_set.base_filters)}.", field=name)
         found, next_url = paging.page(request, filters.apply(filter_set, request.query_params, rows), self.ordering)
-        return Response({"results": self.queries.describe(self.actor, found), "next": next_url})
+        return Response({"results": self.described(found), "next": next_url})
 
 
 class Readable(Listed):

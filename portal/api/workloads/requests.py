@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import QuerySet
@@ -32,8 +33,11 @@ class Requests(Resource):
     admins_only = False
 
     def listed(self) -> QuerySet:
-        requests = queries.visible(self.actor)
+        requests = queries.visible(self.actor).select_related(None)
         return requests if self.request.query_params.get("status") else queries.live(requests)
+
+    def described(self, rows: Sequence[Any]) -> Any:
+        return super().described(queries.with_related(rows))
 
     def find(self, reference: str) -> Any:
         # A repeated DELETED report must get 200, although the name went with the request. Output outlasts it too.

@@ -20,7 +20,7 @@ _CLAIM = ("consumer_id", "provider_id", "resource_class", "amount")
 _PRESENCE = ("host_id", "guest", "busy", "group_id", "ends_at", "lease_id", "plugs")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Holding:
     consumer: Consumer
     allocation: Allocation
@@ -111,7 +111,7 @@ def set_presence(tx: Write, consumer_id: UUID, **changes: object) -> None:
 
 def _count_claims(delta: Delta, consumer: Consumer, allocation: Allocation, sign: int) -> None:
     delta.add_allocation(allocation, sign)
-    delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)
+    _count_terms(delta, consumer, allocation, sign)
 
 
 def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:
@@ -119,6 +119,9 @@ def _count_presence(delta: Delta, consumer: Consumer, sign: int) -> None:
         host, group = str(consumer.host_id), str(consumer.group_id) if consumer.group_id else None
         delta.add_presence(host, guest=consumer.guest, busy=consumer.busy, group=group, sign=sign)
         delta.add_plugs(host, consumer.plugs or (), sign)
-        delta.add_terms(
-            {host: {GUESTS: int(consumer.guest)}}, *records.terms(consumer.ends_at, consumer.lease_id), sign
-        )
+        _count_terms(delta, consumer, {host: {GUESTS: int(consumer.guest)}}, sign)
+
+
+def _count_terms(delta: Delta, consumer: Consumer, allocation: Allocation, sign: int) -> None:
+    if consumer.ends_at or consumer.lease_id:
+        delta.add_terms(allocation, *records.terms(consumer.ends_at, consumer.lease_id), sign)

@@ -100,18 +100,35 @@ class Write:
         self, type: EventType[Data], data: Data, *, project_id: UUID | None = None, host_id: UUID | None = None
     ) -> int:
         """Besides those who see the fleet, the project's tenants and the host's agent get it."""
-        event = {"revision": self.next_revision(), "key": f"{type.noun}/{data['id']}", "type": type.name}
-        readers = {"project_id": project_id, "host_id": host_id, "for_tenants": tenant_overlay(type.data, data)}
-        self._events.append(event | {"time": self.now, "data": data} | readers)
+        event = {
+            "revision": self.next_revision(),
+            "key": f"{type.noun}/{data['id']}",
+            "type": type.name,
+            "time": self.now,
+            "data": data,
+            "project_id": project_id,
+            "host_id": host_id,
+            "for_tenants": tenant_overlay(type.data, data),
+        }
+        self._events.append(event)
         return self.ledger.revision
 
     def audit(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, verb: str = "") -> None:
         if before != after:
-            entry = {"time": self.now, "actor": self.actor.name, "verb": verb or verb_for(before, after), "noun": noun}
-            entry |= {"object_id": row.id, "object_name": row.name, "before": before, "after": after}
             project_id = row.id if noun == "project" else getattr(row, "project_id", None)
-            # The name of an agent or a service would tell a project's managers of the fleet.
-            self._audit.append(entry | {"project_id": None if self.actor.role in (AGENT, SERVICE) else project_id})
+            entry = {
+                "time": self.now,
+                "actor": self.actor.name,
+                "verb": verb or verb_for(before, after),
+                "noun": noun,
+                "object_id": row.id,
+                "object_name": row.name,
+                "before": before,
+                "after": after,
+                # The name of an agent or a service would tell a project's managers of the fleet.
+                "project_id": None if self.actor.role in (AGENT, SERVICE) else project_id,
+            }
+            self._audit.append(entry)
 
     def announce(self, noun: str, row: Any, before: Mapping | None, after: Mapping | None, **audience: Any) -> None:
         """The event and audit entry for a row that was created (no `before`), edited, or deleted (no `after`)."""

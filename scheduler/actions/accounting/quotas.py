@@ -42,9 +42,9 @@ def count_again(tx: Write, project_id: UUID) -> None:
 
 def _count(tx: Write, project_id: UUID, row: Request | Move | Volume, use: Use) -> None:
     if use != row.counted:
-        differences = tx.notes(_Unsettled).differences
-        so_far = differences.get(project_id, {})
-        differences[project_id] = quotas.added(quotas.added(so_far, row.counted, -1) if row.counted else so_far, use)
+        difference = tx.notes(_Unsettled).differences.setdefault(project_id, {})
+        quotas.add_to(difference, row.counted, -1)
+        quotas.add_to(difference, use)
         row.counted = use
 
 

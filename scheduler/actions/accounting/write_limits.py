@@ -23,9 +23,13 @@ class _SoFar:
     bytes: int = 0
 
 
+def bind(tx: Write) -> bool:
+    return not tx.actor.is_admin
+
+
 def count_requests(tx: Write, requests: QuerySet, doing: str) -> None:
     """For requests that change along with something else."""
-    if not tx.actor.is_admin:
+    if bind(tx):
         so_far = tx.notes(_SoFar)
         so_far.requests += requests[: MAX_REQUESTS + 1].count()
         if so_far.requests > MAX_REQUESTS:
@@ -34,7 +38,7 @@ def count_requests(tx: Write, requests: QuerySet, doing: str) -> None:
 
 
 def count_volume(tx: Write) -> None:
-    if not tx.actor.is_admin:
+    if bind(tx):
         so_far = tx.notes(_SoFar)
         so_far.volumes += 1
         if so_far.volumes > MAX_VOLUMES:
@@ -43,7 +47,7 @@ def count_volume(tx: Write) -> None:
 
 def count_bytes(tx: Write, size: int) -> None:
     """A form's count or a file's aliases can multiply a small body."""
-    if not tx.actor.is_admin:
+    if bind(tx):
         so_far = tx.notes(_SoFar)
         so_far.bytes += size
         if so_far.bytes > MAX_BYTES:

@@ -10,7 +10,7 @@ from scheduler.actions.networks.inputs import Address
 from scheduler.actors import Actor
 from scheduler.agent.protocol import MAX_INTERFACES
 from scheduler.errors import Forbidden, Invalid
-from scheduler.inputs import Amount, Input, Reference
+from scheduler.inputs import Amount, Input, Reference, empty
 from scheduler.models import Request
 from scheduler.ports import VXLAN_PORT, Port
 from scheduler.queries.networks import networks
@@ -36,7 +36,7 @@ _NameOrAttachment = Annotated[
 
 
 class NetworksInput(Input):
-    networks: Annotated[list[_NameOrAttachment], Field(max_length=MAX_INTERFACES)] = []
+    networks: Annotated[list[_NameOrAttachment], Field(max_length=MAX_INTERFACES)] = empty(list)
     """One for each interface, in order. With none, the guest gets its host's default network."""
 
 

@@ -32,14 +32,18 @@ def commit(tx: Write, done: Pass) -> None:
         writer.add(outcome)
     writer.give_new_reasons(reasons)
     writer.store()
-    lost = {str(each.unit[0].id) for each in done.outcomes if each.victims or each.placed}
-    lost -= {str(each.unit[0].id) for each in outcomes}
+    lost = _dropped(done, outcomes) if hold_changes else set()
     holds.store(tx, {id: booking for id, booking in hold_changes.items() if id not in lost}, outcomes, done.now)
     if done.tried_all_waiting:
         tx.ledger.retried_revision = max(tx.ledger.retried_revision, head.opened_revision)
     # Room that opened during the pass, or that a dropped pick did not take, has not been offered to those who wait.
     if len(outcomes) < len(done.outcomes) or (writer.parked and tx.ledger.opened_revision > head.opened_revision):
         tx.retry_waiting()
+
+
+def _dropped(done: Pass, kept: list[Decided]) -> set[str]:
+    acted_on = {str(each.unit[0].id) for each in done.outcomes if each.victims or each.placed}
+    return acted_on - {str(each.unit[0].id) for each in kept}
 
 
 def _same_or_fewer_holds(now: Snapshot, then: Snapshot) -> bool:
@@ -51,6 +55,8 @@ def _still_true(tx: Write, done: Pass) -> list[Decided]:
     touched = queue.touched_since(done.head.revision)
     if touched is None:
         outcomes = list(_with_stored_rows(done))
+    elif not touched:
+        outcomes = done.outcomes
     else:
         outcomes = [each for each in done.outcomes if touched.isdisjoint(str(request.id) for request in each.unit)]
     _read_projects_again(outcomes)

@@ -1,5 +1,6 @@
 """Writes the scheduler's checked decisions: statuses, claims and explanations, in a few statements."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -17,7 +18,6 @@ from scheduler.models.ledger import DECISION_BUCKETS
 from scheduler.queries.accounting import records
 from scheduler.queries.networks import wiring
 from scheduler.queries.scheduling import queue, standing
-from scheduler.queries.scheduling.queue import Brief
 
 CONSUMER_TYPES = {"vm": "INSTANCE", "container": "CONTAINER", "baremetal": "BAREMETAL"}
 REASONS_PER_SHAPE, REASONS_PER_PASS = 100, 1000
@@ -27,23 +27,21 @@ REASONS_PER_SHAPE, REASONS_PER_PASS = 100, 1000
 class DecisionWriter:
     def __init__(self, tx: Write, decided_at: datetime) -> None:
         self.tx, self.decided_at = tx, decided_at
-        self.overdue: dict[UUID, set[int]] = defaultdict(set)
-        """By project, the priorities at which an overdue request was placed."""
         self.parked = False
         self.changed: dict[object, Request] = {}
         self.holdings: list[claims.Holding] = []
         self.explanations: dict[UUID, rows.Values] = {}
 
     def add(self, outcome: Decided) -> None:
-        self.changed |= {request.id: request for request in outcome.unit}
         for request in outcome.unit:
+            self.changed[request.id] = request
             if request.status == Status.REQUESTED_NEW:
                 self._count_time_in_queue(request)
         if outcome.failure:
             for request in outcome.unit:
                 self._fail(request, outcome.failure, None)
             return
-        may_wait = all(request.wait for request in outcome.unit)
+        may_wait = not outcome.placed and all(request.wait for request in outcome.unit)
         for request, decision in zip(outcome.unit, outcome.decisions, strict=True):
             explained = {"request_id": request.id, "time": self.tx.now, "explanation": decision.explanation}
             self.explanations[request.id] = explained
@@ -73,7 +71,7 @@ class DecisionWriter:
 
     def _count_time_in_queue(self, request: Request) -> None:
         times, seconds = self.tx.ledger.decision_times, max(0.0, (self.tx.now - request.status_at).total_seconds())
-        bucket = str(next(bound for bound in DECISION_BUCKETS if seconds <= bound))
+        bucket = str(DECISION_BUCKETS[bisect_left(DECISION_BUCKETS, seconds)])
         times[bucket], times["sum"] = times.get(bucket, 0) + 1, times.get("sum", 0) + seconds
 
     def _fail(self, request: Request, reason: str | None, tenant_reason: str | None) -> None:
@@ -88,8 +86,6 @@ class DecisionWriter:
         if request.max_runtime:
             # The time that the pick was checked for, which is a moment before it is stored.
             request.runs_until = self.decided_at + timedelta(seconds=request.max_runtime)
-        if order.is_overdue(standing.entry(Brief.of(request), {}), records.moment(self.decided_at)):
-            self.overdue[request.project_id].add(request.priority)
         self.tx.audit("request", request, {"host": None}, {"host": decision.explanation["host"]}, "placed")
         statuses.change(self.tx, request, Status.SCHEDULED_DEPLOY)
         self.holdings.append(claims.Holding(consumer_for(request), decision.allocation, request.ends_at, of=request))
@@ -99,10 +95,15 @@ class DecisionWriter:
         interfaces.give(self.tx, [each for each in self.changed.values() if each.networks and each.host_id])
         statuses.store(self.tx, list(self.changed.values()), only=["host", "batch", "scheduled_at", "runs_until"])
         rows.insert_values(Decision, list(self.explanations.values()), or_update=["time", "explanation"])
-        now = records.moment(self.decided_at)
-        for project in Project.objects.filter(id__in=self.overdue) if self.overdue else ():
+        self._note_overdue_served()
+
+    def _note_overdue_served(self) -> None:
+        priorities, now = defaultdict(set), records.moment(self.decided_at)
+        for request in standing.overdue((each for each in self.changed.values() if each.host_id), self.decided_at):
+            priorities[request.project_id].add(request.priority)
+        for project in Project.objects.filter(id__in=priorities) if priorities else ():
             recent = {key: at for key, at in project.overdue_served.items() if now - at < order.OVERDUE_AFTER}
-            project.overdue_served = recent | {str(priority): now for priority in self.overdue[project.id]}
+            project.overdue_served = recent | {str(priority): now for priority in priorities[project.id]}
             project.save(update_fields=["overdue_served"])
 
 

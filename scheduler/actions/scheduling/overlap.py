@@ -5,6 +5,7 @@ That only saves time. Unless both passes place every request and nothing else ha
 
 import copy
 import logging
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,11 +16,15 @@ from scheduler.actions.accounting import quotas
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actions.scheduling import passes
 from scheduler.actions.scheduling.passes import Pass
-from scheduler.engine.queue import order
-from scheduler.queries.accounting import records
+from scheduler.db import statements
+from scheduler.models import Ledger
+from scheduler.queries.accounting import snapshots
 from scheduler.queries.scheduling import queue, standing
 
 logger = logging.getLogger(__name__)
+
+KEPT_SECONDS = 0.5
+"""Requests that arrive after a pass was decided come behind it, whatever their priority."""
 
 
 class NextPass:
@@ -29,18 +34,19 @@ class NextPass:
 
     @contextmanager
     def beside(self, tx: Write, done: Pass) -> Iterator[None]:
-        """Around the storing of a pass. Its rows go to the database when the write ends."""
+        """Around the storing of a pass. Its rows go to the database once the next pass has begun."""
         if not (done.cut_short and _is_plain(done)) or _serves_overdue(done) or tx.snapshot.calendar.holds:
             yield
             return
         # Read first, since a later query would wait for the rows that are held back.
         projects = standing.projects({outcome.unit[0].project_id for outcome in done.outcomes})
-        yield
-        if all(outcome.unit[0].host_id for outcome in done.outcomes):
-            for project in projects.values():
-                quotas.foresee(tx, project)
-            deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects)
-            self._begun = deciding, tx, tx.change_count
+        with statements.postponing():
+            yield
+            if all(outcome.unit[0].host_id for outcome in done.outcomes):
+                for project in projects.values():
+                    quotas.foresee(tx, project)
+                deciding = self._thread.submit(passes.decide_after, done, tx.snapshot.fork(), projects)
+                self._begun = deciding, tx, tx.change_count
 
     def take(self, *, committed: bool) -> Pass | None:
         if self._begun is None:
@@ -51,10 +57,29 @@ class NextPass:
             return None
         if not (committed and _is_plain(following := deciding.result())) or tx.change_count != change_count:
             return None
-        if tx.ledger.opened_revision > tx.ledger.retried_revision and queue.waiting_shapes():
-            return None  # Those that wait may be ahead of it.
+        if _may_overtake(tx.ledger):
+            return None
         following.head, following.snapshot = copy.copy(tx.ledger), tx.snapshot
         return following
+
+
+class LeftOver:
+    """The pass that was decided ahead when a worker's slice of time ended. Its next slice starts by storing it."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Pass | None, float] = None, 0
+
+    def keep(self, following: Pass | None) -> None:
+        self._kept = following, time.monotonic() + KEPT_SECONDS
+
+    def take(self) -> Pass | None:
+        (following, until), self._kept = self._kept, (None, 0)
+        return following if following and time.monotonic() < until and not _may_overtake(snapshots.head()) else None
+
+
+def _may_overtake(head: Ledger) -> bool:
+    """Room has opened that those who wait have not been offered, and they may be ahead of the new requests."""
+    return head.opened_revision > head.retried_revision and bool(queue.waiting_shapes())
 
 
 def _is_plain(done: Pass) -> bool:
@@ -64,8 +89,7 @@ def _is_plain(done: Pass) -> bool:
 
 def _serves_overdue(done: Pass) -> bool:
     """Storing it then changes its projects' standing in more than their use."""
-    now, firsts = records.moment(done.now), (queue.Brief.of(outcome.unit[0]) for outcome in done.outcomes)
-    return any(order.is_overdue(standing.entry(brief, {}), now) for brief in firsts)
+    return bool(standing.overdue((outcome.unit[0] for outcome in done.outcomes), done.now))
 
 
 @contextmanager

@@ -85,7 +85,7 @@ def decide_after(ahead: Pass, snapshot: Snapshot, projects: Mapping[UUID, Projec
     """The new requests behind a pass that is being stored. The snapshot and the projects count its picks."""
     result, taken = Pass(ahead.head), {request.id for outcome in ahead.outcomes for request in outcome.unit}
     limit = limit_after(ahead)
-    new = [brief for brief in queue.new_requests(limit + len(taken))[0] if brief.id not in taken]
+    new, _ = queue.new_requests(limit, without=taken)
     run = Run(result, forks.for_weighing(snapshot), new, [], projects=projects)
     finished(run.through(limit, CPU_SECONDS))
     return result

@@ -19,7 +19,7 @@ from scheduler.queries.scheduling import liveness, queue
 
 logger = logging.getLogger(__name__)
 
-_sweep = Sweep()
+_sweep, _left_over = Sweep(), overlap.LeftOver()
 
 
 def schedule_pending(seconds: float = inf) -> bool:
@@ -27,25 +27,29 @@ def schedule_pending(seconds: float = inf) -> bool:
     deadline = time.monotonic() + seconds
     # A worker that finds the backlog taken drops its wake-up, so whoever had it looks once more after letting go.
     while not backlog.is_taken(state := liveness.state()):
-        done = _decide(settings.SCHEDULER_BATCH_SIZE, state, hasty=True)
-        _store(done, state)
-        if done.cut_short:
-            _work_off_backlog(state, deadline)
-        elif not done.outcomes:
-            break
+        if following := _left_over.take():
+            _work_off_backlog(state, deadline, following)
+        else:
+            done = _decide(settings.SCHEDULER_BATCH_SIZE, state, hasty=True)
+            _store(done, state)
+            if done.cut_short:
+                _work_off_backlog(state, deadline)
+            elif not done.outcomes:
+                break
         if time.monotonic() >= deadline:
             return False
     return True
 
 
-def _work_off_backlog(state: SchedulerState, deadline: float) -> None:
+def _work_off_backlog(state: SchedulerState, deadline: float, following: passes.Pass | None = None) -> None:
     with backlog.turn() as turn, overlap.next_passes() as next_pass:
-        limit, following = passes.LARGEST_PASS, None
-        while (goes_on := turn.goes_on() and time.monotonic() < deadline) or following:
+        limit = passes.LARGEST_PASS
+        while turn.goes_on() and time.monotonic() < deadline:
             done = _decide(limit, state, ready=following)
-            limit, following = passes.limit_after(done), _store(done, state, next_pass if goes_on else None)
+            limit, following = passes.limit_after(done), _store(done, state, next_pass)
             if not (done.outcomes or done.cut_short):
                 return
+        _left_over.keep(following)
 
 
 def _decide(limit: int, state: SchedulerState, *, hasty: bool = False, ready: passes.Pass | None = None) -> passes.Pass:
@@ -55,7 +59,8 @@ def _decide(limit: int, state: SchedulerState, *, hasty: bool = False, ready: pa
         raise
     except Exception:
         logger.exception("Leases could not be brought up to date. Requests are placed all the same")
-    return ready or passes.decide_pass(limit, _sweep, review=backlog.take_review(state), hasty=hasty)
+    review = backlog.take_review(state)
+    return ready if ready and not review else passes.decide_pass(limit, _sweep, review=review, hasty=hasty)
 
 
 def _store(done: passes.Pass, state: SchedulerState, next_pass: overlap.NextPass | None = None) -> passes.Pass | None:

@@ -9,7 +9,7 @@ from scheduler.actions.storage import attachments, volume_records
 from scheduler.engine.records import DISK, Allocation
 from scheduler.engine.rules.storage import PATH
 from scheduler.errors import Conflict, Invalid
-from scheduler.inputs import Input, Reference
+from scheduler.inputs import Input, Reference, empty
 from scheduler.models import Provider, Request, Status, Volume, VolumeStatus
 from scheduler.queries import lookup
 from scheduler.queries.storage import disks, pools, volumes
@@ -18,7 +18,7 @@ from scheduler.queries.storage import disks, pools, volumes
 class DisksInput(Input):
     root_pool: Reference | None = None
     """For a VM: the pool that gives its DISK_GB. A move then copies no disk, and an evacuation keeps it."""
-    volumes: Annotated[list[Reference], Field(max_length=attachments.MAX_VOLUMES)] = []
+    volumes: Annotated[list[Reference], Field(max_length=attachments.MAX_VOLUMES)] = empty(list)
     """For a VM: volumes of its project. A change attaches and detaches them, also while it runs."""
 
 

@@ -21,7 +21,7 @@ from scheduler.queries.lookup import as_uuid
 from scheduler.quota_names import COUNTED_THINGS
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Held:
     subject: UUID
     name: str | None
@@ -33,6 +33,7 @@ class _Changes:
     ended: set[UUID] = field(default_factory=set)
     begun: dict[UUID, _Held] = field(default_factory=dict)
     lease_ids: set[UUID] = field(default_factory=set)
+    groups: dict[tuple, rows.Values] = field(default_factory=dict)
 
 
 def group(project: str, kind: str, flavor: str | None, zone: str | None, amounts: Mapping[str, int]) -> rows.Values:
@@ -51,13 +52,18 @@ def note_release(tx: Write, consumer: Consumer) -> None:
 
 def note_claims(tx: Write, consumer: Consumer, allocation: Allocation, of: Any) -> None:
     """`of` is the request or volume that the claims are for, if any."""
-    amounts, zone, topology = Counter[str](), None, tx.snapshot.topology
+    amounts: dict[str, int] = {}
+    zone, topology, changes = None, tx.snapshot.topology, tx.notes(_Changes)
     for provider_id, held in allocation.items():
-        amounts.update({name: amount for name, amount in held.items() if name not in NODE_CLASSES})
+        for name, amount in held.items():
+            if name not in NODE_CLASSES:
+                amounts[name] = amounts.get(name, 0) + amount
         if zone is None and (root := topology.provider(topology.provider(provider_id).root)).is_host:
             zone = topology.zones(root)[0]
-    of_group = group(consumer.project, consumer.kind, getattr(of, "flavor_name", None), zone, amounts)
-    tx.notes(_Changes).begun[consumer.id] = _Held((of or consumer).id, of.name if of else None, of_group)
+    labels = consumer.project, consumer.kind, getattr(of, "flavor_name", None), zone
+    if (alike := (*labels, *amounts.items())) not in changes.groups:
+        changes.groups[alike] = group(*labels, amounts)
+    changes.begun[consumer.id] = _Held((of or consumer).id, of.name if of else None, changes.groups[alike])
     note_lease(tx, consumer.lease_id)
 
 
@@ -76,9 +82,9 @@ def record(tx: Write) -> None:
         UsageInterval.objects.filter(holder__in=some).update(holder=None, end=Greatest("start", Value(now)))
     groups = {held.group["id"]: held.group for held in changes.begun.values()}
     rows.insert_missing(UsageGroup, list(groups.values()))
+    from_now = {"start": now, "end": STILL_HELD}
     begun = [
-        {"group_id": held.group["id"], "holder": id, "subject": held.subject, "name": held.name}
-        | {"start": now, "end": STILL_HELD}
+        {"group_id": held.group["id"], "holder": id, "subject": held.subject, "name": held.name, **from_now}
         for id, held in changes.begun.items()
     ]
     rows.insert_values(UsageInterval, begun)

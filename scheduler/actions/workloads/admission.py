@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
+from uuid import uuid4
 
 from django.utils import timezone
 from pydantic import Field
@@ -17,7 +18,7 @@ from scheduler.engine import columns, specs, units
 from scheduler.engine.records import DISK
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Forbidden, Invalid, NotFound
-from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time
+from scheduler.inputs import Amounts, Input, Name, Pairs, Reference, Time, empty
 from scheduler.models import Image, Lease, Provider, Request
 from scheduler.models.leases import LIVE
 from scheduler.queries import lookup
@@ -31,8 +32,8 @@ from scheduler.queries.workloads import demands, implied_specs
 class SizeInput(Input):
     kind: Literal["vm", "container", "baremetal"] = "vm"
     flavor: Reference | None = None
-    resources: Amounts = {}
-    extra_specs: Pairs = {}
+    resources: Amounts = empty(dict)
+    extra_specs: Pairs = empty(dict)
     zone: Name | None = None
     image: Reference | None = None
     """For a container, also any image reference, such as docker.io/library/nginx:1.27."""
@@ -42,7 +43,7 @@ class RequestChange(
     SizeInput, boot.BootInput, networks.NetworksInput, request_disks.DisksInput, request_options.RequestOptions
 ):
     name: Name = ""
-    metadata: Pairs = {}
+    metadata: Pairs = empty(dict)
     """Your own keys and values. They bear on nothing, and replace those that it had."""
     group: Reference | None = None
     lease: Reference | None = None
@@ -58,6 +59,7 @@ class NewRequest(RequestChange):
     project: Reference | None = None
 
 
+MAX_PATTERNS = 100
 SIZE_FIELDS = frozenset(["flavor", "resources", "extra_specs", "image", "networks"])
 
 
@@ -77,18 +79,30 @@ class Admission:
         self.needs_size, self.as_found = needs_size, as_found
         self.actor, self.snapshot, self.now = actor, snapshot, now or timezone.now()
         self._found: dict[tuple, Any] = {}
+        self._patterns: dict[str, Request] = {}
         self._aliases = implied_specs.Aliases()
         self.totals: dict[bytes, dict[str, int]] = {}
         """For each size that has passed, what it adds up to."""
 
     def new(self, data: NewRequest) -> Request:
+        """Inputs that differ only in their names are checked once."""
+        alike = data.model_dump_json(exclude_unset=True, exclude={"name"})
+        if (pattern := self._patterns.get(alike)) is None:
+            pattern = self._checked(data)
+            # A volume that was free for one request is not for the next.
+            if len(self._patterns) < MAX_PATTERNS and not data.volumes:
+                self._patterns[alike] = pattern
+        request = pattern.twin(id=uuid4())
+        request.name = data.name or made_up_name(request)
+        return request
+
+    def _checked(self, data: NewRequest) -> Request:
         project = self._once(("project", data.project), lambda: projects.chosen(self.actor, data.project))
         actor, now = self.actor, self.now
         request = Request.new(owner=actor.name, owner_id=actor.user_id, created_at=now, status_at=now)
         request.project = project
         self.apply(request, data)
         _require_container_image(request, data)
-        request.name = request.name or made_up_name(request)
         return request
 
     def apply(self, request: Request, data: RequestChange) -> None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from scheduler.actions.workloads.public_keys import PublicKey
 from scheduler.agent.protocol import Container, check_container
 from scheduler.errors import Invalid
-from scheduler.inputs import MAX_KEYS, Input, LongText, Name
+from scheduler.inputs import MAX_KEYS, Input, LongText, Name, empty
 from scheduler.models import Request
 
 MAX_CONTAINER_BYTES = 100_000
@@ -21,20 +21,23 @@ _FIELDS_BY_KIND = {
 
 
 class CloudInitInput(Input):
-    ssh_keys: Annotated[list[PublicKey], Field(max_length=50)] = []
+    ssh_keys: Annotated[list[PublicKey], Field(max_length=50)] = empty(list)
     user_data: LongText = ""
     """Given to cloud-init as it is."""
 
 
 class BootInput(CloudInitInput):
-    command: Annotated[list[LongText], Field(max_length=MAX_KEYS)] = []
+    command: Annotated[list[LongText], Field(max_length=MAX_KEYS)] = empty(list)
     """A container's program and arguments; the image's own when empty."""
-    environment: Annotated[dict[Name, LongText], Field(max_length=MAX_KEYS)] = {}
+    environment: Annotated[dict[Name, LongText], Field(max_length=MAX_KEYS)] = empty(dict)
+
+
+_FIELDS = tuple(BootInput.model_fields)
 
 
 def apply(request: Request, data: BootInput, image: str | None) -> None:
     """`image` is the reference that a container runs."""
-    boot = request.boot | {field: getattr(data, field) for field in BootInput.model_fields if data.gives(field)}
+    boot = request.boot | {field: getattr(data, field) for field in _FIELDS if data.gives(field)}
     boot = {field: value for field, value in boot.items() if value and field != "image"}
     for field in boot.keys() - set(_FIELDS_BY_KIND[Request.Kind(request.kind)]):
         raise Invalid(f"A request of kind {request.kind} takes no {field}.", field=field)
@@ -56,7 +59,7 @@ def _check_container(boot: dict[str, Any], image: str | None) -> None:
 
 def audited(request: Request) -> dict[str, Any]:
     """User data and environments may hold secrets, so the log shows only that they changed."""
-    shown = {field: request.boot.get(field) for field in BootInput.model_fields}
+    shown = {field: request.boot.get(field) for field in _FIELDS}
     for field in ("user_data", "environment"):
         if shown[field]:
             shown[field] = "hidden, " + salted_hmac("boot", orjson.dumps(shown[field])).hexdigest()[:12]

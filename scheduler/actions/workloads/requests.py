@@ -44,6 +44,7 @@ EDITABLE_ONCE_PLACED = {
     *(each.name for each in request_options.ALL if each.editable_once_placed),
 }
 ONE_PRIORITY = "The requests of an atomic batch have one priority."
+_WRITABLE = tuple(NewRequest.model_fields)
 _LIVE_NAMED = Prepared(lambda name: _live(name=name), "name")
 
 
@@ -132,7 +133,7 @@ def require_free_names(requests: Sequence[Request], listed_under: str = "") -> N
 
 def enqueue(tx: Write, requests: Sequence[Request], listed_under: str = "", *, as_found: bool = False) -> None:
     """For rows that `Admission` has built. What runs already, and is only recorded `as_found`, needs no approval."""
-    for request in requests:
+    for request in requests if write_limits.bind(tx) else ():
         given = [request.own_resources, request.extra_specs, request.boot, request.metadata]
         write_limits.count_bytes(tx, len(orjson.dumps(given)))
     require_free_names(requests, listed_under)
@@ -310,4 +311,4 @@ def _audited(request: Request) -> dict[str, Any]:
         **boot.audited(request),
         **request_disks.audited(request),
     }
-    return {name: shown[name] if name in shown else getattr(request, name) for name in NewRequest.model_fields}
+    return {name: shown[name] if name in shown else getattr(request, name) for name in _WRITABLE}

@@ -36,13 +36,13 @@ def decayed(recent: Amounts, held: Amounts, seconds: float) -> dict[str, float]:
 
 def dominant(amounts: Amounts, capacity: Amounts) -> float:
     """The largest part of the fleet's capacity that it is, over the classes."""
-    return max((amount / capacity[name] for name, amount in amounts.items() if capacity.get(name)), default=0)
+    return max([amount / capacity[name] for name, amount in amounts.items() if capacity.get(name)] or [0])
 
 
 def use_of(account: Account, capacity: Amounts) -> float:
     """In seconds of the whole fleet."""
-    ahead = {name: amount * LOOK_AHEAD_SECONDS for name, amount in account.held.items()}
-    return dominant({name: account.recent.get(name, 0) + ahead.get(name, 0) for name in capacity}, capacity)
+    recent, held = account.recent, account.held
+    return dominant({name: recent.get(name, 0) + held.get(name, 0) * LOOK_AHEAD_SECONDS for name in capacity}, capacity)
 
 
 class Shares:

@@ -60,8 +60,12 @@ class Rank(NamedTuple):
         return self.minus_priority == -inf
 
 
+def overdue_if_since(now: Moment) -> Moment:
+    return now - OVERDUE_AFTER
+
+
 def is_overdue(entry: Entry, now: Moment) -> bool:
-    return now - entry.since >= OVERDUE_AFTER
+    return entry.since <= overdue_if_since(now)
 
 
 def rank(entry: Entry, shares: Shares, policy: Policy, now: Moment) -> Rank:
@@ -129,9 +133,10 @@ class Queue(Generic[Item]):
 
     def note_placed(self, entry: Entry, amounts: Mapping[str, int]) -> None:
         account = self.shares.accounts[entry.project]
-        before = self.shares.has_its_share(entry.project), self.rank(entry).is_starved
+        overdue = is_overdue(entry, self.now)
+        before = self.shares.has_its_share(entry.project), overdue and self.rank(entry).is_starved
         self.shares.add(entry.project, amounts)
-        if is_overdue(entry, self.now):
+        if overdue:
             account.served = account.served | {entry.priority: self.now}
         if before != (self.shares.has_its_share(entry.project), False):
             lane = self._lanes[entry.project]

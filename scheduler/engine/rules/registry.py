@@ -1,6 +1,5 @@
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +9,7 @@ from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
 
 
-@dataclass(frozen=True, slots=True)
-class Check:
+class Check(NamedTuple):
     rule: str
     passes: Mask
     summary: str

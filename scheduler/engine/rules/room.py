@@ -1,6 +1,8 @@
 """Is there room: in each resource class, and under the caps on guests and on work under way?"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,12 @@ from scheduler.engine.hardware import parts
 from scheduler.engine.records import BUSY, GUESTS
 from scheduler.engine.rules.registry import Check, live_rule
 from scheduler.engine.snapshot import Snapshot
-from scheduler.engine.topology import Counts, Mask
+from scheduler.engine.topology import Counts, Mask, Topology
+
+_CAPS = {
+    keys.MAX_GUESTS: (GUESTS, "at the limit of requests per host"),
+    keys.MAX_BUSY: (BUSY, "at the limit of deploys and moves under way"),
+}
 
 
 @live_rule(10)
@@ -53,55 +60,74 @@ def _held(snapshot: Snapshot, resource_class: str, passes: Mask, wanted: str, ro
 def _room(snapshot: Snapshot, demand: Demand, resource_class: str, pieces: list[int]) -> Check:
     topology, wanted = snapshot.topology, sum(pieces)
     sources = parts.sources(topology, demand, resource_class)
+    free = _Free(snapshot, resource_class, pieces, sources)
+    roomy = snapshot.with_room(resource_class, max(pieces))
+    passes = columns.room_in_reach(topology, resource_class, roomy if sources is None else roomy & sources)
+    if len(pieces) > 1:
+        passes = passes & (free.in_reach() >= wanted)
+    is_arranged = sources is not None or demand.specs.profile
+    if is_arranged and (sharers := parts.divisible_among(topology, demand, resource_class)) is not None:
+        passes = passes | (columns.sum_over_trees(topology, free.on_each() * sharers) >= wanted)
+    is_huge = resource_class == "MEMORY_MB" and sources is not None and (each := demand.specs.profile) and each.page_kib
+    rule, summary = _wording(resource_class, wanted, bool(is_huge))
+    return Check(rule, passes, summary, free.detail, free.closeness)
 
-    def open_to_it() -> Counts:
-        free = np.maximum(snapshot.free(resource_class), 0)
-        return free if sources is None else free * sources
 
-    def free_in_reach() -> Counts:
-        free = open_to_it()
+@lru_cache(128)
+def _wording(resource_class: str, wanted: int, in_huge_pages: bool) -> tuple[str, str]:
+    noun = "memory in huge pages" if in_huge_pages else units.noun(resource_class)
+    return f"resources:{resource_class}", f"too little {noun}, {units.amount(resource_class, wanted)} wanted"
+
+
+@dataclass(slots=True)
+class _Free:
+    """What is free of one class for a demand that wants it in these pieces."""
+
+    snapshot: Snapshot
+    resource_class: str
+    pieces: list[int]
+    sources: Mask | None
+
+    def on_each(self) -> Counts:
+        free = np.maximum(self.snapshot.free(self.resource_class), 0)
+        return free if self.sources is None else free * self.sources
+
+    def in_reach(self) -> Counts:
+        free, topology = self.on_each(), self.snapshot.topology
         total = columns.sum_over_trees(topology, free)
         for pool, served in columns.pools(topology).items():
             total = total + free[pool] * served
         return total
 
-    def detail(slot: int) -> str:
-        each = open_to_it()[columns.reach(topology, slot)].tolist()
-        said = f"{units.amount(resource_class, sum(each))} free"
-        if sum(each) < wanted:
+    def detail(self, slot: int) -> str:
+        each = self.on_each()[columns.reach(self.snapshot.topology, slot)].tolist()
+        said = f"{units.amount(self.resource_class, sum(each))} free"
+        if sum(each) < sum(self.pieces):
             return said
-        if max(each) < max(pieces):
-            return f"{said}, but at most {units.amount(resource_class, max(each))} in one place"
+        if max(each) < max(self.pieces):
+            return f"{said}, but at most {units.amount(self.resource_class, max(each))} in one place"
         return f"{said}, but its inventory's units do not allow a claim of this size"
 
-    def closeness() -> "NDArray[np.float64]":
-        return np.minimum(free_in_reach() / wanted, 1.0)
-
-    roomy = snapshot.with_room(resource_class, max(pieces))
-    passes = columns.room_in_reach(topology, resource_class, roomy if sources is None else roomy & sources)
-    if len(pieces) > 1:
-        passes = passes & (free_in_reach() >= wanted)
-    is_arranged = sources is not None or demand.specs.profile
-    if is_arranged and (sharers := parts.divisible_among(topology, demand, resource_class)) is not None:
-        passes = passes | (columns.sum_over_trees(topology, open_to_it() * sharers) >= wanted)
-    is_huge = resource_class == "MEMORY_MB" and sources is not None and (each := demand.specs.profile) and each.page_kib
-    noun = "memory in huge pages" if is_huge else units.noun(resource_class)
-    summary = f"too little {noun}, {units.amount(resource_class, wanted)} wanted"
-    return Check(f"resources:{resource_class}", passes, summary, detail, closeness)
+    def closeness(self) -> NDArray[np.float64]:
+        return np.minimum(self.in_reach() / sum(self.pieces), 1.0)
 
 
 @live_rule(20)
 def caps(snapshot: Snapshot, demand: Demand) -> Iterator[Check]:
-    yield from _cap(snapshot, keys.MAX_GUESTS, GUESTS, "at the limit of requests per host")
-    yield from _cap(snapshot, keys.MAX_BUSY, BUSY, "at the limit of deploys and moves under way")
+    for key, limits in _caps_in_force(snapshot.topology).items():
+        yield _cap(snapshot, key, limits)
 
 
-def _cap(snapshot: Snapshot, key: str, counter: str, summary: str) -> Iterator[Check]:
-    topology = snapshot.topology
-    limits = columns.metadata_numbers(topology, key, np.inf)
-    if topology.memo(("capped", key), lambda: np.isfinite(limits).any()):
-        counts = snapshot.promised(counter)
-        yield Check(key, counts < limits, summary, lambda slot: f"{counts[slot]} of {limits[slot]:.0f}")
+@columns.kept
+def _caps_in_force(topology: Topology) -> dict[str, NDArray[np.float64]]:
+    every = {key: columns.metadata_numbers(topology, key, np.inf) for key in _CAPS}
+    return {key: limits for key, limits in every.items() if np.isfinite(limits).any()}
+
+
+def _cap(snapshot: Snapshot, key: str, limits: NDArray[np.float64]) -> Check:
+    counter, summary = _CAPS[key]
+    counts = snapshot.promised(counter)
+    return Check(key, counts < limits, summary, lambda slot: f"{counts[slot]} of {limits[slot]:.0f}")
 
 
 @live_rule(30)

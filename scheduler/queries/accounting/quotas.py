@@ -21,13 +21,14 @@ from scheduler.models.leases import LIVE
 from scheduler.models.moves import OPEN
 
 OWN, QUEUED, BOOKED, DRAWN, STORED = "own", "queued", "booked", "drawn", "stored"
+_NOT_QUEUED = (Status.PENDING_APPROVAL, Status.DELETED, Status.ERROR)
 
 Use = dict[str, dict[str, int]]
 """Part → resource class or counted thing → amount."""
 
 
 def of_request(request: Request) -> Use:
-    if request.status in (Status.PENDING_APPROVAL, Status.DELETED, Status.ERROR) and not request.host_id:
+    if request.status in _NOT_QUEUED and not request.host_id:
         return {}
     return _of_size(request.resources, _draws(request, request.off_leased_hosts), placed=bool(request.host_id))
 
@@ -89,12 +90,17 @@ def booked(project_id: UUID, changed: Lease | None = None) -> dict[str, int]:
     return dict(+most)
 
 
-def added(use: Use, more: Use, times: int = 1) -> Use:
-    total = {part: dict(amounts) for part, amounts in use.items()}
+def add_to(use: Use, more: Use, times: int = 1) -> None:
+    """Unlike `added`, it leaves amounts of 0 in."""
     for part, amounts in more.items():
-        sums = total.setdefault(part, {})
+        sums = use.setdefault(part, {})
         for name, amount in amounts.items():
             sums[name] = sums.get(name, 0) + times * amount
+
+
+def added(use: Use, more: Use, times: int = 1) -> Use:
+    total = {part: dict(amounts) for part, amounts in use.items()}
+    add_to(total, more, times)
     return {part: kept for part, sums in total.items() if (kept := {name: n for name, n in sums.items() if n})}
 
 
@@ -159,21 +165,26 @@ class Running:
 
     def lacking(self, unit: Sequence[Request]) -> str:
         """The classes in which placing it would pass the quota, in words. Empty if there are none."""
-        return self._with(unit)[1]
+        return self._with(unit)[1] if any(map(_may_count_for_more, unit)) else ""
 
     def add(self, unit: Sequence[Request]) -> None:
-        self._use |= self._with(unit)[0]
+        if any(map(_may_count_for_more, unit)):
+            self._use |= self._with(unit)[0]
 
     def _with(self, unit: Sequence[Request]) -> tuple[dict[UUID, Use], str]:
         use, lacking = dict[UUID, Use](), set[str]()
-        for request in unit:
+        for request in filter(_may_count_for_more, unit):
             project = request.project
-            if project.quota and (project.queue_over_quota or request.lease_id):
-                before = use.get(project.id) or self._use.get(project.id, project.use)
-                use[project.id] = added(added(before, request.counted, -1), once_placed(request))
-                if refused := refusal(project, use[project.id], before=before):
-                    lacking.update(units.noun(key.removeprefix("quota.")) for key in refused.errors)
+            before = use.get(project.id) or self._use.get(project.id, project.use)
+            use[project.id] = added(added(before, request.counted, -1), once_placed(request))
+            if refused := refusal(project, use[project.id], before=before):
+                lacking.update(units.noun(key.removeprefix("quota.")) for key in refused.errors)
         return use, ", ".join(sorted(lacking))
+
+
+def _may_count_for_more(request: Request) -> bool:
+    project = request.project
+    return bool(project.quota and (project.queue_over_quota or request.lease_id))
 
 
 def could_ever_allow(unit: Sequence[Request]) -> bool:

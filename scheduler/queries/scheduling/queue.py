@@ -3,17 +3,18 @@
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cache
-from itertools import chain
-from typing import Any, NamedTuple, Self
+from operator import attrgetter
+from typing import NamedTuple, Self
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from scheduler import events
+from scheduler.db import loading
 from scheduler.db.chunks import chunked
 from scheduler.db.expressions import among
-from scheduler.db.prepared import Prepared, values_of, with_id
+from scheduler.db.prepared import Prepared, column_names
 from scheduler.db.queue import first_of_each_waiting_shape
 from scheduler.models import Event, Project, Request, Status
 from scheduler.models.requests import PENDING
@@ -25,7 +26,6 @@ Unit = list[Request]
 MAX_EVENTS_READ = 5000
 FIRST_PAGE, LARGEST_PAGE = 4, 256
 NEW = Status.REQUESTED_NEW.value
-_COLUMNS = [field.attname for field in Request._meta.concrete_fields]
 
 
 class Brief(NamedTuple):
@@ -42,11 +42,14 @@ class Brief(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> Self:
-        return cls._make(getattr(request, name) for name in cls._fields)
+        return cls._make(_brief_columns(request))
+
+
+_brief_columns = attrgetter(*Brief._fields)
 
 
 def briefs(requests: QuerySet[Request], limit: int | None = None) -> list[Brief]:
-    return list(map(Brief._make, requests.values_list(*Brief._fields)[:limit]))
+    return list(map(Brief._make, loading.values_of(requests.values_list(*Brief._fields)[:limit])))
 
 
 def rows() -> QuerySet[Request]:
@@ -55,24 +58,6 @@ def rows() -> QuerySet[Request]:
 
 def pending_count() -> int:
     return Request.objects.filter(status__in=PENDING).count()
-
-
-def _with_related(requests: list[Request], projects: Mapping[UUID, Project] | None = None) -> list[Request]:
-    """Read each project, flavor and image once, where a join would build one for every row."""
-    for name in demands.RELATED:
-        field: Any = Request._meta.get_field(name)
-        ids = [getattr(request, field.attname) for request in requests]
-        wanted, model = set(filter(None, ids)), field.related_model
-        found: Mapping[UUID, Any]
-        if projects and model is Project and wanted <= projects.keys():
-            found = projects
-        elif len(wanted) > 1:
-            found = model.objects.in_bulk(wanted)
-        else:
-            found = {each: with_id(model, each) for each in wanted}
-        for request, related_id in zip(requests, ids, strict=True):
-            field.set_cached_value(request, found.get(related_id))
-    return requests
 
 
 def unit_of(request: Request) -> Unit:
@@ -85,15 +70,17 @@ def _first_new() -> Prepared:
     return Prepared(lambda status: in_order.filter(status=status)[: FIRST_PAGE + 1], NEW, replan=True)
 
 
-def new_requests(limit: int) -> tuple[list[Brief], list[Request]]:
+def new_requests(limit: int, without: Collection[UUID] = ()) -> tuple[list[Brief], list[Request]]:
     """Just over `limit` of each project's new requests, and the rows of those that were read whole.
 
     One query serves the usual case of a few.
     """
-    first = [Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in _first_new()(NEW)]
+    first = [Request.from_db(DEFAULT_DB_ALIAS, column_names(Request), row) for row in _first_new()(NEW)]
     if len(first) <= FIRST_PAGE:
-        return list(map(Brief.of, first)), _with_related(first)
+        first = loading.with_related([row for row in first if row.id not in without], demands.RELATED)
+        return list(map(Brief.of, first)), first
     new = Request.objects.filter(status=NEW)
+    new = new.exclude(among(without)) if without else new
     if not new.values_list("sequence")[limit : limit + 1]:
         return briefs(new, limit + 1), []
     project_ids, in_order = new.values_list("project_id", flat=True).distinct(), new.order_by("-priority", "sequence")
@@ -112,16 +99,15 @@ def holders(ids: Collection[str]) -> list[Brief]:
 
 def pending_rows(ids: Iterable[UUID], projects: Mapping[UUID, Project] | None = None) -> list[Request]:
     # The status is not in the query, where SQLite would prefer its index to that of the ids.
-    found = (values_of(Request.objects.filter(among(list(map(str, some)))).values_list()) for some in chunked(ids))
-    stored = (Request.from_db(DEFAULT_DB_ALIAS, _COLUMNS, row) for row in chain.from_iterable(found))
-    return _with_related([row for row in stored if row.status in PENDING], projects)
+    pending = [row for row in loading.with_ids(Request, ids) if row.status in PENDING]
+    return loading.with_related(pending, demands.RELATED, projects)
 
 
 def waiting_behind(request: Request) -> Iterator[Request]:
     """The later requests of the same shape. The pages grow, since usually few of them will fit."""
     alike = Request.objects.filter(status=Status.WAITING, shape=request.shape).order_by("sequence")
     size, after = FIRST_PAGE, request.sequence
-    while page := _with_related(list(alike.filter(sequence__gt=after)[:size])):
+    while page := loading.with_related(list(alike.filter(sequence__gt=after)[:size]), demands.RELATED):
         yield from page
         size, after = min(4 * size, LARGEST_PAGE), page[-1].sequence
 

@@ -9,6 +9,7 @@ from django.conf import settings
 
 from scheduler.db.chunks import chunked
 from scheduler.engine import columns
+from scheduler.engine.queue import order
 from scheduler.engine.queue.fair_share import Account, Shares
 from scheduler.engine.queue.order import Entry, Policy, Queue
 from scheduler.engine.queue.units import Unit
@@ -59,11 +60,20 @@ def entry(brief: Brief, holds: dict[str, Booking]) -> Entry:
     return Entry(
         sequence=brief.sequence,
         project=str(brief.project_id),
-        since=records.moment(brief.queued_at or brief.created_at),
+        since=records.moment(_waiting_since(brief)),
         priority=brief.priority,
         runtime=brief.max_runtime and brief.max_runtime * SECOND,
         held_since=booking.hold.since if booking and booking.hold else None,
     )
+
+
+def _waiting_since(request: Brief | Request) -> datetime:
+    return request.queued_at or request.created_at
+
+
+def overdue(requests: Iterable[Request], now: datetime) -> list[Request]:
+    latest = records.time_of(order.overdue_if_since(records.moment(now)))
+    return [request for request in requests if _waiting_since(request) <= latest]
 
 
 def unit(requests: Sequence[Request], first: Entry, known: demands.ByShape) -> Unit:

@@ -69,10 +69,10 @@ def root_pool_names(requests: Sequence[Request]) -> dict[UUID | None, str]:
 def volume_names(requests: Sequence[Request]) -> dict[UUID | None, list[str]]:
     """By request. A volume that is being detached is left out, so that writing the list back changes nothing."""
     names: dict[UUID | None, list[str]] = defaultdict(list)
-    having = [request.id for request in requests if request.volume_pools]
-    volumes = Volume.objects.filter(request_id__in=having).exclude(status=VolumeStatus.DETACHING).order_by("name")
-    for request_id, name in volumes.values_list("request_id", "name") if having else ():
-        names[request_id].append(name)
+    if having := [request.id for request in requests if request.volume_pools]:
+        volumes = Volume.objects.filter(request_id__in=having).exclude(status=VolumeStatus.DETACHING).order_by("name")
+        for request_id, name in volumes.values_list("request_id", "name"):
+            names[request_id].append(name)
     return names
 
 

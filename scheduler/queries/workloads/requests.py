@@ -9,12 +9,12 @@ from typing_extensions import TypedDict
 
 from scheduler import redaction, request_options
 from scheduler.actors import Actor
-from scheduler.db import prepared
+from scheduler.db import loading, prepared
 from scheduler.engine.explanation import Explanation
 from scheduler.engine.hardware import profiles
 from scheduler.engine.rules import drivers
 from scheduler.errors import NotFound
-from scheduler.models import Claim, Decision, Guest, Project, Provider, Request, Status
+from scheduler.models import Claim, Decision, Guest, Provider, Request, Status
 from scheduler.queries import lookup
 from scheduler.queries.filters import (
     HoldsAllFilter,
@@ -32,6 +32,8 @@ from scheduler.queries.scheduling.outlook import QueueView
 from scheduler.queries.storage import disks
 from scheduler.queries.workloads import demands, guests
 from scheduler.redaction import Private, redacted
+
+_RELATED = (*demands.RELATED, "group", "lease", "host")
 
 
 class HeldAmount(TypedDict):
@@ -147,10 +149,15 @@ def filters_for(actor: Actor) -> type[Filters]:
 
 
 def visible(actor: Actor) -> QuerySet[Request]:
-    requests = Request.objects.select_related(*demands.RELATED, "group", "lease", "host")
+    requests = Request.objects.select_related(*_RELATED)
     if actor.host_id:
         return requests.filter(host_id=actor.host_id)
     return requests if actor.sees_fleet else requests.filter(project_id__in=list(actor.projects))
+
+
+def with_related(requests: Sequence[Request]) -> list[Request]:
+    """For rows that were read without the joins that make `visible` slow."""
+    return loading.with_related(requests, _RELATED)
 
 
 def live(requests: QuerySet[Request]) -> QuerySet[Request]:
@@ -158,13 +165,9 @@ def live(requests: QuerySet[Request]) -> QuerySet[Request]:
 
 
 def live_by_id(actor: Actor, ids: Sequence[UUID]) -> list[Request]:
-    """For a few rows, which it reads without the joins that make `visible` slow."""
+    """For a few rows."""
     found = [request for id in ids if (request := prepared.with_id(Request, id)) and request.status != Status.DELETED]
-    shown = [request for request in found if actor.sees_fleet or request.project_id in actor.projects]
-    for request in shown:
-        request.project = prepared.with_id(Project, request.project_id) or request.project
-        request.host = prepared.with_id(Provider, request.host_id) if request.host_id else None
-    return shown
+    return with_related([request for request in found if actor.sees_fleet or request.project_id in actor.projects])
 
 
 def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted: bool = False) -> Request:
