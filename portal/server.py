@@ -58,12 +58,17 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(listener: socket.socket, on_ready: Callable[[], None]) -> None:
+def serve(listener: socket.socket, processes: int, on_started: Callable[[], None] | None = None) -> None:
+    """With several processes, no other thread may run before `on_started`."""
     _allow_own_address(listener)
+    if processes > 1:
+        _serve_in_processes(listener, processes, on_started)
+        return
     # Uvicorn raises the signal again once it has stopped, and the default handler would skip our clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _load_code()
-    on_ready()
+    if on_started:
+        on_started()
     try:
         _Server(uvicorn.Config(**OPTIONS)).run([listener])
     except KeyboardInterrupt:
@@ -84,9 +89,7 @@ class _Supervisor(Multiprocess):
             self.on_started()
 
 
-def serve_in_processes(listener: socket.socket, count: int, on_started: Callable[[], None] | None = None) -> None:
-    """No other thread may run before `on_started`."""
-    _allow_own_address(listener)
+def _serve_in_processes(listener: socket.socket, count: int, on_started: Callable[[], None] | None) -> None:
     snapshots.current()
     connections.close_all()
     _load_code()

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic, set_rollback
 
 MAX_HELD = 20
-SQLITE_CACHE_KB, SQLITE_LARGE_CACHE_KB = 2000, 32_000
+SQLITE_CACHE_KB, SQLITE_LARGE_CACHE_KB = 2000, 12_000
 
 T = TypeVar("T")
 Rows = list[Any]

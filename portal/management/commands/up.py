@@ -35,10 +35,7 @@ class Command(ServingCommand):
                 running.enter_context(demo.running(url, self.say))
             if options["host"] in ("0.0.0.0", "::") and not settings.PUBLIC_URL:
                 self.say("Set MOORAGE_PUBLIC_URL to be reached by any name but localhost.")
-            if options["workers"] == 1:
-                server.serve(listener, start_worker)
-            else:
-                server.serve_in_processes(listener, options["workers"], start_worker)
+            server.serve(listener, options["workers"], start_worker)
 
     def say(self, text: str) -> None:
         self.stdout.write(text)

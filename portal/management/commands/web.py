@@ -13,7 +13,4 @@ class Command(ServingCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         listener = self.listen_and_prepare(options)
         self.say(f"Moorage is at {settings.PUBLIC_URL or server.local_url(listener)}/")
-        if options["workers"] == 1:
-            server.serve(listener, lambda: None)
-        else:
-            server.serve_in_processes(listener, options["workers"])
+        server.serve(listener, options["workers"])
