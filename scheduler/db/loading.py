@@ -1,7 +1,7 @@
 """Reads many wide rows. The ORM converts value by value, and a join builds the same project again for every row."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -15,6 +15,23 @@ from scheduler.db.statements import Rows
 Row = TypeVar("Row", bound=Model)
 
 
+class Lookup:
+    """The rows, in no order, that have one of many UUIDs in a column. `build` gives an unfiltered `values_list`."""
+
+    def __init__(self, build: Callable[[], QuerySet], column: str) -> None:
+        self._build, self._column = build, column
+
+    def __call__(self, wanted: Iterable[UUID]) -> Rows:
+        sql, convert = self._compiled
+        return [row for some in chunked(wanted) for row in convert(_fetch(sql, [ids.as_parameter(some)]))]
+
+    @cached_property
+    def _compiled(self) -> tuple[str, prepared.Converter]:
+        query = self._build().order_by()
+        compiler, column = query.query.get_compiler(DEFAULT_DB_ALIAS), f"{query.model._meta.db_table}.{self._column}"
+        return f"{compiler.as_sql()[0]} WHERE {column} {ids.condition()}", prepared.Converter(compiler)
+
+
 def values_of(query: QuerySet) -> Rows:
     """The rows of a `values_list` query."""
     compiler = query.query.get_compiler(DEFAULT_DB_ALIAS)
@@ -24,9 +41,8 @@ def values_of(query: QuerySet) -> Rows:
 
 def with_ids(model: type[Row], row_ids: Iterable[UUID]) -> list[Row]:
     """Those that exist, in no order."""
-    sql, names, convert = _by_ids(model)
-    found = (convert(_fetch(sql, [ids.as_parameter(some)])) for some in chunked(row_ids))
-    return [model.from_db(DEFAULT_DB_ALIAS, names, values) for some in found for values in some]
+    names = prepared.column_names(model)
+    return [model.from_db(DEFAULT_DB_ALIAS, names, values) for values in _by_ids(model)(row_ids)]
 
 
 def with_related(rows: Sequence[Row], names: Iterable[str], known: Mapping[UUID, Model] | None = None) -> list[Row]:
@@ -61,7 +77,5 @@ def _fetch(sql: str, parameters: Sequence[Any]) -> Rows:
 
 
 @cache
-def _by_ids(model: Any) -> tuple[str, list[str], prepared.Converter]:
-    compiler = model.objects.order_by().values_list().query.get_compiler(DEFAULT_DB_ALIAS)
-    sql = f"{compiler.as_sql()[0]} WHERE id {ids.condition()}"
-    return sql, prepared.column_names(model), prepared.Converter(compiler)
+def _by_ids(model: Any) -> Lookup:
+    return Lookup(lambda: model.objects.values_list(), model._meta.pk.column)

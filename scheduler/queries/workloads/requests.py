@@ -34,6 +34,8 @@ from scheduler.queries.workloads import demands, guests
 from scheduler.redaction import Private, redacted
 
 _RELATED = (*demands.RELATED, "group", "lease", "host")
+_CLAIM = ("id", "consumer_id", "provider__name", "provider__facts", "resource_class", "amount")
+_CLAIMS_OF = loading.Lookup(lambda: Claim.objects.values_list(*_CLAIM), "consumer_id")
 
 
 class HeldAmount(TypedDict):
@@ -188,11 +190,9 @@ def find(actor: Actor, reference: str, project: str | None = None, *, or_deleted
 def _claims(requests: Sequence[Request]) -> tuple[dict[UUID, list[HeldAmount]], dict[UUID, list[DeviceView]]]:
     owners = {id: request.id for request in requests if request.host_id for id in (request.id, request.move_id) if id}
     amounts: Counter[tuple[UUID, str, str]] = Counter()
-    columns = ("consumer_id", "provider__name", "provider__facts", "resource_class", "amount")
     devices = defaultdict(list)
     unmanaged = {each.id for each in requests if each.host and each.host.state == Provider.State.UNMANAGED}
-    held = Claim.objects.filter(consumer_id__in=owners).order_by("id").values_list(*columns) if owners else []
-    for consumer_id, provider, facts, name, amount in held:
+    for _, consumer_id, provider, facts, name, amount in sorted(_CLAIMS_OF(owners)):
         if device := device_view(provider, facts, name, amount, unmanaged=consumer_id in unmanaged):
             devices[consumer_id].append(device)
         amounts[owners[consumer_id], provider, name] += amount
@@ -221,7 +221,7 @@ def describe(actor: Actor, requests: Sequence[Request]) -> list[RequestView]:
     asked, given = interfaces.asked(requests), interfaces.describe(requests)
     doubts = disks.notices(requests) | guests.doubts(requests)
     root_pools, volumes = disks.root_pool_names(requests), disks.volume_names(requests)
-    reported = Guest.objects.in_bulk([request.id for request in requests if request.host_id])
+    reported = {guest.pk: guest for guest in loading.with_ids(Guest, (each.id for each in requests if each.host_id))}
     return [
         RequestView(
             **request_options.values_of(request),  # type: ignore[typeddict-item]
