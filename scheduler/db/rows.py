@@ -12,7 +12,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import BooleanField, CharField, FloatField, IntegerField, JSONField, Model, TextField, UUIDField
 
-from scheduler.db import prepared, statements
+from scheduler.db import page_cache, prepared, statements
 from scheduler.db.chunks import chunked
 
 Values = dict[str, Any]
@@ -141,9 +141,9 @@ class _Table:
         columns = [_adapter(self.model, name)(values) for name, values in self.varying.items()]
         values, width = list(chain.from_iterable(zip(*columns, strict=True))), len(columns)
         if len(columns[0]) >= LARGE_WRITE:
-            statements.keep_more_pages()
+            page_cache.grow()
         # A transaction that fails is undone whole, so SQLite need not keep a journal to undo the one statement.
-        verb += " OR FAIL" if statements.in_transaction() else ""
+        verb += " OR FAIL" if connection.in_atomic_block else ""
         marks = f"({', '.join(['%s'] * width)})"
         for some in chunked(values, (SQLITE_PARAMETERS - len(shared)) // width * width):
             given = f"WITH given ({_listed(self.varying)}) AS (VALUES {', '.join([marks] * (len(some) // width))})"

@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic, set_rollback
 
+from scheduler.db import page_cache
+
 MAX_HELD = 20
-SQLITE_CACHE_KB, SQLITE_LARGE_CACHE_KB = 2000, 12_000
 
 T = TypeVar("T")
 Rows = list[Any]
@@ -78,8 +79,6 @@ class _OfThread(threading.local):
 
     held: _Held | None = None
     postponed: list[tuple[str, Sequence[Any]]] | None = None
-    transactions = 0
-    keeps_more_pages = False
 
 
 _own = _OfThread()
@@ -106,7 +105,7 @@ def send(sql: str, parameters: Sequence[Any] = ()) -> None:
 def transaction(*, keep: bool) -> Iterator[None]:
     """An atomic block that holds statements back. Without `keep`, all are run and then undone."""
     outermost = not connections[DEFAULT_DB_ALIAS].in_atomic_block
-    with _counted(), atomic():
+    with page_cache.may_grow(), atomic():
         with holding():
             yield
             if _own.held and keep and outermost:
@@ -114,35 +113,6 @@ def transaction(*, keep: bool) -> Iterator[None]:
                 send("COMMIT")
         if not keep:
             set_rollback(True)
-
-
-@contextmanager
-def _counted() -> Iterator[None]:
-    _own.transactions += 1
-    try:
-        yield
-    finally:
-        _own.transactions -= 1
-        if _own.keeps_more_pages and not _own.transactions:
-            _own.keeps_more_pages = False
-            _set_cache(SQLITE_CACHE_KB)
-
-
-def in_transaction() -> bool:
-    return _own.transactions > 0
-
-
-def keep_more_pages() -> None:
-    """On SQLite, until the transaction ends. A large write would outgrow the cache, and write pages many times over."""
-    if in_transaction() and not _own.keeps_more_pages:
-        _own.keeps_more_pages = True
-        _set_cache(SQLITE_LARGE_CACHE_KB)
-
-
-def _set_cache(kilobytes: int) -> None:
-    # Past Django, which takes no statement in a transaction that has failed.
-    if session := connections[DEFAULT_DB_ALIAS].connection:
-        session.execute(f"PRAGMA cache_size = -{kilobytes}")
 
 
 def checkpoint() -> None:
