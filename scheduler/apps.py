@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 
-from scheduler.db import long_lists, names
+from scheduler.db import long_lists, names, write_turns
 
 
 class SchedulerConfig(AppConfig):
@@ -13,3 +13,4 @@ class SchedulerConfig(AppConfig):
         hooks.install()
         long_lists.install()
         connection_created.connect(names.teach_sqlite)
+        connection_created.connect(write_turns.install)

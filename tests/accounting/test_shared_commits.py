@@ -12,7 +12,7 @@ from portal.http import pacing, writes
 from scheduler.actions.accounting import ledger, shared_commits
 from scheduler.actions.fleet import hosts
 from scheduler.actors import COMMAND_LINE
-from scheduler.db import rows, statements
+from scheduler.db import rows, statements, write_turns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Unavailable
 from scheduler.models import Event, Project, Provider
@@ -45,7 +45,7 @@ def outcome(call):
 def in_line(*calls):
     """Lets each call queue for the lock in this order."""
     with ThreadPoolExecutor(len(calls)) as pool:
-        with ledger._process_lock:
+        with write_turns.turn:
             started = []
             for call in calls:
                 started.append(pool.submit(outcome, call))
@@ -185,7 +185,7 @@ def test_a_caller_is_charged_for_its_own_work_whichever_thread_does_it(commits):
 
 def test_those_in_line_give_up_in_time_and_are_then_not_written(commits, settings):
     settings.LOCK_TIMEOUT_SECONDS = 1
-    with ThreadPoolExecutor(2) as pool, ledger._process_lock:
+    with ThreadPoolExecutor(2) as pool, write_turns.turn:
         errors = [pool.submit(outcome, new_host(name)) for name in "ab"]
         assert [type(each.result()) for each in errors] == [Unavailable] * 2
     assert new_host("c")() == "c"

@@ -10,7 +10,6 @@ block, which undoes all of it.
 import copy
 import logging
 import secrets
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -25,7 +24,7 @@ from scheduler import events
 from scheduler.actions.accounting import lock_time
 from scheduler.actions.accounting.patience import Patience
 from scheduler.actors import AGENT, SERVICE, Actor
-from scheduler.db import locks, long_writes, rows, statements
+from scheduler.db import locks, long_writes, rows, statements, write_turns
 from scheduler.db.statements import Question
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot
@@ -174,8 +173,6 @@ def verb_for(before: Mapping | None, after: Mapping | None) -> str:
 
 
 _open: ContextVar[Write | None] = ContextVar("write", default=None)
-# Threads queue here rather than in SQLite, whose busy handler sleeps and is not fair.
-_process_lock = threading.Lock()
 
 
 class Commit:
@@ -220,7 +217,7 @@ def locked(*, keep: bool = True, waited: Patience | None = None, asking: Sequenc
     if not snapshots.remembered().stamp:
         snapshots.current()  # The first load is long, so it stays outside the lock.
     waited = waited or Patience()
-    waited.wait_for(lambda seconds: _process_lock.acquire(timeout=seconds))
+    waited.wait_for(lambda seconds: write_turns.turn.acquire(timeout=seconds))
     try:
         with ExitStack() as transaction:
             yield (commit := _begin(transaction, keep, waited, asking))
@@ -228,7 +225,7 @@ def locked(*, keep: bool = True, waited: Patience | None = None, asking: Sequenc
             commit._announce()
     finally:
         long_writes.unmark()
-        _process_lock.release()
+        write_turns.turn.release()
 
 
 def _begin(transaction: ExitStack, keep: bool, waited: Patience, asking: Sequence[Question]) -> Commit:
