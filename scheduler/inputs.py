@@ -13,6 +13,7 @@ from scheduler.engine.records import MAX_AMOUNT
 from scheduler.errors import Invalid
 
 MAX_KEYS = 256
+MAX_NAME = 255
 MAX_ERRORS_SHOWN = 50
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -60,7 +61,9 @@ def _in_utc(time: datetime) -> datetime:
 
 
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=255), AfterValidator(_one_line)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255), AfterValidator(_one_line)]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME), AfterValidator(_one_line)
+]
 Reference = Name
 """An id or a name."""
 Value = Annotated[Line, BeforeValidator(scalar_as_text)]

@@ -1,12 +1,13 @@
 """What the list filters share. Pages and REST use the same filter sets."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
 import django_filters
 from django import forms
 from django.db.models import Q, QuerySet
+from django.utils.datastructures import MultiValueDict
 
 from scheduler.db.expressions import HoldsAll
 from scheduler.db.names import search
@@ -37,6 +38,8 @@ class StrictBooleanFilter(django_filters.TypedChoiceFilter):
 
 
 class WholeNumberFilter(django_filters.NumberFilter):
+    field_class = forms.IntegerField
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, min_value=-(2**31), max_value=2**31 - 1, **kwargs)
 
@@ -72,8 +75,18 @@ def _with_only(filters: Any, names: frozenset[str]) -> Any:
     return narrowed
 
 
+def require_known(names: Iterable[str], known: Collection[str]) -> None:
+    """A misspelt filter would list everything, for a bulk action to act on."""
+    for name in sorted(set(names).difference(known)):
+        raise Invalid(f"This list has no filter '{name}'. It has {', '.join(known)}.", field=name)
+
+
 def apply(filters: Any, parameters: Mapping[str, Any], rows: QuerySet) -> QuerySet:
     bound = _with_only(filters, frozenset(filters.base_filters.keys() & parameters.keys()))(parameters, rows)
+    for name, values in parameters.lists() if isinstance(parameters, MultiValueDict) else ():
+        field = bound.form.fields.get(name)
+        if field and len(set(values)) > 1 and not isinstance(field, forms.MultipleChoiceField):
+            raise Invalid(f"{name} takes one value, and was given several.", field=name)
     if not bound.is_valid():
         errors = {name: list(messages) for name, messages in bound.errors.items()}
         raise Invalid(" ".join(f"{name}: {messages[0]}" for name, messages in errors.items()), errors=errors)

@@ -47,11 +47,33 @@ def test_odd_paging_falls_back_to_a_page_that_exists(fleet, as_admin, query):
     assert as_admin.get(f"/hosts/?{query}").names == ["alpha", "beta", "gamma"]
 
 
-@pytest.mark.parametrize("query", ["state=sideways", "q=%00", "flavor=none"])
+@pytest.mark.parametrize("query", ["state=sideways", "q=%00", "flavor=none", "stat=up", "zone=east&zone=west"])
 def test_a_bad_filter_says_so_and_lists_nothing(fleet, as_admin, query):
     page = as_admin.get(f"/hosts/?{query}")
     assert "That filter does not work" in page.text
     assert page.rows == []
+
+
+def test_a_filter_that_the_viewer_lacks_aims_no_export_and_no_bulk_action(tenant, as_tenant):
+    made = tenant.request("web")
+    assert "has no filter" in as_tenant.get("/requests/?host=alpha").text
+    as_tenant.get("/requests/?stauts=ERROR&export=csv", 400)
+    as_tenant.post("/requests/?stauts=ERROR", {"action": "delete", "picked": made["id"]}, 400)
+    assert tenant.get("requests/web/")["status"] == "REQUESTED_NEW"
+
+
+@pytest.mark.parametrize("query", ["priority=-2.5", "attempt=1.5", "project=a&project=b"])
+def test_rest_refuses_a_filter_that_it_could_follow_only_in_part(admin, query):
+    assert query.partition("=")[0] in admin.get(f"requests/?{query}", 400)["detail"]
+    assert admin.get("requests/?project=a&project=a&status=ERROR&status=WAITING&attempt=1")["results"] == []
+
+
+def test_deleted_requests_are_exported_when_the_list_shows_them(admin, as_admin):
+    admin.request("kept"), admin.request("gone")
+    admin.delete("requests/gone/", 202)
+    for query, name in (("status=DELETED&", "gone"), ("", "kept")):
+        saved = as_admin.get(f"/requests/?{query}export=csv").response.content.decode("utf-8-sig")
+        assert [row["name"] for row in csv.DictReader(io.StringIO(saved))] == [name]
 
 
 def test_empty_lists_say_what_to_do_next(as_admin):
@@ -129,7 +151,7 @@ def test_search_finds_any_noun_and_goes_straight_to_a_single_hit(fleet, admin, a
 
 
 @pytest.mark.both_databases
-def test_every_list_in_the_sidebar_sorts_by_each_of_its_headings(fleet, admin, as_admin, place):
+def test_every_list_in_the_sidebar_searches_and_sorts_by_each_of_its_headings(fleet, admin, as_admin, place):
     place("vm")
     admin.post("flavors/", {"name": "f", "resources": {"VCPU": 1}})
     admin.post("groups/", {"name": "g", "policy": "affinity"})
@@ -137,6 +159,10 @@ def test_every_list_in_the_sidebar_sorts_by_each_of_its_headings(fleet, admin, a
     tried = 0
     for path in re.findall(r'<a href="(/(?!api/)[^"]+)"', sidebar):
         page = as_admin.get(path)
+        if 'class="list-tools"' in page.html:
+            assert "match" in as_admin.get(f"{path}?q=no-such-name").text, path
+            assert "has no filter" not in as_admin.get(f"{path}?q=a").text, path
+            assert "has no filter" in as_admin.get(f"{path}?misspelt=a").text, path
         for sort in re.findall(r'href="\?sort=([^"&]+)"', page.html):
             assert sorted(as_admin.get(f"{path}?sort=-{sort}").rows) == sorted(page.rows), (path, sort)
             tried += 1

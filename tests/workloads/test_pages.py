@@ -46,6 +46,15 @@ def test_several_are_requested_at_once_or_none_is(cloud, tenant, as_tenant):
     assert len(tenant.all("requests/")) == 3
 
 
+def test_several_with_no_name_are_listed_without_older_ones(cloud, tenant, as_tenant):
+    tenant.request("older")
+    form = as_tenant.get("/requests/new/")
+    assert "With -2 after it" in form.submit(name="n" * 254, count=2).error("name")
+    listed = form.submit(count=2).names
+    assert len(listed) == 2
+    assert "older" not in listed
+
+
 def test_a_time_is_read_in_the_browsers_zone(cloud, tenant, as_tenant):
     as_tenant.client.cookies["zone"] = "Asia/Dubai"
     form = as_tenant.get("/requests/new/")
@@ -88,7 +97,8 @@ def test_no_page_gives_a_tenant_a_host_or_another_projects_data(cloud, admin, te
         assert "secret-" not in html, url
         assert host["id"] not in html, url
     assert "No host fits: too little VCPU" in as_tenant.get(f"/requests/{own[1]['id']}/").text
-    for query in ("host=secret-host", "host=wrong-guess", "sort=host", "sort=-host"):
+    assert as_tenant.get("/requests/?host=secret-host").text == as_tenant.get("/requests/?host=wrong-guess").text
+    for query in ("sort=host", "sort=-host"):
         assert as_tenant.get(f"/requests/?{query}").names == ["waits", "fits"]
     as_tenant.get(f"/requests/{foreign['id']}/", 404)
     as_tenant.post("/requests/", {"bulk": "Delete", "picked": [foreign["id"]], "confirmed": "yes"}, 400)

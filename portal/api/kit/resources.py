@@ -13,7 +13,6 @@ from portal.api.kit.dry_runs import with_impact
 from portal.api.kit.writing import Reply, actor_of, require_match, respond, write
 from scheduler.actions.accounting.ledger import Write
 from scheduler.actors import Actor
-from scheduler.errors import Invalid
 from scheduler.inputs import Input, parse
 from scheduler.queries import filters
 from scheduler.queries.fleet.impact import needs_a_look
@@ -42,8 +41,7 @@ class Listed(ViewSet):
 
     def list(self, request: Request) -> Response:
         rows, filter_set = self.listed(), self.filter_set()
-        for name in request.query_params.keys() - filter_set.base_filters.keys() - paging.PARAMETERS:
-            raise Invalid(f"This list has no filter '{name}'. It has {', '.join(filter_set.base_filters)}.", field=name)
+        filters.require_known(request.query_params.keys() - paging.PARAMETERS, filter_set.base_filters)
         found, next_url = paging.page(request, filters.apply(filter_set, request.query_params, rows), self.ordering)
         return Response({"results": self.described(found), "next": next_url})
 

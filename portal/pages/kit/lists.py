@@ -55,14 +55,18 @@ def list_view(
         if not parameters[name]:
             del parameters[name]
     table: dict[str, Any] = {"plural": listing.nouns, "empty": listing.empty, "buttons": buttons}
+    given = parameters.keys() - _NOT_FILTERS
     try:
         if source:
             known = source.filters_for(actor) if hasattr(source, "filters_for") else source.Filters
+            filters.require_known(given, known.base_filters)
             rows = filters.apply(known, parameters, rows)
+        else:
+            filters.require_known(given, ["q", *(each.name for each in listing.filters)])
     except Invalid as refusal:
         if request.method == "POST" or "export" in parameters:
             raise
-        table["problem"], rows = refusal.message, rows.none()
+        table["problem"], rows = refusal.message, rows.none() if source else []
     if request.method == "POST":
         return _bulk(request, listing, rows, unfiltered)
     if "export" in parameters:
@@ -75,8 +79,8 @@ def list_view(
         "search": parameters.get("q", ""),
         "controls": [_control(request, each) for each in controls],
         "kept": kept,
-        "other_filters": [f"{name}={value}" for name, value in kept if name not in _NOT_FILTERS],
-        "filtered": any(name not in _NOT_FILTERS for name in parameters),
+        "other_filters": [f"{name}={value}" for name, value in kept if name in given and "problem" not in table],
+        "filtered": bool(given),
         "live": listing.live or f"{listing.noun}/",
         "formats": FORMAT_LABELS,
         "sizes": PAGE_SIZES,

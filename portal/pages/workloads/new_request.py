@@ -32,7 +32,8 @@ def _save(tx: Write, values: Values) -> Done:
         row = actions.create(tx, items[0])
         return Done(f"Requested {row.name}.", url("request", row.id))
     rows = actions.create_all(tx, items, atomic=values["atomic"])
-    return Done(f"Sent {len(rows):,} requests.", url("requests", project=values["project"], q=values["name"]))
+    these = {"q": values["name"]} if values["name"] else {"created_at": tx.now.isoformat()}
+    return Done(f"Sent {len(rows):,} requests.", url("requests", project=values["project"], **these))
 
 
 def _preview(request: PageRequest, form: RequestForm) -> str:

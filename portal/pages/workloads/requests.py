@@ -58,6 +58,7 @@ from scheduler.queries.teams import lifetimes
 from scheduler.queries.workloads import requests
 
 DELETING = "The guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
+DELETING_MANY = "Each guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
 DELETING_ADOPTED = (
     "The guest is destroyed. The disks that it came with stay where they are. "
     "If it has moved since, it runs on copies of them, and those are destroyed. This cannot be undone."
@@ -93,7 +94,7 @@ LISTING = Listing(
         *(Filter(each.name, each.label) for each in request_options.ALL if each.kind is list),
         Filter("host", "Host", suggest="host", who=fleet_viewers),
     ],
-    bulk=[Bulk("Delete", _delete_all, "Deleting {}.", ForceForm, DELETING, danger=True, who=members)],
+    bulk=[Bulk("Delete", _delete_all, "Deleting {}.", ForceForm, DELETING_MANY, danger=True, who=members)],
     export=partial(exports.table, "requests"),
     empty="Ask for a VM, a container or a whole machine, and watch it get a host.",
     live=f"request/ {HOST_STATES}",

@@ -15,8 +15,8 @@ from scheduler.actions.workloads.requests import MAX_BULK
 from scheduler.actors import Actor
 from scheduler.engine.budget import CALL_STEPS, Budget
 from scheduler.engine.explanation import Explanation
-from scheduler.errors import Conflict
-from scheduler.inputs import Amount, Input, parse
+from scheduler.errors import Conflict, Invalid
+from scheduler.inputs import MAX_NAME, Amount, Input
 from scheduler.models import Request
 from scheduler.queries.accounting import quotas, snapshots
 from scheduler.queries.teams import thresholds
@@ -32,7 +32,9 @@ class ForecastQuestion(Input):
     def copies(self) -> list[NewRequest]:
         if self.count == 1 or not self.request.name:
             return [self.request] * self.count
-        names = (parse(NewRequest, {"name": f"{self.request.name}-{n}"}).name for n in range(1, self.count + 1))
+        names = [f"{self.request.name}-{number}" for number in range(1, self.count + 1)]
+        if len(names[-1]) > MAX_NAME:
+            raise Invalid(f"With -{self.count} after it, the name would have over {MAX_NAME} characters.", field="name")
         return [self.request.model_copy(update={"name": name}) for name in names]
 
 

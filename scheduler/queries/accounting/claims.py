@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from scheduler.actors import Actor
+from scheduler.db.names import search
 from scheduler.engine.records import STORAGE
 from scheduler.models import Claim, Consumer, Move, Project, Request, Volume
 from scheduler.queries.filters import ReferenceFilter
@@ -31,6 +32,7 @@ class ClaimView(TypedDict):
 
 
 class Filters(django_filters.FilterSet):
+    q = django_filters.CharFilter("provider__name", method=search, label="Search")
     host = ReferenceFilter("provider__root", label="Host")
     provider = ReferenceFilter()
     consumer = django_filters.UUIDFilter("consumer_id", label="Consumer")

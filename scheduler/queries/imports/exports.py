@@ -209,7 +209,8 @@ def export(actor: Actor, kind: str, format: str) -> bytes:
 def table(kind: str, actor: Actor, rows: QuerySet) -> tuple[list[str], Iterable[list[Any]]]:
     """Columns and cells that an import reads back."""
     with snapshots.one_state():
-        order, every = "sequence" if kind == "requests" else "name", visible(actor, kind)
+        # A list of requests may show deleted ones.
+        order, every = ("sequence", requests.visible(actor)) if kind == "requests" else ("name", visible(actor, kind))
         parts = (every.filter(id__in=ids) for ids in chunked(rows.order_by(order).values_list("id", flat=True)))
         found = [fields for part in parts for fields in FIELDS_OF[kind](actor, part.order_by(order))]
     plain = [
