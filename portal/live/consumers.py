@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import tzinfo
 from typing import Any
 from urllib.parse import parse_qsl
@@ -19,6 +20,7 @@ from scheduler.actions.load import reports as load_reports
 from scheduler.actors import Actor
 from scheduler.agent.protocol import HEARTBEAT_FRAME
 from scheduler.errors import Invalid
+from scheduler.events import REQUEST_CREATED
 from scheduler.inputs import parse
 from scheduler.models import Event
 from scheduler.queries.accounting import events, snapshots
@@ -101,10 +103,8 @@ class Follower(AsyncWebsocketConsumer):
 
     async def _catch_up(self) -> bool:
         """True while there is more to send."""
-        if (recent := feed.since(self.revision)) is not None:
-            self.revision, more = feed.revision, False
-            found = [each for each in recent if each.key.startswith(self.prefix) and events.may_see(self.actor, each)]
-        else:
+        found, more = self._take_recent(), False
+        if found is None:
             stored, self.revision = await self._read_stored()
             if stored is None:
                 await self.relist()
@@ -113,6 +113,13 @@ class Follower(AsyncWebsocketConsumer):
         if found:
             await self.deliver(found)
         return more
+
+    def _take_recent(self) -> list[Event] | None:
+        """None if the feed does not reach back far enough."""
+        if (recent := feed.since(self.revision)) is None:
+            return None
+        self.revision = feed.revision
+        return [each for each in recent if each.key.startswith(self.prefix) and events.may_see(self.actor, each)]
 
     @database_sync_to_async
     def _read_stored(self) -> tuple[list[Event] | None, int]:
@@ -155,7 +162,9 @@ class ChangeStream(Follower):
     MAX_KEYS = 50
     PAUSE_SECONDS = 0.2
     UNPAUSED = 3
-    """Messages that go out at once after a quiet time, enough for one request to be created and placed."""
+    """Messages that go out at once after a quiet time, enough for one request to be placed and to start."""
+    DECISION_SECONDS = 0.1
+    """A new request waits this long for its decision, so that a page is drawn once and not twice."""
     _paid_until = 0.0
     _zone: tzinfo | None = None
     """The browser's, if it has asked for the changed rows of the list of requests."""
@@ -175,7 +184,14 @@ class ChangeStream(Follower):
         # A script cannot see the protocol's pings, so a page asks in this way whether the line is still alive.
         await self.send_json({"keys": [], "stalled": True} if feed.failing else {"keys": []})
 
+    async def _events_that_follow(self) -> list[Event]:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._due.wait(), self.DECISION_SECONDS)
+        return [] if self._recheck else self._take_recent() or []
+
     async def deliver(self, found: list[Event]) -> None:
+        if found[-1].type == REQUEST_CREATED.name:
+            found = found + await self._events_that_follow()
         message: dict[str, Any] = {"keys": self._keys(found)}
         if len(found) >= PAGE:
             self.revision, message["keys"] = max(self.revision, feed.revision), [""]
