@@ -80,7 +80,7 @@ if OIDC_ISSUER and not (OIDC_CLIENT_ID and OIDC_GROUPS):
 # Threads are fixed in number and each keeps its connection, so no pool is needed.
 _database["CONN_MAX_AGE"] = None
 if "sqlite" in _database["ENGINE"]:
-    _database["NAME"] = SQLITE_FILE or _database["NAME"]
+    _database["ENGINE"], _database["NAME"] = "scheduler.db.sqlite", SQLITE_FILE or _database["NAME"]
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": LOCK_TIMEOUT_SECONDS,

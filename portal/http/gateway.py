@@ -5,7 +5,6 @@ Bodies are read and replies sent on the event loop, so a slow client holds no th
 
 import asyncio
 import contextvars
-import gc
 import io
 import logging
 import re
@@ -20,6 +19,7 @@ from typing import Any
 from urllib.parse import quote_from_bytes
 
 from a2wsgi.wsgi import build_environ
+from django.http import HttpResponse
 
 from portal.api.kit import problems
 from portal.api.kit.wire import encode
@@ -181,9 +181,8 @@ class Gateway:
 
         with pacing.metered(cost), closing(self._django(environ, start_response)) as chunks:
             reply.body = b"".join(chunks)
-        if len(reply.body) > LARGE_REPLY_BYTES:
-            del chunks
-            gc.collect(1)  # Views refer to themselves, so all that a large reply was made from would linger.
+        if len(reply.body) > LARGE_REPLY_BYTES and isinstance(chunks, HttpResponse):
+            vars(chunks).clear()  # It and its view refer to each other, so its body and its data would linger.
         return reply
 
 

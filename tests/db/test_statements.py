@@ -138,3 +138,12 @@ def test_a_large_write_that_fails_midway_leaves_no_row_and_no_larger_cache(trans
     with pytest.raises(IntegrityError):
         rows.insert([Project.new(name=name) for name in "aba"])
     assert (Project.objects.count(), cache_size()) == (0, before)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"), [("SELECT %s, %s", (AWKWARD, 2)), ("SELECT %s || '%%s%%', %s", (f"{AWKWARD}%s%", 2))]
+)
+def test_a_percent_sign_is_no_placeholder(db, sql, expected):
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [AWKWARD, 2])
+        assert cursor.fetchone() == expected

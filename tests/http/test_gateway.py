@@ -1,12 +1,16 @@
 """The gateway in front of a small WSGI application whose calls can be held."""
 
 import asyncio
+import contextvars
+import gc
 import threading
+import weakref
 
 import httpx
 import pytest
+from django.http import HttpResponse
 
-from portal.http import callers, fair_queue, gateway
+from portal.http import callers, fair_queue, gateway, pacing
 from portal.http.gateway import Gateway
 from portal.operations import logs
 
@@ -139,3 +143,25 @@ def test_a_call_has_one_id_in_the_reply_and_in_its_thread(given, kept):
     reply = asyncio.run(Site().http.get("/", headers={"X-Request-ID": given}))
     assert reply.headers["X-Request-ID"] == reply.headers["Seen-Id"]
     assert (reply.headers["X-Request-ID"] == given) == kept
+
+
+def test_what_a_large_reply_was_made_from_is_freed_without_a_collection():
+    class Data:
+        pass
+
+    made = weakref.WeakSet()
+
+    def django(environ, start_response):
+        response = HttpResponse(b"x" * (gateway.LARGE_REPLY_BYTES + 1))
+        response.view, response.data = [response], Data()
+        response.close = lambda: None  # It would close the database connections.
+        made.add(response.data)
+        start_response("200 OK", [])
+        return response
+
+    gc.disable()
+    try:
+        reply = contextvars.copy_context().run(Gateway(django, 1)._call_django, {"PATH_INFO": "/"}, pacing.Cost())
+        assert (len(reply.body), len(made)) == (gateway.LARGE_REPLY_BYTES + 1, 0)
+    finally:
+        gc.enable()
