@@ -27,9 +27,9 @@ _encode = partial(orjson.dumps, default=DjangoJSONEncoder().default, option=orjs
 
 def insert(rows: Sequence[Model]) -> None:
     """An automatic id is left to the database, and is not read back."""
-    if rows:
-        meta = rows[0]._meta
-        _insert(_Table.of_models(rows, [field for field in meta.concrete_fields if field is not meta.auto_field]))
+    for some in chunked(rows):  # No other thread runs while a table is made.
+        meta = some[0]._meta
+        _insert(_Table.of_models(some, [field for field in meta.concrete_fields if field is not meta.auto_field]))
 
 
 def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
@@ -43,8 +43,8 @@ def insert_values(
     model: type[Model], rows: Sequence[Values], *, or_update: Sequence[str] = (), unique: Sequence[str] = ()
 ) -> None:
     """Every row has the same columns, in the same order. `or_update` goes by `unique`, or else the primary key."""
-    if rows:
-        _insert(_Table.of_values(model, rows), _or_update(model, or_update, unique))
+    for some in chunked(rows):
+        _insert(_Table.of_values(model, some), _or_update(model, or_update, unique))
 
 
 def insert_missing(model: type[Model], rows: Sequence[Values]) -> None:

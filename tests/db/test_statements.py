@@ -147,3 +147,9 @@ def test_a_percent_sign_is_no_placeholder(db, sql, expected):
     with connection.cursor() as cursor:
         cursor.execute(sql, [AWKWARD, 2])
         assert cursor.fetchone() == expected
+
+
+def test_more_rows_than_one_chunk_are_all_stored(db):
+    names = {f"p{number}" for number in range(5001)}
+    rows.insert([Project(name=name) for name in names])
+    assert set(Project.objects.values_list("name", flat=True)) == names
