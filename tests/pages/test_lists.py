@@ -58,7 +58,9 @@ def test_a_filter_that_the_viewer_lacks_aims_no_export_and_no_bulk_action(tenant
     made = tenant.request("web")
     assert "has no filter" in as_tenant.get("/requests/?host=alpha").text
     as_tenant.get("/requests/?stauts=ERROR&export=csv", 400)
-    as_tenant.post("/requests/?stauts=ERROR", {"action": "delete", "picked": made["id"]}, 400)
+    deleting = {"bulk": "Delete", "picked": made["id"]}
+    assert "has no filter" in as_tenant.post("/requests/?stauts=ERROR", deleting, 400).text
+    as_tenant.post("/requests/?status=REQUESTED_NEW", deleting, 200)
     assert tenant.get("requests/web/")["status"] == "REQUESTED_NEW"
 
 
