@@ -63,6 +63,8 @@ class _Build:
 
 
 class HostLoop:
+    """Steps run in other threads, and must leave its dictionaries to the event loop, which walks them."""
+
     def __init__(self, name: str, guests: Guests, client: Client, pace: Intervals, lanes: Lanes) -> None:
         self.name, self.guests, self.client, self.pace = name, guests, client, pace
         self.revision: int | None = None
@@ -104,11 +106,14 @@ class HostLoop:
                         self._woken.clear()
                         await self._sync()
                     failures = 0
-                except (Unreachable, Refused) as error:
+                except Exception as error:
                     if isinstance(error, Refused) and error.status == 401:
                         raise
+                    # Even an unforeseen fault is retried: a silent host may be fenced while its guests are well.
                     failures += 1
-                    log.log(logging.WARNING if failures == 1 else logging.DEBUG, "%s: %s", self.name, error)
+                    is_repeat = failures > 1 and isinstance(error, Unreachable | Refused)
+                    level = logging.DEBUG if is_repeat else logging.WARNING
+                    log.log(level, "%s: %s", self.name, error, exc_info=not isinstance(error, _EXPECTED))
                     await asyncio.sleep(self.pace.retry_after(failures))
                     self.wake()
         finally:
@@ -207,11 +212,16 @@ class HostLoop:
         ):
             return None
 
+        loop = asyncio.get_running_loop()
+
+        def note_sent() -> None:
+            self._console_sent[assignment.id] = seen.console_mark, time.monotonic()
+
         def tell() -> None:
             news = {"attempt": assignment.attempt, "address": address, "console": self.guests.console(assignment)}
             self.client.report_guest(assignment.id, GuestReport.model_validate(news))
             assignment.address = address
-            self._console_sent[assignment.id] = seen.console_mark, time.monotonic()
+            loop.call_soon_threadsafe(note_sent)
 
         return tell
 

@@ -112,6 +112,48 @@ async def test_a_delete_cancels_a_pull_whether_it_runs_or_waits(host):
     assert host.driver.pulling.isdisjoint([running, waiting])
 
 
+class NotesItsWriters(dict):
+    def __init__(self, items, writers):
+        super().__init__(items)
+        self.writers = writers
+
+    def __setitem__(self, key, value):
+        self.writers.add(threading.current_thread())
+        super().__setitem__(key, value)
+
+
+def test_only_the_loops_thread_adds_to_what_the_loop_walks(tmp_path, monkeypatch):
+    writers = set()
+
+    def watch(loop, name, value):
+        vars(loop)[name] = NotesItsWriters(value, writers) if isinstance(value, dict) else value
+
+    @with_host
+    async def deploy(host):
+        host.ask("shop", "web")
+        while not host.loop._console_sent:
+            await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(HostLoop, "__setattr__", watch)
+    deploy(tmp_path)
+    assert writers == {threading.current_thread()}
+
+
+def test_a_fault_in_one_round_is_logged_and_the_host_goes_on(tmp_path, caplog):
+    @with_host
+    async def deploy(host):
+        def fail_once(holdings):
+            del host.sync
+            raise RuntimeError("unforeseen")
+
+        host.sync, host.loop.pace = fail_once, Intervals(first_retry=0.01)
+        host.ask("shop", "web")
+        await host.until("RUNNING", "web")
+
+    deploy(tmp_path)
+    assert "RuntimeError: unforeseen" in caplog.text
+
+
 def while_unwanted(work, after=lambda: None):
     def run():
         base.unwanted.set(event := threading.Event())
