@@ -1,7 +1,6 @@
 from django.apps import AppConfig
-from django.db.backends.signals import connection_created
 
-from scheduler.db import long_lists, names, write_turns
+from scheduler.db import long_lists
 
 
 class SchedulerConfig(AppConfig):
@@ -12,5 +11,3 @@ class SchedulerConfig(AppConfig):
 
         hooks.install()
         long_lists.install()
-        connection_created.connect(names.teach_sqlite)
-        connection_created.connect(write_turns.install)

@@ -34,14 +34,6 @@ class Natural(Func):
         return self.as_sql(compiler, connection, template=f"({padded} || chr(1) || {name})", **context)
 
 
-def teach_sqlite(connection: Any, **signal: Any) -> None:
-    """Run for each new connection."""
-    if connection.vendor == "sqlite":
-        connection.connection.create_function(
-            "natural_key", 1, lambda name: name and natural_key(name), deterministic=True
-        )
-
-
 def search(rows: QuerySet, column: str, text: str) -> QuerySet:
     """Ignores case. SQLite, and PostgreSQL in the C locale, do that for ASCII alone, so other letters are spelt out."""
     if len(text) > LONGEST_NAME:

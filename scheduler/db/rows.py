@@ -1,6 +1,6 @@
 """Writes many rows at once. Django's bulk_create spends most of its time building SQL anew for every value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, repeat
@@ -12,8 +12,9 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import BooleanField, CharField, FloatField, IntegerField, JSONField, Model, TextField, UUIDField
 
-from scheduler.db import page_cache, prepared, statements
+from scheduler.db import prepared, statements
 from scheduler.db.chunks import chunked
+from scheduler.db.sqlite import page_cache
 
 Values = dict[str, Any]
 """A row by its column names. It is several times quicker to make than a model."""
@@ -27,38 +28,59 @@ _encode = partial(orjson.dumps, default=DjangoJSONEncoder().default, option=orjs
 
 def insert(rows: Sequence[Model]) -> None:
     """An automatic id is left to the database, and is not read back."""
-    for some in chunked(rows):  # No other thread runs while a table is made.
-        meta = some[0]._meta
-        _insert(_Table.of_models(some, [field for field in meta.concrete_fields if field is not meta.auto_field]))
+    if rows:
+        meta = rows[0]._meta
+        _insert(_tables_of_models(rows, [field for field in meta.concrete_fields if field is not meta.auto_field]))
 
 
 def upsert(rows: Sequence[Model], fields: Sequence[str]) -> None:
     """Insert, or else update these fields of the row with the same primary key."""
     if rows:
         latest = list({row.pk: row for row in rows}.values())
-        _insert(_Table.of_models(latest, rows[0]._meta.concrete_fields), _or_update(type(rows[0]), fields))
+        _insert(_tables_of_models(latest, rows[0]._meta.concrete_fields), _or_update(type(rows[0]), fields))
 
 
 def insert_values(
     model: type[Model], rows: Sequence[Values], *, or_update: Sequence[str] = (), unique: Sequence[str] = ()
 ) -> None:
     """Every row has the same columns, in the same order. `or_update` goes by `unique`, or else the primary key."""
-    for some in chunked(rows):
-        _insert(_Table.of_values(model, some), _or_update(model, or_update, unique))
+    if rows:
+        _insert(_tables_of_values(model, rows), _or_update(model, or_update, unique))
 
 
 def insert_missing(model: type[Model], rows: Sequence[Values]) -> None:
     """As `insert_values`, but a row whose key is there already is left as it is."""
     if rows:
-        _insert(_Table.of_values(model, rows), " WHERE true ON CONFLICT DO NOTHING")
+        _insert(_tables_of_values(model, rows), " WHERE true ON CONFLICT DO NOTHING")
 
 
 def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
     """These fields of stored rows, each of which is given once."""
-    if not rows:
-        return
-    key = rows[0]._meta.pk
-    table = _Table.of_models(rows, [*_fields(type(rows[0]), tuple(fields)), key])
+    if rows:
+        key = rows[0]._meta.pk
+        for table in _tables_of_models(rows, [*_fields(type(rows[0]), tuple(fields)), key]):
+            _update(table, key)
+
+
+def _or_update(model: type[Model], fields: Sequence[str], unique: Sequence[str] = ()) -> str:
+    if not fields:
+        return ""
+    keys = [field.column for field in _fields(model, tuple(unique)) or [model._meta.pk]]
+    changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(fields)))
+    return f" WHERE true ON CONFLICT ({_listed(keys)}) DO UPDATE SET {changes}"
+
+
+def _insert(tables: Iterator["_Table"], on_conflict: str = "") -> None:
+    for table in tables:
+        columns = _listed(table.names)
+        into = f"INTO {table.name} ({columns})"
+        if _on_postgresql():
+            table.send(prepared.planned(f"INSERT {into} SELECT {columns} FROM {table.recordset}{on_conflict}"))
+        else:
+            table.send_to_sqlite("INSERT", f"{into} SELECT {table.selection(table.names)} FROM given{on_conflict}")
+
+
+def _update(table: "_Table", key: Any) -> None:
     name, changed = table.name, [each for each in table.names if each != key.attname]
     same_row = f"{name}.{key.column} = given.{key.column}"
     if _on_postgresql():
@@ -73,23 +95,22 @@ def update(rows: Sequence[Model], fields: Sequence[str]) -> None:
     )
 
 
-def _or_update(model: type[Model], fields: Sequence[str], unique: Sequence[str] = ()) -> str:
-    if not fields:
-        return ""
-    keys = [field.column for field in _fields(model, tuple(unique)) or [model._meta.pk]]
-    changes = ", ".join(f'"{f.column}" = EXCLUDED."{f.column}"' for f in _fields(model, tuple(fields)))
-    return f" WHERE true ON CONFLICT ({_listed(keys)}) DO UPDATE SET {changes}"
+def _tables_of_values(model: type[Model], rows: Sequence[Values]) -> Iterator["_Table"]:
+    return _tables(model, tuple(rows[0]), map(tuple, map(dict.values, rows)))
 
 
-def _insert(table: "_Table", on_conflict: str = "") -> None:
-    columns = _listed(table.names)
-    if _on_postgresql():
-        sql = f"INSERT INTO {table.name} ({columns}) SELECT {columns} FROM {table.recordset}{on_conflict}"
-        table.send(prepared.planned(sql))
-    else:
-        table.send_to_sqlite(
-            "INSERT", f"INTO {table.name} ({columns}) SELECT {table.selection(table.names)} FROM given{on_conflict}"
-        )
+def _tables_of_models(rows: Sequence[Model], fields: Sequence[Any]) -> Iterator["_Table"]:
+    for row in rows:
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    names = [field.attname for field in fields]
+    return _tables(type(rows[0]), names, map(attrgetter(*names), rows))
+
+
+def _tables(model: type[Model], names: Sequence[str], rows: Iterator[tuple]) -> Iterator["_Table"]:
+    for some in chunked(rows):  # No other thread runs while a table is made or encoded.
+        columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*some, strict=True), strict=True))
+        alike = [name for name in names if _is_one_value(columns[name])] if len(some) >= MANY_ROWS else []
+        yield _Table(model, names, {name: columns.pop(name)[0] for name in alike[: len(names) - 1]}, columns)
 
 
 @dataclass
@@ -101,23 +122,6 @@ class _Table:
     shared: Values
     varying: dict[str, Sequence[Any]]
 
-    @staticmethod
-    def of(model: type[Model], names: Sequence[str], rows: Sequence[tuple]) -> "_Table":
-        columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*rows, strict=True), strict=True))
-        alike = [name for name in names if _is_one_value(columns[name])] if len(rows) >= MANY_ROWS else []
-        return _Table(model, names, {name: columns.pop(name)[0] for name in alike[: len(names) - 1]}, columns)
-
-    @staticmethod
-    def of_values(model: type[Model], rows: Sequence[Values]) -> "_Table":
-        return _Table.of(model, tuple(rows[0]), [tuple(row.values()) for row in rows])
-
-    @staticmethod
-    def of_models(rows: Sequence[Model], fields: Sequence[Any]) -> "_Table":
-        for row in rows:
-            row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
-        names = [field.attname for field in fields]
-        return _Table.of(type(rows[0]), names, list(map(attrgetter(*names), rows)))
-
     @property
     def name(self) -> str:
         return self.model._meta.db_table
@@ -128,9 +132,8 @@ class _Table:
         return f"jsonb_populate_recordset(jsonb_populate_record(NULL::{self.name}, %s), %s) given"
 
     def send(self, sql: str) -> None:
-        for some in chunked(zip(*self.varying.values(), strict=True)):
-            rows = list(map(dict, map(zip, repeat(tuple(self.varying)), some)))
-            statements.send(sql, [_encode(self.shared).decode(), _encode(rows).decode()])
+        rows = list(map(dict, map(zip, repeat(tuple(self.varying)), zip(*self.varying.values(), strict=True))))
+        statements.send(sql, [_encode(self.shared).decode(), _encode(rows).decode()])
 
     def selection(self, names: Sequence[str]) -> str:
         return ", ".join("%s" if name in self.shared else f'given."{name}"' for name in names)

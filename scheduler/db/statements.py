@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic, set_rollback
 
-from scheduler.db import page_cache
+from scheduler.db.sqlite import page_cache
 
 MAX_HELD = 20
 

@@ -81,8 +81,11 @@ def require_known(names: Iterable[str], known: Collection[str]) -> None:
         raise Invalid(f"This list has no filter '{name}'. It has {', '.join(known)}.", field=name)
 
 
-def apply(filters: Any, parameters: Mapping[str, Any], rows: QuerySet) -> QuerySet:
-    bound = _with_only(filters, frozenset(filters.base_filters.keys() & parameters.keys()))(parameters, rows)
+def apply(filters: Any, parameters: Mapping[str, Any], rows: QuerySet, besides: Iterable[str] = ()) -> QuerySet:
+    """`besides` names the parameters that are no filters, such as those of paging."""
+    given = frozenset(parameters).difference(besides)
+    require_known(given, filters.base_filters)
+    bound = _with_only(filters, given)(parameters, rows)
     for name, values in parameters.lists() if isinstance(parameters, MultiValueDict) else ():
         field = bound.form.fields.get(name)
         if field and len(set(values)) > 1 and not isinstance(field, forms.MultipleChoiceField):

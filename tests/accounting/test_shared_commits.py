@@ -12,7 +12,8 @@ from portal.http import pacing, writes
 from scheduler.actions.accounting import ledger, shared_commits
 from scheduler.actions.fleet import hosts
 from scheduler.actors import COMMAND_LINE
-from scheduler.db import rows, statements, write_turns
+from scheduler.db import rows, statements
+from scheduler.db.sqlite import write_turns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.errors import Conflict, Unavailable
 from scheduler.models import Event, Project, Provider

@@ -12,7 +12,7 @@ def values(flavors):
     return {each.id: (each.name, each.public, repr(each.extra_specs), each.created_at) for each in flavors}
 
 
-@pytest.mark.parametrize("count", [1, rows.MANY_ROWS, 700])
+@pytest.mark.parametrize("count", [1, rows.MANY_ROWS, 5003])
 def test_rows_read_back_as_written_and_as_updated(count):
     flavors = [Flavor(name=f"%s '{n}", resources={}, public=n != count // 2) for n in range(count)]
     for number, flavor in enumerate(flavors):

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 from django.db import connections, transaction
 
-from scheduler.db import write_turns
+from scheduler.db.sqlite import write_turns
 from scheduler.models import SchedulerState
 
 pytestmark = pytest.mark.django_db(transaction=True)

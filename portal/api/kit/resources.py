@@ -40,9 +40,8 @@ class Listed(ViewSet):
         return self.queries.describe(self.actor, rows)
 
     def list(self, request: Request) -> Response:
-        rows, filter_set = self.listed(), self.filter_set()
-        filters.require_known(request.query_params.keys() - paging.PARAMETERS, filter_set.base_filters)
-        found, next_url = paging.page(request, filters.apply(filter_set, request.query_params, rows), self.ordering)
+        rows = filters.apply(self.filter_set(), request.query_params, self.listed(), besides=paging.PARAMETERS)
+        found, next_url = paging.page(request, rows, self.ordering)
         return Response({"results": self.described(found), "next": next_url})
 
 

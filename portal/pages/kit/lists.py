@@ -59,8 +59,7 @@ def list_view(
     try:
         if source:
             known = source.filters_for(actor) if hasattr(source, "filters_for") else source.Filters
-            filters.require_known(given, known.base_filters)
-            rows = filters.apply(known, parameters, rows)
+            rows = filters.apply(known, parameters, rows, besides=_NOT_FILTERS)
         else:
             filters.require_known(given, ["q", *(each.name for each in listing.filters)])
     except Invalid as refusal:

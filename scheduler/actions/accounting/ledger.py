@@ -24,7 +24,8 @@ from scheduler import events
 from scheduler.actions.accounting import lock_time
 from scheduler.actions.accounting.patience import Patience
 from scheduler.actors import AGENT, SERVICE, Actor
-from scheduler.db import locks, long_writes, rows, statements, write_turns
+from scheduler.db import locks, long_writes, rows, statements
+from scheduler.db.sqlite import write_turns
 from scheduler.db.statements import Question
 from scheduler.engine.records import Delta
 from scheduler.engine.snapshot import Snapshot

@@ -15,13 +15,7 @@ _TAKES_THE_LOCK = ("INSERT", "UPDATE", "DELETE", "WITH given", "BEGIN IMMEDIATE"
 turn = threading.RLock()
 
 
-def install(connection: Any, **_: object) -> None:
-    """For the signal `connection_created`."""
-    if connection.vendor == "sqlite" and _in_turn not in connection.execute_wrappers:
-        connection.execute_wrappers.insert(0, _in_turn)
-
-
-def _in_turn(execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
+def in_turn(execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
     waits = sql.startswith(_TAKES_THE_LOCK) and not context["connection"].connection.in_transaction
     has_turn = waits and turn.acquire(timeout=LONGEST_WAIT_SECONDS)
     try:
