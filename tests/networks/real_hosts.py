@@ -15,6 +15,8 @@ from tests.parts import eventually
 
 UNDERLAY = {"a": "198.51.100.1", "b": "198.51.100.2"}
 OPERATORS_RULES = "table inet operator { chain input { type filter hook input priority 0; tcp dport 23 drop; }; }"
+HIGH_MAC = "fe:ff:ff:ff:ff:f"
+"""With a host's name as its last digit. A bridge gives up its cable's MAC for any lower one that a port has."""
 _EVERY_PROTOCOL = 3
 
 
@@ -89,7 +91,7 @@ def two_hosts(folder):
         for name, host in hosts.items():
             host.run(
                 f"ip link add br0 type bridge; ip address add {UNDERLAY[name]}/24 dev br0; ip link set br0 up\n"
-                f"ip link set cable master br0 up; nft '{OPERATORS_RULES}'"
+                f"ip link set cable address {HIGH_MAC}{name} master br0 up; nft '{OPERATORS_RULES}'"
             )
         eventually(lambda: hosts["a"].pings(UNDERLAY["b"]))
         daemons = {name: stack.enter_context(parts.libvirt_daemon(host.prefix)) for name, host in hosts.items()}

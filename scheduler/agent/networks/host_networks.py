@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 5
 _MOST_BRIDGES = 100
+_HIGHEST_MAC = "fe:ff:ff:ff:ff:ff"
+"""Every port has it. A bridge takes the lowest MAC of its ports for its own, and the operator's must not change."""
 
 
 class HostNetworks:
@@ -217,8 +219,7 @@ def _make_port(port: Port, kind: str, found: dict[str, Link]) -> None:
         # With no owner, any user of the host could take the guest's place while it is off.
         links.ip("tuntap", "add", "dev", port.name, "mode", "tap", "user", os.geteuid())
     if link.alias != port.alias if link else kind == "vm":
-        # A bridge takes the lowest MAC of its ports for its own, and the operator's must not change.
-        links.ip("link", "set", "dev", port.name, "address", "fe" + port.mac[2:])
+        links.ip("link", "set", "dev", port.name, "address", _HIGHEST_MAC)
         links.mark(port.name, port.alias)
 
 
