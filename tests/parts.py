@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
+import psutil
 import pytest
 
 # Below the ports that the kernel hands to outgoing connections, any of which could take one before its server starts.
@@ -93,6 +94,14 @@ def stop(process, how=signal.SIGTERM):
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
+
+
+def has_ended(process):
+    """For a psutil process that is not our child, and that nobody may be there to reap."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Postgres:

@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import multiprocessing
+import os
+import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,11 +25,21 @@ async def run(scope: Any, receive: Callable[[], Awaitable[Any]], send: Callable[
         asyncio.create_task(_keep_flushing("load", reports.flush, reports.FLUSH_SECONDS)),
         asyncio.create_task(courier.run()),
     ]
+    if supervisor := multiprocessing.parent_process():
+        tasks.append(asyncio.create_task(_stop_without(supervisor.pid)))
     await send({"type": "lifespan.startup.complete"})
     await receive()
     for task in tasks:
         task.cancel()
     await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _stop_without(parent: int | None) -> None:
+    """If that is killed, its web processes would answer with no worker, and keep the port from the next start."""
+    while os.getppid() == parent:
+        await asyncio.sleep(0.5)
+    logger.error("The process that started this one has gone, so this one stops too.")
+    signal.raise_signal(signal.SIGTERM)
 
 
 async def _keep_flushing(what: str, flush: Callable[[], None], seconds: float) -> None:

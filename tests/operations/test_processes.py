@@ -1,13 +1,14 @@
 """What each kind of process loads, and that web processes share it."""
 
 import signal
+from itertools import filterfalse
 from pathlib import Path
 
 import psutil
 import pytest
 from django.core.management import CommandError, call_command
 
-from tests.parts import eventually
+from tests.parts import eventually, has_ended, listening, stop
 
 
 def libraries(process):
@@ -64,6 +65,20 @@ def test_up_forks_its_web_processes_runs_the_worker_itself_and_replaces_them_wit
     assert up.wait(60) == 0
     assert web and not any(child.is_running() for child in web)
     assert "Traceback" not in production.log()
+
+
+def test_web_processes_stop_when_the_process_that_started_them_is_killed(production):
+    """They would go on answering with no worker, and keep the port from the next start."""
+    up = production.serve("up", "--workers", 2)
+    web = psutil.Process(up.pid).children()
+    try:
+        stop(up, signal.SIGKILL)
+        eventually(lambda: len(web) == 2 and all(map(has_ended, web)))
+    finally:
+        for process in filterfalse(has_ended, web):
+            process.kill()
+    assert not listening(production.port)
+    assert "The process that started this one has gone" in production.log()
 
 
 @pytest.mark.parametrize(("more", "cause"), [([], "needs MOORAGE_REDIS_URL"), (["--demo"], "The demo runs in one")])
