@@ -13,7 +13,7 @@ from tests.faults import clusters
 from tests.faults.guest_rounds import GuestRound
 from tests.faults.rounds import Round
 
-DEFAULT_FAULTS = {"production": 33, "embedded": 21, "production-agents": 50, "embedded-agents": 50}
+DEFAULT_FAULTS = {"production": 33, "forked": 33, "embedded": 21, "production-agents": 50, "embedded-agents": 50}
 
 
 def play(mode: str, faults: int, seed: int) -> bool:

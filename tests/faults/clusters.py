@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -34,7 +35,7 @@ class Cluster:
     )
     """Only for rounds that have no agents."""
 
-    def __init__(self, installation, command):
+    def __init__(self, installation, *command):
         self.installation, self.command = installation, command
         self.ports = [installation.port, parts.free_port()]
         self.urls = [f"http://127.0.0.1:{port}" for port in self.ports]
@@ -42,7 +43,7 @@ class Cluster:
         self.servers = [self.start_server(index) for index in (0, 1)]
 
     def start_server(self, index):
-        return self.installation.start(self.command, "--port", self.ports[index])
+        return self.installation.start(*self.command, "--port", self.ports[index])
 
     def await_server(self, index):
         def answers():
@@ -54,6 +55,9 @@ class Cluster:
 
     def kill_a_server(self, round):
         self._kill_servers([round.random.randrange(2)], round)
+
+    def kill_both_servers(self, round):
+        self._kill_servers([0, 1], round)
 
     def kill_before_a_shared_commit(self, round):
         self._have_one_kill_itself(shared_kills.BEFORE, round)
@@ -70,8 +74,16 @@ class Cluster:
     def _have_one_kill_itself(self, order, round, provoke=lambda: None):
         for index in (0, 1):
             self.await_server(index)
+        serving = self._web_processes()
         (self.installation.folder / order).touch()
-        round.wait(lambda: any(server.poll() is not None for server in self.servers) or provoke())
+        round.wait(lambda: any(map(parts.has_ended, serving)) or provoke())
+        self._replace_the_dead(round)
+
+    def _web_processes(self):
+        return [psutil.Process(server.pid) for server in self.servers]
+
+    def _replace_the_dead(self, round):
+        round.wait(lambda: any(server.poll() is not None for server in self.servers))
         self.servers = [each if each.poll() is None else self.start_server(n) for n, each in enumerate(self.servers)]
 
     def _kill_servers(self, indexes, round):
@@ -80,21 +92,55 @@ class Cluster:
         round.await_writes()
         for index in indexes:
             parts.stop(self.servers[index], signal.SIGKILL)
+        eventually(lambda: not any(parts.listening(self.ports[index]) for index in indexes))
         for index in indexes:
             self.servers[index] = self.start_server(index)
 
 
-class Production(Cluster):
+class OnSharedParts(Cluster):
+    FAULTS = ("restart_redis", "flush_redis", "crash_postgres", "deliver_tasks_twice")
+
+    def __init__(self, installation, postgres, redis, *command):
+        super().__init__(installation, *command)
+        self.postgres, self.redis = postgres, redis
+
+    def restart_redis(self, round):
+        """Writes must succeed while it is away."""
+        self.redis.stop(signal.SIGKILL)
+        round.await_writes()
+        self.redis.start()
+
+    def flush_redis(self, round):
+        with Redis.from_url(self.redis.url) as client:
+            client.flushall()
+
+    def crash_postgres(self, round):
+        main = psutil.Process(self.postgres.process.pid)
+        main.suspend()
+        backends = main.children()
+        for backend in backends:
+            with suppress(psutil.NoSuchProcess):
+                backend.kill()
+        self.postgres.stop(signal.SIGKILL)
+        eventually(lambda: all(map(parts.has_ended, backends)))
+        time.sleep(round.random.uniform(0.2, 1))
+        self.postgres.start()
+
+    def deliver_tasks_twice(self, round):
+        with Celery(broker=self.redis.url, set_as_current=False) as app:
+            for task in ["keep_time", "prune", *["schedule_pending"] * 20]:
+                for task_id in [str(uuid4())] * 2:
+                    app.send_task(f"scheduler.tasks.{task}", task_id=task_id, ignore_result=True)
+                time.sleep(0.02)
+
+
+class Production(OnSharedParts):
     """Two web processes, two workers and a beat."""
 
-    FAULTS = (
-        *("kill_a_server", "kill_a_worker", "freeze_the_lock_holder"),
-        *("restart_redis", "flush_redis", "crash_postgres", "deliver_tasks_twice"),
-    )
+    FAULTS = ("kill_a_server", "kill_a_worker", "freeze_the_lock_holder", *OnSharedParts.FAULTS)
 
     def __init__(self, installation, postgres, redis):
-        super().__init__(installation, "web")
-        self.postgres, self.redis = postgres, redis
+        super().__init__(installation, postgres, redis, "web")
         self.workers = [installation.start("worker") for _ in range(2)]
         installation.start("beat")
 
@@ -138,34 +184,29 @@ class Production(Cluster):
                 process.send_signal(signal.SIGCONT)
         return None
 
-    def restart_redis(self, round):
-        """Writes must succeed while it is away."""
-        self.redis.stop(signal.SIGKILL)
+
+class Forked(OnSharedParts):
+    """Two whole servers, each a worker that has started two web processes."""
+
+    FAULTS = ("kill_a_server", "kill_both_servers", "kill_a_web_process", *OnSharedParts.FAULTS)
+
+    def __init__(self, installation, postgres, redis):
+        super().__init__(installation, postgres, redis, "up", "--workers", 2)
+
+    def kill_a_web_process(self, round):
+        for index in (0, 1):
+            self.await_server(index)
         round.await_writes()
-        self.redis.start()
+        round.random.choice(self._web_processes()).kill()
 
-    def flush_redis(self, round):
-        with Redis.from_url(self.redis.url) as client:
-            client.flushall()
+    def _web_processes(self):
+        children = (child for server in self.servers for child in psutil.Process(server.pid).children())
+        return [
+            each for each in children if not parts.has_ended(each) and "resource_tracker" not in str(each.cmdline())
+        ]
 
-    def crash_postgres(self, round):
-        main = psutil.Process(self.postgres.process.pid)
-        main.suspend()
-        backends = main.children()
-        for backend in backends:
-            with suppress(psutil.NoSuchProcess):
-                backend.kill()
-        self.postgres.stop(signal.SIGKILL)
-        eventually(lambda: all(map(_has_ended, backends)))
-        time.sleep(round.random.uniform(0.2, 1))
-        self.postgres.start()
-
-    def deliver_tasks_twice(self, round):
-        with Celery(broker=self.redis.url, set_as_current=False) as app:
-            for task in ["keep_time", "prune", *["schedule_pending"] * 20]:
-                for task_id in [str(uuid4())] * 2:
-                    app.send_task(f"scheduler.tasks.{task}", task_id=task_id, ignore_result=True)
-                time.sleep(0.02)
+    def _replace_the_dead(self, round):
+        """Its own server does that."""
 
 
 class Embedded(Cluster):
@@ -176,9 +217,6 @@ class Embedded(Cluster):
     def __init__(self, installation, disk):
         super().__init__(installation, "up")
         self.disk = disk
-
-    def kill_both_servers(self, round):
-        self._kill_servers([0, 1], round)
 
     def fill_the_disk(self, round):
         """Until writes have been refused for it."""
@@ -204,13 +242,6 @@ def _ports(process):
     return {each.laddr.port: each.raddr.port for each in psutil.Process(process.pid).net_connections() if each.raddr}
 
 
-def _has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def _launch_with(module, installation):
     installation.command = [sys.executable, "-m", f"tests.faults.{module}"]
     installation.env |= {"PYTHONPATH": str(Path(MANAGE[1]).parent), "FAULTS_FOLDER": str(installation.folder)}
@@ -225,14 +256,17 @@ def _prepare_for_agents(installation):
 
 
 @contextmanager
-def production(folder, *, without_lock=False, for_agents=False):
+def production(folder, *, without_lock=False, for_agents=False, layout=Production):
     with parts.postgres() as postgres, parts.redis() as redis:
         settings = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url, "LOCK_TIMEOUT_SECONDS": 4}
         with Installation(folder, **settings) as installation:
             _launch_with("without_lock" if without_lock else "shared_kills", installation)
             if for_agents:
                 _prepare_for_agents(installation)
-            yield Production(installation, postgres, redis)
+            yield layout(installation, postgres, redis)
+
+
+forked = partial(production, layout=Forked)
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import django
 
+from portal import cli
+
 BEFORE, AFTER = "kill-before-commit", "kill-after-commit"
 """The files that ask for it. Before the commit no write is durable, and after it none has been answered."""
 BEFORE_CLAIMS, AFTER_CLAIMS = "kill-before-claims", "kill-after-claims"
@@ -70,12 +72,11 @@ def install_for_claims(folder):
     new_claims.grant_new = dying_after(new_claims.grant_new, AFTER_CLAIMS)
 
 
-if __name__ == "__main__":
+# A web process that replaces another runs this file under the second name.
+if __name__ in ("__main__", "__mp_main__") and sys.argv[1] in ("up", "web"):
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
-    from portal import cli
-
-    if sys.argv[1] in ("up", "web"):
-        django.setup()
-        install(folder := Path(os.environ["FAULTS_FOLDER"]))
-        install_for_claims(folder)
+    django.setup()
+    install(folder := Path(os.environ["FAULTS_FOLDER"]))
+    install_for_claims(folder)
+if __name__ == "__main__":
     cli.main()
