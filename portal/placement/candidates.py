@@ -35,7 +35,7 @@ def index(call: Call) -> HttpResponse:
     claimed_from = found[:, [bool(piece.amounts) for piece in pieces]]
     described = summaries.of_providers(snapshot, query, claimed_from.ravel(), call.version)
     # Joined once, since copies of so large a reply are slow.
-    return call.reply(b"".join([b'{"allocation_requests":[', requests, b'],"provider_summaries":{', described, b"}}"]))
+    return call.reply(b"".join([b'{"allocation_requests":[', requests, b'],"provider_summaries":{', *described, b"}}"]))
 
 
 def require_known_names(parts: Sequence[Part]) -> None:
@@ -53,7 +53,7 @@ def _ids(topology: Topology) -> NDArray[np.uint8]:
 def _requests(topology: Topology, pieces: Sequence[Piece], found: Slots, version: Version) -> bytes | memoryview:
     if not len(found):
         return b""
-    if (found == found[:, :1]).all():
+    if not np.count_nonzero(found != found[:, :1]):
         return _filled(topology, _request_template(pieces, [0] * len(pieces), version), found).view(np.uint8).data[:-1]
     # Choices have one shape when the same pieces share a provider.
     shapes = np.column_stack([(found == column[:, None]).argmax(axis=1) for column in found.T])

@@ -17,8 +17,11 @@ from scheduler.queries.placement import reservations
 _FIELDS = ("resources", "traits", "parent_provider_uuid", "root_provider_uuid")
 
 
-def of_providers(snapshot: Snapshot, query: Query, claimed_from: Slots, version: Version) -> bytes:
-    """Those that would be claimed from and, for clients that know of trees, the rest of their trees."""
+def of_providers(snapshot: Snapshot, query: Query, claimed_from: Slots, version: Version) -> list[bytes]:
+    """Those that would be claimed from and, for clients that know of trees, the rest of their trees.
+
+    Joined, they are the members of one JSON object.
+    """
     topology = snapshot.topology
     chosen = np.zeros(topology.size, np.bool_)
     chosen[claimed_from] = True
@@ -32,7 +35,9 @@ def of_providers(snapshot: Snapshot, query: Query, claimed_from: Slots, version:
         texts = kept.get(fields) or kept.setdefault(fields, _Texts(topology.size, fields, classes))
     else:
         texts = _Texts(topology.size, fields, frozenset(query.totals()))
-    return texts.joined(snapshot, chosen.nonzero()[0])
+    members = texts.at(snapshot, chosen.nonzero()[0])
+    members[:1] = [first.removeprefix(b",") for first in members[:1]]
+    return members
 
 
 @columns.kept
@@ -49,7 +54,7 @@ class _Texts:
         self._used = {name: np.full(size, -1) for name in classes}
         """What each text says. -1 where there is none yet."""
 
-    def joined(self, snapshot: Snapshot, slots: Slots) -> bytes:
+    def at(self, snapshot: Snapshot, slots: Slots) -> list[bytes]:
         topology = snapshot.topology
         used = {name: reservations.used(snapshot, name) for name in self._classes}
         with self._lock:
@@ -60,7 +65,7 @@ class _Texts:
                 self._texts[slot] = self._text(topology, slot, used)
             for name, amounts in used.items():
                 self._used[name][changed] = amounts[changed]
-            return b",".join(self._texts.take(slots).tolist())
+            return self._texts.take(slots).tolist()
 
     def _text(self, topology: Topology, slot: int, used: dict[str, Counts]) -> bytes:
         provider = topology.at(slot)
@@ -70,4 +75,4 @@ class _Texts:
             if name in used and (inventory := topology.inventory(provider, name))
         }
         values = dict(zip(_FIELDS, (resources, in_order(provider.traits), provider.parent, provider.root), strict=True))
-        return b'"%b":%b' % (provider.id.encode(), orjson.dumps({field: values[field] for field in self._fields}))
+        return b',"%b":%b' % (provider.id.encode(), orjson.dumps({field: values[field] for field in self._fields}))

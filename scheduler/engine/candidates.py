@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from scheduler.engine import columns, machines, trees
 from scheduler.engine.budget import Budget
-from scheduler.engine.query import Amounts, Part, Query
+from scheduler.engine.query import Amounts, AnyOf, Part, Query
 from scheduler.engine.records import Provider
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask, Topology
@@ -81,6 +81,11 @@ def _trees(topology: Topology) -> tuple[Slots, Slots, Slots]:
     return np.lexsort((roots != np.arange(topology.size), roots)), np.cumsum(sizes) - sizes, sizes
 
 
+def _roots_with(topology: Topology, traits: Sequence[AnyOf], without: frozenset[str], outside: frozenset[str]) -> Mask:
+    roots = ~topology.flags(columns.attribute, "parent")
+    return roots & trees.with_traits(topology, traits, without) & trees.in_aggregates(topology, (), outside)
+
+
 class _Fleet:
     def __init__(self, snapshot: Snapshot, query: Query, pieces: Sequence[Piece]) -> None:
         self.snapshot, self.topology, self.query = snapshot, snapshot.topology, query
@@ -103,8 +108,8 @@ class _Fleet:
 
     def first(self, count: int) -> Slots:
         alone, width = self._alone, len(self.masks)
-        roots = (self._promising_roots() & (~alone | self._grant_alone())).nonzero()[0]
-        if alone[roots[:count]].all():
+        roots = self._less_those_alone_that_fail(self._promising_roots()).nonzero()[0]
+        if np.count_nonzero(alone.take(roots[:count])) == min(count, len(roots)):
             return roots[:count, None].repeat(width, axis=1)
         if len(roots) >= count and len(firsts := self._first_of_each(roots[:count])) == count:
             return firsts
@@ -181,9 +186,8 @@ class _Fleet:
 
     def _promising_roots(self) -> Mask:
         topology = self.topology
-        roots = ~topology.flags(columns.attribute, "parent")
-        roots &= trees.with_traits(topology, self.query.root_required, self.query.root_forbidden)
-        roots &= trees.in_aggregates(topology, (), self.plain.not_member_of)
+        on_roots = self.query.root_required, self.query.root_forbidden, self.plain.not_member_of
+        roots = topology.memo(("roots", on_roots), _roots_with, topology, *on_roots).copy()
         for mask, pools in zip(self.masks, self.shared, strict=True):
             reached = columns.any_in_tree(topology, mask)
             for served in pools.values():
@@ -194,14 +198,13 @@ class _Fleet:
             roots &= columns.any_in_reach(topology, serving & trees.with_traits(topology, [choices]), columns.sharing)
         return roots
 
-    def _grant_alone(self) -> Mask:
-        """Among promising roots, those that can serve every piece at once."""
-        pieces = self.search.pieces
-        mask = np.full(self.topology.size, not any(piece.isolated for piece in pieces))
-        totals = self.query.totals()
+    def _less_those_alone_that_fail(self, roots: Mask) -> Mask:
+        """A root that stands alone must serve every piece at once."""
+        if any(piece.isolated for piece in self.search.pieces):
+            return roots & ~self._alone
         for name in self._contested:
-            mask &= self.snapshot.with_room(name, totals[name])
-        return mask
+            roots &= ~self._alone | self.snapshot.with_room(name, self.query.totals()[name])
+        return roots
 
     def _is_new(self, choice: Choice) -> bool:
         """A choice made of pools alone turns up under every tree that they serve."""

@@ -6,7 +6,7 @@ What pieces ask of each other (shared room, isolation, subtrees, traits between 
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -96,7 +96,8 @@ def suited(topology: Topology, part: Part) -> Mask:
             mask = mask & members & in_aggregates(topology, (), part.not_member_of)
         return mask & in_tree_of(topology, part.in_tree) if part.in_tree else mask
 
-    return topology.memo(("suited", part), compute)
+    # Without the amounts, or each query would be a new entry and push out the useful ones.
+    return topology.memo(("suited", replace(part, resources=())), compute)
 
 
 def allocation_of(pieces: Sequence[Piece], providers: Sequence[str]) -> Allocation:

@@ -1,5 +1,6 @@
 """Rows that are read past the ORM are those that it would give, and their references behave as its own do."""
 
+from datetime import UTC, datetime
 from uuid import uuid4
 
 import pytest
@@ -31,6 +32,13 @@ def test_every_column_is_read_as_by_the_orm(stored):
     found = sorted(loading.with_ids(Request, [uuid4(), *(row.id for row in stored)]), key=lambda row: row.name)
     assert repr(list(map(columns, found))) == repr(list(map(columns, stored)))
     assert found[1].boot is not found[2].boot
+
+
+@pytest.mark.parametrize("text", ["0001-01-01T00:00Z", "2030-06-01T12:00:00.5+05:45", "9999-12-31T23:59:59.999999Z"])
+def test_a_time_is_read_as_it_was_stored_and_in_utc(stored, text):
+    Request.objects.update(expires_at=datetime.fromisoformat(text))
+    [found] = loading.with_ids(Request, [stored[0].id])
+    assert (found.expires_at, found.expires_at.tzinfo) == (datetime.fromisoformat(text), UTC)
 
 
 def test_related_rows_are_read_once_each(stored, django_assert_max_num_queries):

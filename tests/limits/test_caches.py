@@ -5,8 +5,9 @@ import tracemalloc
 
 import pytest
 
-from scheduler.engine import caches, topology
+from scheduler.engine import caches, candidates, topology
 from scheduler.engine.decide import decide
+from scheduler.engine.query import Part, Query
 from scheduler.engine.records import Delta, Group
 from scheduler.engine.rules import matching
 from scheduler.queries.accounting import snapshots
@@ -87,3 +88,12 @@ def test_the_mix_of_recent_sizes_leaves_out_requests_with_long_specs(admin):
     admin.request("long", extra_specs=dict.fromkeys(KEYS, "x" * 200))
     [kept] = forks.for_weighing(snapshots.current()).size_mix.counts
     assert [key for key, _ in kept.specs.metadata] == ["disk"]
+
+
+def test_queries_that_differ_only_in_their_amounts_keep_nothing_more():
+    snapshot = fleet(provider("a", {"VCPU": 64}))
+    kept = set()
+    for amount in range(1, 5):
+        assert len(candidates.find(snapshot, Query((Part(resources=(("VCPU", amount),)),)))) == 1
+        kept.add(snapshot.topology._memo.held_bytes)
+    assert len(kept) == 1
