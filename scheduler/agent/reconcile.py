@@ -130,6 +130,8 @@ class GuestReconciler:
             record.resources = {}  # It may have travelled without its hardware.
         else:
             record.hardware = assignment.hardware
+        if assignment.leg:
+            record.resources = {}  # The assignment has the size that it is to get.
         self.guests.records.put(assignment.id, record)
 
     def restart(self) -> None:
@@ -205,6 +207,8 @@ class GuestReconciler:
         if record and record.failed_leg and record.failed_leg[:2] == (leg.move, leg.number):
             return partial(self._fail, leg, record.failed_leg[2])
         match leg.role:
+            case "send" | "resize" if seen and record is None:
+                return self.take_back
             case "send" | "resize" if self._has_untold_stop(leg):
                 return self.report_power  # What shows that it ended by itself would not survive the move.
             case "receive" if leg.handover is None:

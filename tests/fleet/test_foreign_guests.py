@@ -89,6 +89,24 @@ def test_an_order_given_before_its_host_has_taken_it_over_is_carried_out(fleet, 
     assert ((agent.has(), other.has()), agent.driver.foreign.all()) == (ends[order], {})
 
 
+@pytest.mark.parametrize("host", ["a", "b"])
+@pytest.mark.parametrize("record", ["is not written yet", "is lost"])
+def test_a_guest_shrinks_before_its_claim_does_although_its_record(fleet, admin, agent, record, host):
+    other, guest = fleet.add("b"), by_hand(agent, "wiki", 3)
+    fleet.settle()
+    adopt(admin, "a", guest)
+    if record == "is lost":
+        fleet.settle()
+        agent.guests.records.remove(UUID(guest["id"]))
+    admin.post("requests/wiki/move/", {"resources": {"VCPU": 1}, "host": host, "auto_confirm": True})
+    other.settle()
+    agent.settle()
+    arrived = (agent if host == "a" else other).driver.guests.get(UUID(guest["id"]))
+    assert arrived.resources == {"VCPU": 1}
+    fleet.settle()
+    assert (fleet.used(host), fleet.read(guest, "status")) == (1, "RUNNING")
+
+
 def test_it_does_not_move_to_an_agent_that_cannot_take_it(fleet, admin, agent):
     old, guest = fleet.add("b"), by_hand(agent, "wiki")
     report = old.guests.describe()
