@@ -91,7 +91,7 @@ class Server:
             reply = retrying(self._client.request, method, path, params=given, content=body, headers=headers)
         except httpx.HTTPError as error:
             doubt = "" if method == "GET" or isinstance(error, httpx.ConnectError) else " It may have been done."
-            message = f"{self.url} did not answer: {error or type(error).__name__}.{doubt}"
+            message = f"{self.url} did not answer: {str(error) or type(error).__name__}.{doubt}"
             raise Failure(message, Exit.UNREACHABLE) from None
         was_done_before = (method, reply.status_code) == ("DELETE", 404) and retrying.statistics["attempt_number"] > 1
         if not (reply.is_success or was_done_before):

@@ -194,7 +194,7 @@ class Remote(Reader):
         try:
             reply = retrying(self._client.get, path, headers={"OpenStack-API-Version": f"placement {self._version}"})
         except httpx.HTTPError as error:
-            raise Invalid(f"{call} failed: {error or type(error).__name__}") from None
+            raise Invalid(f"{call} failed: {str(error) or type(error).__name__}") from None
         if reply.status_code != 200:
             hint = " It needs an admin of that service." * (reply.status_code in (401, 403))
             raise Invalid(f"{call} gave {reply.status_code} {reply.reason_phrase}.{hint}")

@@ -59,7 +59,8 @@ class Server:
         try:
             reply = self.http.request(method, path, content=body, headers=headers)
         except httpx.HTTPError as error:
-            raise Unreachable(f"{self.url} cannot be reached: {error or type(error).__name__}") from error
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise Unreachable(f"{self.url} cannot be reached: {cause}.") from error
         if reply.is_success:
             return reply.content
         if reply.is_redirect:

@@ -133,7 +133,7 @@ def _fetch(url: str, path: Path, most_bytes: int) -> None:
             file.flush()
             os.fsync(file.fileno())
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-        raise DriverError(f"The image could not be fetched: {error or type(error).__name__}") from error
+        raise DriverError(f"The image could not be fetched: {str(error) or type(error).__name__}") from error
 
 
 def _chunks(url: str) -> Generator[bytes, None, None]:
