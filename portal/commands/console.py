@@ -37,6 +37,8 @@ class Console(Command[Server]):
         if console["text"] and (wants_log or console["socket_refused"]):
             self.output.write(console["text"].replace("\r\n", "\n").removesuffix("\n"))
         if wants_log:
+            if not options["log"]:
+                self.output.say("That is the log, since there is no terminal. To type standard input, add --attach.")
             return
         if console["socket_refused"]:
             raise Failure(console["socket_refused"])

@@ -27,6 +27,8 @@ def state_of(request: Any) -> str:
         start = f", and should start at {place['expected_start']}" if place["expected_start"] else ""
         said += f", number {place['position']:,} in the queue{start}"
     code = None if request["exit_code"] is None else f"It exited with code {request['exit_code']}."
+    if code and (request["reason"] or "").startswith(code.removesuffix(".")):
+        code = None
     return " ".join(filter(None, [f"{said}.", code, request["reason"], request["notice"]]))
 
 

@@ -91,7 +91,8 @@ class Get(AnsweringCommand[Server]):
 
     def show(self, answer: Any) -> None:
         if "results" not in answer:
-            filled = ((name, value) for name, value in answer.items() if value not in (None, "", [], {}))
+            main_first = dict.fromkeys(COLUMNS[self.kind].split()) | answer
+            filled = ((name, value) for name, value in main_first.items() if value not in (None, "", [], {}))
             self.output.table(["", ""], ((_heading(name), _cell(name, value)) for name, value in filled))
         elif rows := answer["results"]:
             columns = [

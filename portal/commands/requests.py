@@ -4,11 +4,12 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from portal.commands.base import AnsweringCommand, Failure, Options, chosen, pair
+from portal.commands.base import AnsweringCommand, Exit, Failure, Options, chosen, pair
 from portal.commands.following import add_waiting, follow, state_of
 from portal.commands.output import Output
 from portal.commands.server import Server
 from scheduler import request_options
+from scheduler.actions.workloads.public_keys import refuse_private
 from scheduler.errors import Refusal
 
 _PLAIN = {
@@ -45,6 +46,13 @@ def _text_of(file: Path) -> str:
         raise Failure(f"Cannot read {file}: {error}") from None
 
 
+def _public_key_in(file: Path) -> str:
+    try:
+        return refuse_private(_text_of(file))
+    except ValueError as error:
+        raise Failure(f"{file} was not sent. {error}.", Exit.USAGE) from None
+
+
 class Run(AnsweringCommand[Server]):
     help = "Submit a request for a VM, a container or a machine. Exits 1 if it fails, or a dry run finds no room."
 
@@ -77,7 +85,7 @@ class Run(AnsweringCommand[Server]):
         if options["command"]:
             body = {"kind": "container"} | body | {"command": options["command"]}
         if options["ssh_key"]:
-            body["ssh_keys"] = [_text_of(file) for file in options["ssh_key"]]
+            body["ssh_keys"] = [_public_key_in(file) for file in options["ssh_key"]]
         if options["user_data"]:
             body["user_data"] = _text_of(options["user_data"])
         return body | {"wait": not options["no_queue"]}

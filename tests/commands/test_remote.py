@@ -2,8 +2,10 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from django.core.management import call_command
@@ -13,6 +15,8 @@ from tests.access.world import build
 from tests.installation import MANAGE
 from tests.openstack import site as sites
 from tests.parts import free_port
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_run_follows_a_request_and_why_explains_one_that_waits(moorage, fleet, admin, tenant, monkeypatch):
@@ -37,8 +41,23 @@ def test_a_job_is_followed_to_its_end_and_its_exit_code_decides(moorage, fleet):
     fleet.add("a")
     moorage.between_calls = fleet.settle
     job = "--image busybox --resource VCPU=1 --spec simulated:exit_after=0 --until-exit --on-exit release"
-    assert "exited with code 0" in moorage(f"run good {job} -- sh -c true").err
+    assert moorage(f"run good {job} -- sh -c true").err.splitlines()[-1].count("exited with code 0") == 1
     assert "exited with code 3" in moorage(f"run bad {job} --spec simulated:exit_code=3 -- false", 1).err
+
+
+def test_the_manuals_job_fits_a_host_with_a_real_driver(moorage, fleet):
+    agent = fleet.add("a")
+    reported = agent.guests.describe()
+    reported.abilities["container"].needs_image = True
+    agent.client.report_host(reported)
+    [line] = re.findall(r"^moorage (run .*)", (DOCS / "queue.md").read_text().replace("\\\n", ""), re.MULTILINE)
+    assert "sum fits now" in moorage(line.replace("run", "run --dry-run", 1)).out
+
+
+def test_a_private_key_never_leaves_the_machine(moorage, tmp_path):
+    (key := tmp_path / "id_ed25519").write_text("-----BEGIN OPENSSH PRIVATE KEY-----\n")
+    moorage.between_calls = lambda: pytest.fail("A call was made")
+    assert "id_ed25519 was not sent" in moorage(f"run web --resource VCPU=1 --ssh-key {key}", 2).err
 
 
 def test_get_lists_and_shows_every_kind(moorage, admin, schedule):
@@ -47,6 +66,8 @@ def test_get_lists_and_shows_every_kind(moorage, admin, schedule):
         [first, *_] = json.loads(moorage(f"get {kind} --json").out)["results"]
         assert str(first.get("name") or first["id"]) in moorage(f"get {kind}").out
         assert kind == "zones" or first["id"] in moorage(f"get {kind} {first['id']}").out
+    shown = moorage("get request zzshop-waiting").out
+    assert [line.split()[0] for line in shown.splitlines()[:3]] == ["Name", "Project", "Status"]
     listed = moorage("get requests --project zzshop --filter status=WAITING --filter status=ERROR").out
     assert [line.split()[0] for line in listed.splitlines() if line[:1].strip()] == [
         "Name",

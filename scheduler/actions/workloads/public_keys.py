@@ -7,12 +7,17 @@ from typing import Annotated
 from pydantic import AfterValidator, StringConstraints
 
 
+def refuse_private(text: str) -> str:
+    if "PRIVATE KEY" in text:
+        raise ValueError("This is a private key. Give the public one, from the file that ends in .pub")
+    return text
+
+
 def _check(line: str) -> str:
     # Imported late, like the others below: they take 8 MB, and a worker checks no key.
     from cryptography.exceptions import UnsupportedAlgorithm
 
-    if "PRIVATE KEY" in line:
-        raise ValueError("This is a private key. Give the public one, from the file that ends in .pub")
+    refuse_private(line)
     try:
         if line.isprintable() and fingerprint(line):
             _load(line)
