@@ -58,5 +58,6 @@ def running(url: str, say: Callable[[str], None]) -> Iterator[None]:
         say(f"If the admin's password is lost: MOORAGE_DATA_DIR={settings.DATA_DIR} moorage changepassword admin")
     say(f"The demo's hosts are simulated. For other commands, set MOORAGE_DATA_DIR={settings.DATA_DIR}")
     say(f"To see a tenant's side, log in as {tenants.USER} with the password {tenants.new_password()}")
+    say(f"{tenants.USER} manages a project. {tenants.COLLEAGUE} is a member of it, and has the same password.")
     with agents.simulated(url) as hosts, power.simulated(hosts), provisioner.simulated():
         yield

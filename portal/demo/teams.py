@@ -19,7 +19,7 @@ from scheduler.db import rows
 from scheduler.inputs import parse
 from scheduler.models import Project, UsageGroup, UsageInterval
 
-PROJECT, COLLEAGUE = "storefront", "tenant-2"
+PROJECT = "storefront"
 PAST_DAYS = 62
 PAST_GUESTS = 400
 PRICES = {"VCPU": 0.02, "PCPU": 0.05, "MEMORY_MB": 0.000004, "DISK_GB": 0.0001, "PGPU": 1.2}
@@ -29,7 +29,7 @@ def create() -> None:
     with ledger.write(COMMAND_LINE) as tx:
         projects.update(tx, Project.objects.get(name=PROJECT), projects.ProjectChange(approval_above={"VCPU": 16}))
         users.update(tx, User.objects.get(name=tenants.USER), users.UserChange(projects={PROJECT: "manager"}))
-        colleague = users.create(tx, users.NewUser(name=COLLEAGUE, projects={PROJECT: "member"}))
+        colleague = users.create(tx, users.NewUser(name=tenants.COLLEAGUE, projects={PROJECT: "member"}))
         prices.update(tx, prices.PriceChange(currency="EUR", prices=PRICES))
         _invent_past(tx)
     with ledger.write(identity.of_user(colleague)) as tx:

@@ -17,7 +17,7 @@ from scheduler.actors import COMMAND_LINE
 from scheduler.inputs import parse
 from scheduler.models import Flavor
 
-USER = "tenant"
+USER, COLLEAGUE = "tenant", "tenant-2"
 PROJECTS: dict[str, dict[str, Any]] = {
     "storefront": {"quota": {"requests": 200, "VCPU": 1600, "MEMORY_MB": 6400 * GB}},
     "analytics": {"quota": {"VCPU": 1200}, "queue_over_quota": True},
@@ -83,6 +83,6 @@ def new_password() -> str:
     password = secrets.token_urlsafe(9)
     change = users.UserChange(password=password)
     with ledger.write(COMMAND_LINE) as tx:
-        for user in User.objects.filter(name=USER):
+        for user in User.objects.filter(name__in=[USER, COLLEAGUE]):
             users.update(tx, user, change)
     return password

@@ -52,9 +52,11 @@
     commands[button?.dataset.do]?.(button);
   });
 
-  // The second half of a double click may land on a button that the first half brought up, such as a review's Save.
+  // The second half of a double click may land on a button that the first half brought up, such as a review's Save or
+  // the next row's Approve.
   document.addEventListener("click", (event) => {
-    if (event.detail < 2 || event.target.closest("button")?.type !== "submit" || !event.target.closest("form")) return;
+    const button = event.target.closest("button");
+    if (event.detail < 2 || !(button?.hasAttribute("hx-post") || (button?.type === "submit" && button.form))) return;
     event.preventDefault();
     event.stopPropagation();
   }, true);

@@ -103,6 +103,14 @@
     if (crossed) select.value = wanted;
   });
 
+  // data-machines lists the flavors that only bare metal can give. A VM of one would wait for ever.
+  document.addEventListener("change", ({ target }) => {
+    if (!JSON.parse(target.dataset.machines ?? "[]").includes(target.value)) return;
+    const { kind } = target.form.elements;
+    kind.value = kind.dataset.was = "baremetal";
+    showFieldsThatApply();
+  });
+
   // Choosing a custom size opens the section that has its amounts.
   document.addEventListener("change", ({ target }) => {
     if (target.name !== "flavor" || target.value) return;

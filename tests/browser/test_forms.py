@@ -141,3 +141,15 @@ def test_the_host_form_shows_its_values_whole_on_a_phone(site, visit):
     cut_off = "boxes => boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.value)"
     assert page.locator(".pair input").evaluate_all(cut_off) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_flavor_for_machines_switches_the_kind_and_a_vm_switches_it_back(site, visit):
+    site.api.post("hosts/", {"name": "whole", "kind": "baremetal", "inventory": {"CUSTOM_TIN": 1}})
+    site.api.post("flavors/", {"name": "tin", "resources": {"CUSTOM_TIN": 1}})
+    page = visit("admin", "/requests/new/")
+    kind, flavor = page.get_by_label("Kind"), page.get_by_label("Flavor")
+    flavor.select_option("tin")
+    expect(kind).to_have_value("baremetal")
+    expect(page.locator("#verdict")).to_contain_text("It would go to whole")
+    kind.select_option("vm")
+    expect(flavor).not_to_have_value("tin")

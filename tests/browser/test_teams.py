@@ -30,3 +30,20 @@ def test_on_a_phone_a_rows_buttons_need_no_sideways_scroll(site, visit):
     page = visit("admin", "/approvals/?project=phones", viewport={"width": 390, "height": 800})
     expect(page.locator("tbody").get_by_role("button", name="Approve")).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("link", name="search-index")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("4 VCPU")).to_be_in_viewport(ratio=1)
+
+
+def test_a_slow_double_click_does_not_approve_the_row_that_moves_up(site, visit):
+    site.api.post("projects/", {"name": "clicks", "approval_above": {"VCPU": 1}})
+    site.api.post("users/", {"name": "clicker", "projects": {"clicks": "member"}})
+    asker = site.client(site.api.post("tokens/", {"user": "clicker"})["token"])
+    asker.request("older", 2), asker.request("newer", 2)
+    page = visit("admin", "/approvals/?project=clicks&status=PENDING")
+    approve = page.locator("tbody").get_by_role("button", name="Approve")
+    with page.expect_event("load"):
+        approve.first.click()
+    expect(approve).to_have_count(1)
+    approve.hover()
+    page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+    expect(page.locator(".htmx-request")).to_have_count(0)
+    assert [each["name"] for each in site.api.all("approvals/?project=clicks&status=PENDING")] == ["older"]

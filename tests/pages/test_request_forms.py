@@ -96,6 +96,14 @@ def test_the_defaults_for_a_machine_can_be_placed(admin, as_admin, schedule, inv
     assert (placed["host"], placed["flavor"]) == ("m", "gold" if metal_flavor else None)
 
 
+def test_a_flavor_that_only_machines_have_is_not_given_to_a_vm(admin, as_admin, place):
+    admin.host("a"), admin.post("hosts/", {"name": "m", "kind": "baremetal", "inventory": {"CUSTOM_GOLD": 1}})
+    admin.post("flavors/", {"name": "gold", "resources": {"CUSTOM_GOLD": 1}})
+    assert as_admin.get("/requests/new/?flavor=gold").values["kind"] == ["baremetal"]
+    assert as_admin.get("/requests/new/").values["flavor"] == [""]
+    assert options(as_admin.get(f"/requests/{place('vm')['id']}/resize/"), "flavor") == ["Custom size"]
+
+
 def test_the_defaults_for_a_lease_of_machines_can_be_reserved(admin, as_admin, flavors):
     admin.post("hosts/", {"name": "m", "kind": "baremetal", "inventory": {"CUSTOM_GOLD": 1}})
     end = f"{timezone.now() + timedelta(hours=1):%Y-%m-%dT%H:%M}"

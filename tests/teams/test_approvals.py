@@ -266,3 +266,13 @@ def test_an_admins_approval_does_not_make_a_members_specs_an_admins(manager, ten
     asked = tenant.post("approvals/", {"lease": "talk", "change": {"count": 6, "extra_specs": {"own:key": "1"}}})
     admin.post(f"approvals/{asked['id']}/approve/", {}, 200)
     assert list(Lease.objects.values_list("count", "by_admin")) == [(6, False)]
+
+
+def test_the_form_for_more_quota_keeps_what_a_colleague_has_asked_for(admin, manager, as_tenant):
+    project = admin.patch("projects/shop/", {"quota": {"VCPU": 10, "requests": 5}})
+    manager.post("approvals/", {"quota": {"VCPU": 20}, "message": "For the sale"})
+    form = as_tenant.get(f"/projects/{project['id']}/quota/")
+    assert "boss has asked already" in form.html and form.submit().saved
+    [pending] = admin.all("approvals/?status=PENDING")
+    assert (pending["amounts"], pending["message"]) == ({"VCPU": 20}, "For the sale")
+    assert "All that await approval" in as_tenant.get(f"/approvals/{pending['id']}/").html

@@ -18,3 +18,9 @@ def test_a_lock_stops_delete_rebuild_and_resize_for_everyone_but_not_a_drain_or_
     deadlines.delete_expired()
     assert admin.get("requests/web/")["status"] == "REQUESTED_DELETE"
     admin.delete("requests/web/?force=true", 202)
+
+
+def test_its_page_shows_the_lock_and_does_not_ask_before_it_refuses(admin, as_admin):
+    page = f"/requests/{admin.request('web', locked=True)['id']}/"
+    assert 'title="locked"' in as_admin.get(page).html
+    assert "web is locked" in as_admin.get(f"{page}delete/", 409).html

@@ -27,7 +27,6 @@ from scheduler.models import Network, Request
 from scheduler.queries.accounting import projects
 from scheduler.queries.catalog import images
 from scheduler.queries.fleet import machines
-from scheduler.queries.workloads import demands
 
 HINTS = (
     *("group", "lease", "root_pool", "expires_at", "wait", "priority", "max_runtime"),
@@ -143,8 +142,7 @@ def last_part(reference: object) -> str:
 
 def _size(tx: Write, call: Call, server: _Server) -> Json:
     flavor = flavors.find(call, last_part(server.flavorRef))
-    for_a_machine = machines.only_machines_have(tx.snapshot, demands.specs_of_flavor(flavor).query.totals())
-    return {"flavor": str(flavor.id), "kind": "baremetal" if for_a_machine else "vm"}
+    return {"flavor": str(flavor.id), "kind": "baremetal" if machines.is_for_machines(tx.snapshot, flavor) else "vm"}
 
 
 def _boot(call: Call, server: _Server) -> Json:

@@ -128,15 +128,16 @@ def move_step(request: PageRequest, id: UUID, step: str) -> HttpResponse:
     row = moves.find(request.actor, str(id))
     if request.method != "POST":
         allowed_steps.require(request.actor, row, step)
+    noun = "resize" if row.kind == Move.Kind.RESIZE else "move"
 
     def save(tx: Write, values: Values) -> Done:
         move = STEPS[step](tx, moves.find(tx.actor, str(id)))
         now = "on its way back" if move.status == MoveStatus.MOVING else badges.state_label(move.status).lower()
-        return Done(f"The move of {move.name}: {now}.")
+        return Done(f"The {noun} of {move.name}: {now}.")
 
     return form_view(
         request,
-        title=f"{step.capitalize()} the move of {row.name}?",
+        title=f"{step.capitalize()} the {noun} of {row.name}?",
         question=_question(row, step),
         submit=step.capitalize(),
         danger=step == "abandon" or (step, row.kind) == ("revert", Move.Kind.EVACUATE),

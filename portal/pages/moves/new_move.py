@@ -19,7 +19,7 @@ from scheduler.actors import Actor
 from scheduler.errors import Conflict, Refusal
 from scheduler.inputs import parse
 from scheduler.models import Request
-from scheduler.queries.fleet import hosts, impact
+from scheduler.queries.fleet import hosts, impact, machines
 from scheduler.queries.moves import allowed_steps, movability, moves
 from scheduler.queries.teams.thresholds import ApprovalNeeded
 from scheduler.queries.workloads import requests
@@ -58,7 +58,8 @@ class MoveForm(PageForm):
     auto_confirm = _auto_confirm()
 
     def adapt(self, actor: Actor) -> None:
-        self.offer("flavor", flavor_options(actor))
+        only_whole = machines.flavors_for_machines(actor)
+        self.offer("flavor", [option for option in flavor_options(actor) if option[0] not in only_whole])
         kind = self.initial["kind"]
         offered = {"host": actor.is_admin, "evacuate": kind == "evacuate", "auto_confirm": True}
         for name in [name for name in self.fields if not offered.get(name, kind == "resize")]:

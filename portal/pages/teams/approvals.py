@@ -122,10 +122,10 @@ LISTING = Listing(
     order="-sequence",
     columns=[
         name_column("approval"),
+        Column("Asks for", lambda row: badges.size(row["amounts"])),
         Column("Kind", lambda row: KINDS[row["kind"]], sort="kind", css="nowrap"),
         Column("Status", lambda row: badges.state(row["status"]), sort="status"),
         Column("Project", "project", sort="project__name", css="nowrap"),
-        Column("Asks for", lambda row: badges.size(row["amounts"])),
         Column("Asked by", lambda row: ", ".join(row["asked_by"])),
         Column("Since", "created_at", sort="sequence"),
     ],
@@ -217,13 +217,18 @@ def ask_for_quota(request: PageRequest, id: UUID) -> HttpResponse:
         approval = actions.ask(tx, parse(actions.NewApproval, values | {"project": str(id)}))
         return Done("An admin has been asked.", url("approval", approval.id))
 
+    question, initial = "An admin approves or rejects it.", dict[str, Any](quota=project.quota)
+    if pending := approvals.pending().filter(subject_id=id).first():
+        shown = approvals.describe(request.actor, [pending])[0]
+        question = f"{shown['asked_by'][-1]} has asked already, and those limits are filled in. This replaces that."
+        initial = {"quota": project.quota | pending.amounts, "message": pending.message}
     return form_view(
         request,
         QuotaForm,
         title=f"Ask for more quota for {project.name}",
-        question="This takes the place of any such question of the project that is still open.",
+        question=question,
         submit="Ask",
-        initial={"quota": project.quota},
+        initial=initial,
         save=save,
         back=url("project", id),
     )

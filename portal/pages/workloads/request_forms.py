@@ -137,7 +137,11 @@ class RequestForm(BootFields, SizedForm):
         self.machine_sizes = {f"one {name}": {name: 1} for name in classes if f"one {name}" not in dict(named)}
         whole = [(key, f"A machine with {badges.class_label(*size)}") for key, size in self.machine_sizes.items()]
         self.offer("flavor", [*named, *whole, custom])
-        smallest = [*named, custom][0][0]
+        only_whole = [*machines.flavors_for_machines(actor), *self.machine_sizes]
+        self.fields["flavor"].widget.attrs["data-machines"] = json.dumps(only_whole)
+        if self.initial.get("flavor") in only_whole:
+            self.initial.setdefault("kind", "baremetal")
+        smallest = next(name for name, _ in [*named, custom] if name not in only_whole)
         for_machine = (classes and machines.flavor_with_room(actor)) or [*whole, (smallest, "")][0][0]
         self.suggest_flavors("kind", {"vm": smallest, "container": smallest, "baremetal": for_machine})
 

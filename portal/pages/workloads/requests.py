@@ -55,7 +55,7 @@ from scheduler.queries.accounting import events
 from scheduler.queries.imports import exports
 from scheduler.queries.recovery import eligibility
 from scheduler.queries.teams import lifetimes
-from scheduler.queries.workloads import requests
+from scheduler.queries.workloads import locks, requests
 
 DELETING = "The guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
 DELETING_MANY = "Each guest and its disk are destroyed, and any volumes are kept. This cannot be undone."
@@ -203,6 +203,8 @@ def request_extend(request: PageRequest, id: UUID) -> HttpResponse:
 def request_delete(request: PageRequest, id: UUID) -> HttpResponse:
     row = requests.find(request.actor, str(id))
     request.actor.require_member(row.project_id)
+    if request.method != "POST" and row.status not in ENDED:
+        locks.require_unlocked(row, "deleted")
 
     def save(tx: Write, values: Values) -> Done:
         ended = actions.delete(tx, requests.find(tx.actor, str(id)), **values)

@@ -92,7 +92,8 @@ def why(entry: Entry, place: Rank) -> str:
     if place.tier == Tier.AGED:
         cause = f"{'It has a hold' if place.time == entry.held_since else waited}, so it goes by age."
     else:
-        cause = f"At its turn its project is {'over' if place.tier == Tier.OVER_SHARE else 'within'} its share."
+        standing = "over" if place.tier == Tier.OVER_SHARE else "within"
+        cause = f"When its turn comes, its project is {standing} its share."
         cause += " Shorter runs go first." if entry.runtime and place.time else ""
     return f"Its priority is {entry.priority}. {cause}" if entry.priority else cause
 

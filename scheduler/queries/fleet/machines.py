@@ -16,10 +16,10 @@ from scheduler.actors import Actor
 from scheduler.db.expressions import among
 from scheduler.engine import columns
 from scheduler.engine.decide import verdict
-from scheduler.engine.machines import BAREMETAL, NOT_READY
+from scheduler.engine.machines import BAREMETAL, NOT_READY, exist
 from scheduler.engine.records import DISABLED_TRAIT
 from scheduler.engine.snapshot import Snapshot
-from scheduler.models import Claim, Ledger, Machine, Order, Provider, ProviderTrait, Request
+from scheduler.models import Claim, Flavor, Ledger, Machine, Order, Provider, ProviderTrait, Request
 from scheduler.queries import lookup
 from scheduler.queries.accounting import records, reviews, snapshots
 from scheduler.queries.catalog import flavors
@@ -149,6 +149,16 @@ def only_machines_have(snapshot: Snapshot, resources: dict[str, int]) -> bool:
         having = having & columns.any_in_reach(topology, columns.capacity(topology, name) > 0)
     bare = topology.where(BAREMETAL.__eq__, columns.attribute, "kind")
     return bool(having.any() and bare[having].all())
+
+
+def is_for_machines(snapshot: Snapshot, flavor: Flavor) -> bool:
+    return only_machines_have(snapshot, demands.specs_of_flavor(flavor).query.totals())
+
+
+def flavors_for_machines(actor: Actor) -> list[str]:
+    snapshot = snapshots.current()
+    rows = flavors.visible(actor) if exist(snapshot.topology) else ()
+    return [row.name for row in rows if is_for_machines(snapshot, row)]
 
 
 def flavor_with_room(actor: Actor) -> str | None:
