@@ -9,6 +9,7 @@ from scheduler.agent.drivers.simulated import SimulatedDriver, Simulation
 from scheduler.agent.protocol import Ability, HostReport
 from scheduler.agent.simulation import BackgroundAgents, simulated_hosts
 from tests.agent import stepped
+from tests.leases.clock import Clock, at
 from tests.moves.calls import cpus, read, report, start, step
 from tests.parts import eventually
 
@@ -294,3 +295,20 @@ def test_a_real_server_and_its_sockets_carry_a_move_through(embedded, tmp_path):
         eventually(lambda: read(api, move) == "REVERTED")
         eventually(lambda: api.get("requests/vm/console/")["text"].count("moved to another host") == 2)
     assert cpus(api) == {"a": 1}
+
+
+@pytest.mark.parametrize("auto_confirm", [True, False])
+def test_a_guest_whose_lease_ends_on_the_way_can_arrive_although_another_lease_follows(fleet, admin, auto_confirm):
+    agents = fleet.add("a"), fleet.add("b")
+    with Clock() as clock:
+        every_cpu = {"resources": {"VCPU": 4}, "count": 2}
+        admin.post("leases/", {"name": "first", "start": at(8), "end": at(9), **every_cpu})
+        admin.post("leases/", {"name": "second", "start": at(9.01), "end": at(10), **every_cpu})
+        vm = fleet.run("vm", 4, lease="first")
+        admin.post("requests/vm/move/", {"auto_confirm": auto_confirm})
+        sender, receiver = agents if vm["host"] == "a" else agents[::-1]
+        receiver.step(), sender.step()
+        clock.hours = 9
+        fleet.schedule()
+        fleet.settle()
+        assert (fleet.read(vm, "status"), sender.has(), receiver.has()) == ("DELETED", {}, {})

@@ -1,5 +1,6 @@
 """How a move's row, claims, quota and events are written, so that they never part."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -39,7 +40,7 @@ def cross(tx: Write, move: Move) -> None:
     request.host_id = consumer.host_id = move.here_id
     consumer.generation += 1
     consumer.busy = request.status in STARTING
-    holding = claims.Holding(consumer, move.here["allocation"], request.ends_at, of=request)
+    holding = claims.Holding(consumer, move.here["allocation"], _end_of_claims(request), of=request)
     claims.replace(tx, release=[request.id], hold=[holding])
     if move.kind == Move.Kind.EVACUATE:
         Guest.objects.filter(request=request).update(address=None, power_action=None)
@@ -83,7 +84,12 @@ def _other_end(move: Move) -> list[claims.Holding]:
         busy=move.status == MoveStatus.MOVING,
         plugs=None if move.in_place else wiring.plugs(request),
     )
-    return [claims.Holding(consumer, allocation, request.ends_at, of=request)]
+    return [claims.Holding(consumer, allocation, _end_of_claims(request), of=request)]
+
+
+def _end_of_claims(request: Request) -> datetime | None:
+    """They keep the end of a lease that is over. Without it they would run into the next, and no report could land."""
+    return Consumer.objects.get(id=request.id).ends_at if request.lease_id else request.ends_at
 
 
 def _announce(tx: Write, move: Move) -> int:

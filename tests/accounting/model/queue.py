@@ -148,4 +148,7 @@ def _end(run, guests):
     for move in Move.objects.filter(status="MOVING", by_agents=False).order_by("sequence"):
         run.attempt("POST", f"moves/{move.id}/confirm/")
     requests.automation_does_its_work(run)
+    # That leaves out any that an agent was once to receive.
+    for left in Request.objects.filter(host__name__in=UNMANAGED, status="REQUESTED_DELETE", move_id=None):
+        run.attempt("POST", f"requests/{left.id}/report/", {"status": "DELETED", "attempt": left.attempt})
     tasks.schedule_pending()
