@@ -51,7 +51,7 @@ class _PlanCommand(AnsweringCommand[Backend]):
         if gain := answer["gain"]:
             output.write(f"{gain['measure'].replace('_', ' ').capitalize()}: {gain['before']:g} -> {gain['after']:g}")
         output.write(f"{answer['name']}: {answer['status']}. {answer['reason'] or ''}".rstrip())
-        if answer["status"] == "READY":
+        if answer["status"] == "READY" and (answer["steps"] or answer["kind"] in ("drain", "maintenance")):
             output.write(f"Nothing has changed. To go ahead: moorage plan apply {answer['id']}")
 
 

@@ -12,6 +12,7 @@ from scheduler.actors import COMMAND_LINE
 from scheduler.engine.records import Inventory
 from scheduler.models import Provider, Request
 from scheduler.queries.accounting import activity
+from tests.leases.clock import Clock, at
 
 pytestmark = pytest.mark.both_databases
 
@@ -140,3 +141,12 @@ def test_a_forecast_tells_a_tenant_yes_or_no_and_no_figure(admin, tenant):
     assert (told["explanation"]["fits"], told["fitting"], told["explanation"]["hosts"]) == (False, None, None)
     for path in ("overview/", "overview/loads/", "overview/activity/", "metadata/", "hosts/h/providers/"):
         tenant.get(path, 403)
+
+
+def test_a_request_that_waits_for_its_lease_to_start_needs_no_attention(admin, place):
+    admin.host("a")
+    with Clock(0) as clock:
+        admin.post("leases/", {"name": "later", "start": at(100), "end": at(101), "resources": {"VCPU": 1}})
+        assert place("early", lease="later")["status"] == "WAITING"
+        clock.hours = 99
+        assert "long_wait" not in [each["kind"] for each in admin.get("overview/")["attention"]]

@@ -173,6 +173,13 @@ def test_what_cannot_be_emptied_is_named_beforehand_and_can_be_skipped(admin, ac
     assert disabled(admin) == ["d"] and not any(lease["degraded"] for lease in admin.all("leases/"))
 
 
+def test_the_preview_puts_no_lease_on_a_host_that_goes_out_in_the_same_round(admin, maintain, clock):
+    fleet(admin, "abc")
+    admin.post("leases/", {"name": "cpu", "start": at(1), "end": at(2), "resources": {"VCPU": 8}})
+    [lease] = maintain(hosts=["a", "b"], at_once=2).made["leases"]
+    assert lease["hosts"] == ["c"]
+
+
 def test_guests_keep_their_lease_device_volume_and_address_at_a_full_quota(admin, place, maintain, clock):
     for name in "abc":
         admin.host(name, 8, inventory={"PGPU": 1})

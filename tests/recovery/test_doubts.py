@@ -5,6 +5,8 @@ import pytest
 from scheduler import tasks
 from scheduler.actions.accounting import clock_jumps
 from scheduler.models import ClockReading
+from tests.pages.visitor import Visitor
+from tests.recovery.conftest import DOWN_AND_GRACE
 from tests.reviews.calls import finish
 
 
@@ -133,3 +135,30 @@ def test_a_network_that_flaps_quarantines_no_host(trio):
     for _ in range(3):
         flap(trio, "a", "b")
     assert len(trio.admin.all("failovers/")) == 6 and "quarantined" not in trio.alarms()
+
+
+def test_a_restore_does_not_fail_the_method_of_a_host_that_was_fenced_since(site, admin, backup):
+    site.add("ab")
+    site.wait(60)
+    backup.take()
+    site.cut_power("a")
+    backup.restore()
+    site.wait(20)
+    assert (admin.get("hosts/a/")["state"], admin.get("hosts/a/fencing/")["test"]) == ("up", "passed")
+
+
+def test_a_running_guest_is_not_reattached_to_a_copy_that_a_lost_host_may_have(site, admin, backup):
+    site.add("ab")
+    vms = [site.run(name, ha_rebuild=True) for name in ("vm", "other")]
+    backup.take()
+    site.lose("a")
+    site.wait(20)
+    backup.restore()
+    site.settle()
+    as_admin = Visitor("admin")
+    assert "Unknown guests" in (page := as_admin.get("/review/").html) and "Re-attach all" not in page
+    site.wait(DOWN_AND_GRACE)
+    admin.post(f"hosts/b/unknown-guests/{vms[0]['id']}/adopt/", {})
+    refusal = admin.post(f"hosts/a/unknown-guests/{vms[0]['id']}/adopt/", {}, 409)["detail"]
+    assert "a is down" in refusal and refusal in as_admin.get("/review/").html
+    assert site.where("vm") == ("b", "RUNNING")

@@ -47,6 +47,7 @@ class FinishForm(PageForm):
     without_unheard_hosts = forms.BooleanField(
         label="Finish without the hosts that have not reported",
         help_text="If one of them runs a guest whose deploy is held, that guest will run twice.",
+        error_messages={"required": "Some hosts have not reported. Wait for them, or tick this."},
     )
 
     def adapt(self, actor: Actor) -> None:
@@ -64,7 +65,7 @@ def review(request: PageRequest) -> HttpResponse:
         "held": held,
         "held_count": sum(found["held_counts"].values()),
     }
-    context["reattachable"] = unknown_guests.only_copies().count()
+    context["reattachable"] = len(unknown_guests.sure_copies(snapshots.head().doubted_revision))
     return render(request, "accounting/review.html", context)
 
 

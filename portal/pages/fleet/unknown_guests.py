@@ -98,8 +98,8 @@ def remove(request: PageRequest, host: UUID, id: UUID, force: bool = False) -> H
     if force:
         question = "This is for a host that is gone. Nothing is deleted. If the host reports the guest, it is back."
     else:
-        disks = "but not the disks that it came with" if came_with_disks else "with its disk"
-        question = f"Its host deletes it, {disks}. This cannot be undone."
+        disks = "but not the disks that it came with" if came_with_disks else "with its local disk"
+        question = f"Its host deletes it, {disks}. Disks in a storage pool stay. This cannot be undone."
         question += " The host is down, so that waits until it is back." * (row.host.state != Provider.State.UP)
     verb = "Forget" if force else "Remove"
     title = f"{verb} {row.name} on {row.host.name}?"

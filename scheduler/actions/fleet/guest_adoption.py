@@ -1,6 +1,5 @@
 """An unknown guest becomes a request's, where it is and as it is. Nothing is done to the guest."""
 
-from itertools import islice
 from typing import Annotated
 from uuid import UUID
 
@@ -55,8 +54,8 @@ def adopt(tx: Write, row: UnknownGuest, data: GuestAdoption) -> Request:
     request = Request.objects.select_related(*demands.RELATED, "host").filter(id=row.guest_id).first()
     if request is None or request.status == Status.DELETED:
         request = _new_request(tx, row, holding, data, size)
-    elif row.foreign:
-        raise Conflict(str(queries.obstacle(row, request)), code="guest_not_adoptable")
+    elif obstacle := queries.obstacle(row, request):
+        raise Conflict(obstacle, code="guest_not_adoptable")
     elif data.project and projects.chosen(tx.actor, data.project) != request.project:
         message = f"It is the guest of {request.name} in project {request.project.name}, and stays in that project."
         raise Conflict(message, code="other_project", field="project")
@@ -82,23 +81,8 @@ def adopt_several(tx: Write, host: Provider, data: BulkAdoption) -> list[Request
 
 
 def reattach_all(tx: Write) -> list[Request]:
-    """Leaves out any guest of which the request's own host may have a copy too, since that takes a choice."""
     tx.actor.require_admin("adopt a guest")
-    sure = (row for row in list(queries.only_copies()) if not _may_be_at_home(tx, row))
-    return [adopt(tx, row, GuestAdoption()) for row in islice(sure, MOST_AT_ONCE)]
-
-
-def _may_be_at_home(tx: Write, row: UnknownGuest) -> bool:
-    request = Request.objects.get(id=row.guest_id)
-    agent = Agent.objects.filter(host_id=request.host_id).exclude(host_id=row.host_id).first()
-    return bool(agent and not _has_none(tx, agent, request))
-
-
-def _has_none(tx: Write, agent: Agent, request: Request) -> bool:
-    """By the host's first report since the restore. No guest is started there while it has a copy elsewhere."""
-    if agent.compared_revision != tx.ledger.doubted_revision:
-        return False
-    return str(request.id) in agent.missing or request.status == Status.SCHEDULED_DEPLOY
+    return [adopt(tx, row, GuestAdoption()) for row in queries.sure_copies(tx.ledger.doubted_revision)[:MOST_AT_ONCE]]
 
 
 def _require_adoptable(tx: Write, row: UnknownGuest, holding: Holding, data: GuestAdoption) -> None:
@@ -136,7 +120,8 @@ def _leave_other_hosts(tx: Write, request: Request, host_id: UUID) -> None:
     claims.replace(tx, release=[request.id])
     copies = []
     for agent in Agent.objects.filter(host_id__in=left.keys() - {None, host_id}).select_related("host"):
-        if not _has_none(tx, agent, request) and not agent.host.unknown_guests.filter(guest_id=request.id).exists():
+        is_listed = agent.host.unknown_guests.filter(guest_id=request.id).exists()
+        if not (is_listed or queries.has_none(agent, request, tx.ledger.doubted_revision)):
             size = left[agent.host_id]
             report = {"id": str(request.id), "attempt": request.attempt, "name": request.name, "resources": size}
             copies.append(UnknownGuest(host=agent.host, guest_id=request.id, report=report, held=size))

@@ -62,6 +62,9 @@ def next_round(plan: Plan, made: Sequence[PlanStep]) -> Resumable[Round]:
             trial = yield from stage(_try(noted, host_id, [*draining, *found.taken], made, later), span[1], span[1])
             if trial and not (company and _strains_more(trial, found.drained)):
                 found.taken, found.drained = [*found.taken, host_id], trial
+    if previewing and found.drained:
+        in_this_round = {each["id"]: each for each in found.drained.leases}
+        found.leases = [in_this_round.get(each["id"], each) for each in found.leases]
     found.booked = leases_on(before, found.taken)
     return found
 

@@ -15,7 +15,7 @@ from scheduler.actors import SCHEDULER
 from scheduler.errors import Conflict
 from scheduler.models import Fencing, Provider
 from scheduler.power import fence_agents
-from scheduler.queries.accounting import reviews, snapshots
+from scheduler.queries.accounting import held_orders, reviews, snapshots
 from scheduler.queries.recovery import fencing
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,9 @@ def _test(tested: Fencing) -> None:
             return
         host, before, was_asked = method.host, method.test_error, method.test_asked_at
         if power == "off" and host.state == Provider.State.UP:
-            error = ANOTHER_MACHINE
+            # A restored ledger may have a host as up that has been switched off since.
+            is_in_doubt = held_orders.unheard_hosts(tx.ledger).filter(id=host.id).exists()
+            error = None if is_in_doubt and before != ANOTHER_MACHINE else ANOTHER_MACHINE
         same.update(power=power, test_error=error, tested_at=tx.now, test_asked_at=None, test_began_at=None)
         tx.audit("host", host, {"test_error": before}, {"test_error": error}, "tested the fencing of")
         if was_asked or error != before:

@@ -12,7 +12,7 @@ from scheduler.engine import columns
 from scheduler.engine.snapshot import Snapshot
 from scheduler.engine.topology import Mask
 from scheduler.errors import Invalid
-from scheduler.models import Move, Provider, Request, Status, UnknownGuest, Volume, VolumeStatus
+from scheduler.models import Lease, Move, Provider, Request, Status, UnknownGuest, Volume, VolumeStatus
 from scheduler.models.moves import OPEN
 from scheduler.models.requests import PENDING
 from scheduler.queries.accounting import reviews, snapshots, usage
@@ -105,6 +105,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         first = rows.order_by("found_at", "guest_id")[: min(count, EXAMPLES)]
         return Concern(kind=kind, count=count, examples=[row.name for row in first])
 
+    waiting = Request.objects.filter(status=Status.WAITING).exclude(lease__status=Lease.Status.PENDING)
     lingering = Move.objects.filter(status__in=OPEN, status_at__lt=timezone.now() - LONG_WAIT)
     no_agent_at_it = ~Q(host__state=Provider.State.UP) | Q(status_at__lt=timezone.now() - LONG_WAIT)
     degraded = [each.name for each in snapshot.calendar.bookings.values() if any(slot.short for slot in each.slots)]
@@ -123,9 +124,7 @@ def _attention(snapshot: Snapshot) -> list[Concern]:
         Concern(kind="pool_not_mounted", count=len(unmounted), examples=unmounted[:EXAMPLES]),
         Concern(kind="unknown_volume", count=len(strays), examples=strays[:EXAMPLES]),
         of_requests("error", Request.objects.filter(status=Status.ERROR)),
-        of_requests(
-            "long_wait", Request.objects.filter(status=Status.WAITING, status_at__lt=timezone.now() - LONG_WAIT)
-        ),
+        of_requests("long_wait", waiting.filter(status_at__lt=timezone.now() - LONG_WAIT)),
         of_requests("long_move", Request.objects.filter(id__in=lingering.values("request_id"))),
         of_requests("stalled_delete", Request.objects.filter(no_agent_at_it, status=Status.REQUESTED_DELETE)),
         of_hosts("clean_failed", topology.where("clean_failed".__eq__, columns.attribute, "state")),

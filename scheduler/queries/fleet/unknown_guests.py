@@ -11,7 +11,7 @@ from scheduler.actors import Actor
 from scheduler.agent.protocol import Foreign, Holding
 from scheduler.engine import units
 from scheduler.errors import NotFound
-from scheduler.models import Provider, Request, Status, UnknownGuest
+from scheduler.models import Agent, Provider, Request, Status, UnknownGuest
 from scheduler.queries import lookup
 from scheduler.queries.accounting import snapshots
 
@@ -74,9 +74,12 @@ def on_offer(actor: Actor, host: Provider) -> list[UnknownGuestView]:
 
 
 def obstacle(row: UnknownGuest, request: Request | None) -> str | None:
-    """Why a foreign guest cannot be adopted. `request` is the live one with its id."""
+    """Why it cannot be adopted. `request` is the live one with its id."""
     if row.foreign and request:
         return f"The request {request.name} has the same id, and is not on this host."
+    is_presumed = "state" not in row.report and row.host.state == Provider.State.DOWN
+    if is_presumed and request and request.host and request.host.state == Provider.State.UP:
+        return f"{row.host.name} is down and has not reported this copy. Wait until it is back, or remove the copy."
     return (holding_of(row).foreign or Foreign()).obstacle or None
 
 
@@ -99,7 +102,7 @@ def has_copy(request: Request) -> bool:
     return UnknownGuest.objects.filter(guest_id=request.id).exists()
 
 
-def only_copies() -> QuerySet[UnknownGuest]:
+def _only_copies() -> QuerySet[UnknownGuest]:
     """Those whose request is live, and for which there is no other copy to choose."""
     whole = UnknownGuest.objects.filter(Q(report__state__in=["running", "stopped"]) | ~Q(report__has_key="state"))
     others = whole.filter(guest_id=OuterRef("guest_id")).exclude(id=OuterRef("id"))
@@ -108,6 +111,28 @@ def only_copies() -> QuerySet[UnknownGuest]:
         Exists(others)
     )
     return kept.select_related("host").order_by("found_at", "guest_id")
+
+
+def sure_copies(doubted_revision: int) -> list[UnknownGuest]:
+    """Less any of which the request's own host may have a copy too, since that takes a choice."""
+    rows = list(_only_copies())
+    requests = Request.objects.only("host_id", "status").in_bulk([row.guest_id for row in rows])
+    homes = Agent.objects.only("compared_revision", "missing").in_bulk({each.host_id for each in requests.values()})
+
+    def is_sure(row: UnknownGuest) -> bool:
+        if (request := requests.get(row.guest_id)) is None:
+            return False
+        home = homes.get(request.host_id) if request.host_id != row.host_id else None
+        return home is None or has_none(home, request, doubted_revision)
+
+    return list(filter(is_sure, rows))
+
+
+def has_none(agent: Agent, request: Request, doubted_revision: int) -> bool:
+    """By the host's first report since the restore. No guest is started there while it has a copy elsewhere."""
+    if agent.compared_revision != doubted_revision:
+        return False
+    return str(request.id) in agent.missing or request.status == Status.SCHEDULED_DEPLOY
 
 
 def describe(actor: Actor, rows: Sequence[UnknownGuest]) -> list[UnknownGuestView]:
