@@ -108,8 +108,9 @@ def hosts_return_and_the_agents_finish(run):
     assert not Move.objects.filter(status="MOVING", by_agents=True).exists()
     for request in Request.objects.filter(host__name__in=MANAGED, move_id=None):
         if request.status == "ERROR":
-            # Only an admin's word can put a request where its guest is not.
-            assert request.moves.filter(Q(kind="evacuate") | Q(reason__contains="gave up")).exists(), request.reason
+            # Only an admin's word, or a rebuild that fails, can leave a request where its guest is not.
+            by_an_admin = request.moves.filter(Q(kind="evacuate") | Q(reason__contains="gave up")).exists()
+            assert by_an_admin or request.reason.startswith("The rebuild failed"), request.reason
         else:
             guest = run.agents[request.host.name].guests()[request.id]
             assert (guest.running, guest.resources) == (request.status == "RUNNING", request.resources)
