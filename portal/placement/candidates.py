@@ -53,7 +53,7 @@ def _ids(topology: Topology) -> NDArray[np.uint8]:
 def _requests(topology: Topology, pieces: Sequence[Piece], found: Slots, version: Version) -> bytes | memoryview:
     if not len(found):
         return b""
-    if not np.count_nonzero(found != found[:, :1]):
+    if (found == found[:, :1]).all():
         return _filled(topology, _request_template(pieces, [0] * len(pieces), version), found).view(np.uint8).data[:-1]
     # Choices have one shape when the same pieces share a provider.
     shapes = np.column_stack([(found == column[:, None]).argmax(axis=1) for column in found.T])

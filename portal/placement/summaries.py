@@ -51,6 +51,7 @@ class _Texts:
     def __init__(self, size: int, fields: tuple[str, ...], classes: frozenset[str]) -> None:
         self._fields, self._classes, self._lock = fields, classes, threading.Lock()
         self._texts = np.empty(size, object)
+        """Each starts with a comma, so that a reply needs only one join."""
         self._used = {name: np.full(size, -1) for name in classes}
         """What each text says. -1 where there is none yet."""
 

@@ -109,7 +109,7 @@ class _Fleet:
     def first(self, count: int) -> Slots:
         alone, width = self._alone, len(self.masks)
         roots = self._less_those_alone_that_fail(self._promising_roots()).nonzero()[0]
-        if np.count_nonzero(alone.take(roots[:count])) == min(count, len(roots)):
+        if alone[roots[:count]].all():
             return roots[:count, None].repeat(width, axis=1)
         if len(roots) >= count and len(firsts := self._first_of_each(roots[:count])) == count:
             return firsts
@@ -202,8 +202,9 @@ class _Fleet:
         """A root that stands alone must serve every piece at once."""
         if any(piece.isolated for piece in self.search.pieces):
             return roots & ~self._alone
+        totals = self.query.totals()
         for name in self._contested:
-            roots &= ~self._alone | self.snapshot.with_room(name, self.query.totals()[name])
+            roots &= ~self._alone | self.snapshot.with_room(name, totals[name])
         return roots
 
     def _is_new(self, choice: Choice) -> bool:

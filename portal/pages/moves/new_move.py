@@ -58,12 +58,13 @@ class MoveForm(PageForm):
     auto_confirm = _auto_confirm()
 
     def adapt(self, actor: Actor) -> None:
-        only_whole = machines.flavors_for_machines(actor)
-        self.offer("flavor", [option for option in flavor_options(actor) if option[0] not in only_whole])
         kind = self.initial["kind"]
         offered = {"host": actor.is_admin, "evacuate": kind == "evacuate", "auto_confirm": True}
         for name in [name for name in self.fields if not offered.get(name, kind == "resize")]:
             del self.fields[name]
+        if "flavor" in self.fields:
+            only_whole = machines.flavors_for_machines(actor)
+            self.offer("flavor", [option for option in flavor_options(actor) if option[0] not in only_whole])
 
     def shows_advanced(self) -> bool:
         return "flavor" in self.fields and (super().shows_advanced() or not self["flavor"].value())

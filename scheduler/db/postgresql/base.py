@@ -17,7 +17,7 @@ _SET_UP_SESSION = """
 
 
 class _TimeLoader(Loader):
-    """Django's takes ten times as long, since it parses in Python. It is used only while the session is in UTC."""
+    """Django's is slow, since it parses in Python. It is used only while the session is in UTC."""
 
     timezone = UTC
 
